@@ -1,0 +1,1 @@
+"""Discrete-time survival: the penalised hazard fit, the g-formula, and representations."""

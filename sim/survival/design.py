@@ -1,0 +1,95 @@
+"""A person-period design matrix, held as its two factors."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim.arrays import Flags, Floats, Ints
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Design:
+    """Column j, for patient i in period k, is ``subject[i, j] * period[k, j]``.
+
+    Columns are used as given: nothing is centred or scaled, and no intercept is added.
+
+    Args:
+        subject: patients by columns.
+        period: periods by columns.
+        penalised: for each column, whether the penalty applies to it.
+        penalty_matrix: P on the penalised columns, symmetric and positive definite. The default is
+            the identity, which gives ridge regression.
+    """
+
+    subject: Floats
+    period: Floats
+    penalised: Flags
+    penalty_matrix: Floats | None
+
+    def __init__(
+        self,
+        subject: ArrayLike,
+        period: ArrayLike,
+        penalised: ArrayLike,
+        penalty_matrix: ArrayLike | None = None,
+    ) -> None:
+        subject = np.asarray(subject, dtype=np.float64)
+        period = np.asarray(period, dtype=np.float64)
+        mask = np.asarray(penalised)
+        if subject.ndim != 2 or period.ndim != 2 or subject.size == 0 or period.size == 0:
+            raise ValueError("subject and period must be two-dimensional and not empty")
+        width = subject.shape[1]
+        if period.shape[1] != width or mask.shape != (width,):
+            raise ValueError(
+                f"subject has {width} columns, period has {period.shape[1]} and penalised has shape "
+                f"{mask.shape}: all three must describe the same columns"
+            )
+        if mask.dtype != np.bool_ and not np.isin(mask, (0, 1)).all():
+            raise ValueError("penalised must hold one true or false for each column")
+        for name, values in (("subject", subject), ("period", period)):
+            if not np.isfinite(values).all():
+                row, column = np.argwhere(~np.isfinite(values))[0]
+                raise ValueError(f"{name}[{row}, {column}] is missing or infinite")
+        mask = mask.astype(np.bool_)
+        if penalty_matrix is not None:
+            penalty_matrix = _checked_penalty(penalty_matrix, int(mask.sum()))
+        # The kernels run along patients, so each column is kept contiguous.
+        object.__setattr__(self, "subject", np.require(subject, requirements=["F", "W"]))
+        object.__setattr__(self, "period", np.require(period, requirements=["F", "W"]))
+        object.__setattr__(self, "penalised", mask)
+        object.__setattr__(self, "penalty_matrix", penalty_matrix)
+
+    def setting(self, columns: int | list[int], value: float) -> "Design":
+        """The same design with every patient's term in these columns set to one value: an arm, say."""
+        subject = self.subject.copy(order="F")
+        subject[:, columns] = value
+        changed = copy.copy(self)
+        object.__setattr__(changed, "subject", subject)
+        return changed
+
+    def rows(self, periods_at_risk: Ints) -> Floats:
+        """The person-period matrix, patient by patient. The fit itself never needs it."""
+        patient, period = np.nonzero(np.arange(len(self.period)) < periods_at_risk[:, None])
+        return self.subject[patient] * self.period[period]
+
+    def full_penalty(self) -> Floats:
+        """P over all columns, with zeros for the unpenalised ones."""
+        full = np.diag(self.penalised.astype(np.float64))
+        if self.penalty_matrix is not None:
+            full[np.ix_(self.penalised, self.penalised)] = self.penalty_matrix
+        return full
+
+
+def _checked_penalty(values: ArrayLike, size: int) -> Floats:
+    matrix = np.asarray(values, dtype=np.float64)
+    if matrix.shape != (size, size):
+        raise ValueError(f"penalty_matrix must be {size} by {size}: one row for each penalised column")
+    if not np.isfinite(matrix).all() or np.abs(matrix - matrix.T).sum() > 1e-10 * np.abs(matrix).sum():
+        raise ValueError("penalty_matrix must be finite and symmetric")
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise ValueError("penalty_matrix must be positive definite") from None
+    return matrix

@@ -1,0 +1,138 @@
+"""A discrete-time hazard by penalised logistic regression, at a given penalty or a given trace."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim.arrays import Flags, Floats, Ints
+from sim.survival import newton
+from sim.survival.design import Design
+
+
+class FitError(ValueError):
+    """The data do not determine a fit."""
+
+
+class TraceOutOfReach(FitError):
+    """No penalty gives this design the trace that was asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class HazardFit:
+    """The minimiser of -loglik + (λ/2) β'Pβ, with H = X'WX there.
+
+    Attributes:
+        coef: β, in the order of the design's columns.
+        penalty: λ.
+        edf: the trace of (H + λP)⁻¹H, unpenalised columns included, as in mgcv.
+        information: H.
+        bayesian_covariance: (H + λP)⁻¹.
+        deviance: -2 loglik.
+        separated: whether a coefficient is on its way to infinity; see ``fit_hazard``.
+    """
+
+    coef: Floats
+    penalty: float
+    edf: float
+    information: Floats
+    bayesian_covariance: Floats
+    deviance: float
+    separated: bool
+
+    @property
+    def covariance(self) -> Floats:
+        """The frequentist covariance of β: the sandwich (H + λP)⁻¹ H (H + λP)⁻¹."""
+        return self.bayesian_covariance @ self.information @ self.bayesian_covariance
+
+
+def fit_hazard(
+    design: Design,
+    periods_at_risk: ArrayLike,
+    event: ArrayLike,
+    *,
+    edf: float | None = None,
+    penalty: float | None = None,
+    allow_separation: bool = False,
+) -> HazardFit:
+    """Fit logit h(i, k) = Σ_j β_j subject[i, j] period[k, j] to person-period rows.
+
+    Args:
+        design: the columns.
+        periods_at_risk: for each patient, the number of rows: 1 to the number of periods.
+        event: whether the patient's last row ends in the event.
+        edf: solve for the penalty that gives this trace.
+        penalty: or use this λ, which may be zero.
+        allow_separation: accept a fit in which some hazards tend to 0 or 1. Those hazards are
+            returned at their limit, and the coefficients behind them mean nothing.
+
+    Raises:
+        TraceOutOfReach: ``edf`` is beyond the design's rank, or within its unpenalised columns.
+        FitError: columns are collinear, or the outcome is separated.
+    """
+    followed, happened = _outcome(design, periods_at_risk, event)
+    size, free = len(design.penalised), len(design.penalised) - int(np.count_nonzero(design.penalised))
+    if (edf is None) == (penalty is None):
+        raise ValueError("give either edf or penalty")
+    if penalty is not None and not 0 <= penalty < math.inf:
+        raise ValueError(f"penalty must be zero or more, and finite, not {penalty}")
+    if edf is not None and math.isnan(edf):
+        raise ValueError("edf is not a number")
+    if edf is not None and edf != size and not free < edf < size:
+        raise TraceOutOfReach(
+            f"a trace of {edf:g} is out of reach: it must exceed the {free} unpenalised columns, "
+            f"and cannot exceed all {size}"
+        )
+
+    target = 0.0 if edf is None or edf == size else float(edf)
+    status, column, coef, information, inverse, lam, trace, loglik = newton.solve(
+        design.subject.T,
+        design.period.T,
+        followed,
+        happened,
+        design.full_penalty(),
+        float(penalty or 0),
+        target,
+    )
+    # Columns that are collinear even under the first penalty are the design's fault, not the target's.
+    vanishing = status == newton.SINGULAR and edf is not None and design.penalised[column]
+    if status == newton.OUT_OF_REACH or vanishing:
+        raise TraceOutOfReach(f"a trace of {edf:g} is out of reach: it exceeds the rank of the design")
+    if status == newton.SINGULAR:
+        raise FitError(
+            f"column {column} is empty, repeats earlier columns, or with them separates the outcome; "
+            "remove it or penalise it"
+        )
+    if status == newton.SEPARATED and not allow_separation:
+        raise FitError(
+            f"column {column} separates events from survivals, so its coefficient is infinite; "
+            "remove it or penalise it"
+        )
+    if status == newton.STALLED:
+        raise FitError("the fit did not converge; the columns may separate events from survivals")
+    return HazardFit(
+        coef[:size],
+        lam,
+        trace,
+        information[:, :size],
+        inverse[:, :size],
+        -2 * loglik,
+        status == newton.SEPARATED,
+    )
+
+
+def _outcome(design: Design, periods_at_risk: ArrayLike, event: ArrayLike) -> tuple[Ints, Flags]:
+    followed, happened = np.asarray(periods_at_risk), np.asarray(event)
+    patients, periods = len(design.subject), len(design.period)
+    if followed.shape != (patients,) or happened.shape != (patients,):
+        raise ValueError(
+            f"periods_at_risk and event must each hold one value for each of {patients} patients"
+        )
+    whole = followed.dtype.kind in "iu" or (followed.dtype.kind == "f" and (followed % 1 == 0).all())
+    if not whole or followed.min() < 1 or followed.max() > periods:
+        raise ValueError(f"periods_at_risk must be whole numbers from 1 to {periods}")
+    if happened.dtype != np.bool_ and not ((happened == 0) | (happened == 1)).all():
+        raise ValueError("event must be 0 or 1 for each patient")
+    # Copies, so that the kernel meets one array type and is compiled once.
+    return followed.astype(np.int64), happened.astype(np.bool_)

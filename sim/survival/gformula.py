@@ -1,0 +1,107 @@
+"""Standardised survival and the difference in restricted mean survival time, by the g-formula."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.arrays import Floats, Ints
+from sim.survival.design import Design
+from sim.survival.fit import HazardFit
+from sim.survival.kernels import entry, fill
+from sim.survival.likelihood import (
+    add_column_sums,
+    add_shared_sums,
+    arrange,
+    baseline,
+    block_odds,
+    scratch_for,
+    zeros,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """ΔRMST (treated less control), its standard error, and each arm's S(0), ..., S(K)."""
+
+    estimate: float
+    se: float
+    treated: Floats
+    control: Floats
+
+
+def g_formula(fit: HazardFit, treated: Design, control: Design, width: float = 1.0) -> Standardised:
+    """Average each patient's fitted survival with treatment set to one, and set to zero.
+
+    RMST = width × (S(0) + ... + S(K-1)) (Hernán and Robins, *Causal Inference: What If*, section
+    17.5, for the curves). The variance is the delta method on the frequentist covariance of the
+    coefficients, plus the variance of the patients' own differences over n, for sampling the covariates.
+
+    Args:
+        fit: the fitted hazard.
+        treated: the fit's design, had every patient been treated.
+        control: the same, had none been.
+        width: the length of a period.
+    """
+    if treated.subject.shape != control.subject.shape or treated.period.shape != control.period.shape:
+        raise ValueError("treated and control must describe the same patients, periods and columns")
+    patients, size = treated.subject.shape
+    if size != len(fit.coef):
+        raise ValueError(f"the designs have {size} columns, and the fit has {len(fit.coef)}")
+    if not 0 < width < math.inf:
+        raise ValueError(f"width must be positive and finite, not {width}")
+    order, followed = np.arange(patients), np.full(patients, len(treated.period))
+    times1, survival1, gradient1 = _arm(treated.subject.T, treated.period.T, order, followed, fit.coef)
+    times0, survival0, gradient0 = _arm(control.subject.T, control.period.T, order, followed, fit.coef)
+    differences = times1 - times0
+    mean = float(differences.sum()) / patients
+    differences -= mean
+    direction = fit.bayesian_covariance @ (gradient1 - gradient0)
+    variance = direction @ fit.information @ direction
+    variance += differences @ differences / (patients * max(patients - 1, 1))
+    return Standardised(width * mean, width * math.sqrt(variance), survival1, survival0)
+
+
+@entry
+def _arm(
+    subject: Floats, period: Floats, order: Ints, followed: Ints, coef: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each patient's mean number of periods begun, the mean curve, and the gradient of the mean number."""
+    size, periods = period.shape
+    n = len(order)
+    layout = arrange(subject, period, order, followed)
+    work = scratch_for(layout)
+    shared, by_period, alive = work.totals[0], work.totals[1], work.line
+    times, survival, gradient = zeros(1, n)[0], zeros(1, periods + 1)[0], zeros(1, size)[0]
+    baseline(layout, coef, shared)
+    first = 0
+    for b in range(len(layout.values)):
+        count = layout.at_risk[b, 0]
+        block_odds(layout, b, coef, shared, work.scores, work.hazard)
+        fill(alive, 1.0, count)
+        for k in range(periods):
+            hazard, after, total = work.hazard[k], work.weight[k], 0.0
+            for i in range(count):
+                spared = 1.0 / (1.0 + hazard[i])
+                hazard[i] *= spared
+                after[i] = alive[i] * spared
+                alive[i] = after[i]
+                total += after[i]
+            survival[k + 1] += total / n
+        # d(Σ_m S_m)/dη_k = -h_k Σ_{m>k} S_m, over m up to K-1: so accumulate from the last period back.
+        later = times[first : first + count]
+        for k in range(periods - 1, -1, -1):
+            hazard, total = work.hazard[k], 0.0
+            for i in range(count):
+                hazard[i] *= later[i] * (-1.0 / n)
+                total += hazard[i]
+            by_period[k] += total
+            for i in range(count):
+                later[i] += work.weight[k - 1, i] if k > 0 else 1.0
+            for i in range(count, len(hazard)):
+                hazard[i] = 0.0
+        add_column_sums(layout, b, work.hazard, work.line, gradient)
+        first += count
+    add_shared_sums(layout, by_period, gradient)
+    survival[0] = 1.0
+    return times, survival, gradient

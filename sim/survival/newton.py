@@ -1,0 +1,242 @@
+"""Newton's method on the coefficients and the penalty together."""
+
+import math
+
+import numpy as np
+
+from sim.arrays import Flags, Floats, Ints
+from sim.survival.kernels import add_scaled, dot, entry, fill, inner, invert, leaf
+from sim.survival.likelihood import (
+    Layout,
+    Scratch,
+    add_shared_sums,
+    arrange,
+    evaluate,
+    padded,
+    scratch_for,
+    zeros,
+)
+
+CONVERGED, SEPARATED, SINGULAR, OUT_OF_REACH, STALLED = range(5)
+
+_MOST_STEPS = 400
+_JOINT_STEPS = 15  # after these, the penalty moves only from settled fits, inside a bracket
+_SETTLED = 1e-17  # squared length of a step, in standard errors
+_NEGLIGIBLE = 2e-14  # the same, for a step that moves the trace by less than 1e-8
+_TRACE_TOLERANCE = 2e-9
+_PENALTY_RANGE = 23.0  # how far log λ may stray from the scale of the information
+
+
+@inner
+def _longest_first(followed: Ints, periods: int) -> Ints:
+    start = np.empty(periods + 1, np.int64)
+    for k in range(periods + 1):
+        start[k] = 0
+    for length in followed:
+        start[periods - length + 1] += 1
+    for k in range(periods):
+        start[k + 1] += start[k]
+    order = np.empty(len(followed), np.int64)
+    for i, length in enumerate(followed):
+        order[start[periods - length]] = i
+        start[periods - length] += 1
+    return order
+
+
+@leaf
+def _observed(layout: Layout, order: Ints, event: Flags, work: Scratch, events: Floats, out: Floats) -> None:
+    """Write X'y, and the number of events in each period."""
+    periods, length, line = len(events), layout.values.shape[2] - 4, work.line
+    for b in range(len(layout.values)):
+        at_risk = layout.at_risk[b]
+        for g in range(len(layout.bounds)):
+            for k in range(periods):
+                for i in range(at_risk[k + 1] if k + 1 < periods else 0, at_risk[k]):
+                    happened = 1.0 if event[order[b * length + i]] else 0.0
+                    if g == 0:
+                        events[k] += happened
+                    else:
+                        line[i] = happened * layout.shape[g - 1, k]
+            if g > 0:
+                for slot in range(layout.bounds[g - 1], layout.bounds[g]):
+                    out[layout.column[slot]] += dot(line, layout.values[b, slot], at_risk[0])
+    add_shared_sums(layout, events, out)
+
+
+@leaf
+def _start(layout: Layout, events: Floats, matrix: Floats, spare: Floats, coef: Floats) -> None:
+    """Fit the time-only columns to the crude log-odds of each period, by weighted least squares."""
+    first = layout.bounds[-1]
+    count = len(layout.column) - first
+    target = spare[2]
+    fill(target, 0.0, count)
+    for k in range(len(events)):
+        exposed = 0.0
+        for b in range(len(layout.at_risk)):
+            exposed += layout.at_risk[b, k]
+        happened, spared = events[k] + 0.5, exposed - events[k] + 0.5
+        weight = happened * spared / (exposed + 1.0) if exposed > 0 else 0.0
+        for j in range(count):
+            term = weight * layout.shape[layout.group[first + j], k]
+            if term != 0.0:
+                target[j] += term * math.log(happened / spared)
+                for m in range(count):
+                    matrix[j, m] += term * layout.shape[layout.group[first + m], k]
+    for j in range(count):
+        matrix[j, j] = matrix[j, j] * 1.001 + 1e-100  # the columns may be collinear
+    if invert(matrix, count, spare[0], spare[1]) < 0:
+        for j in range(count):
+            coef[layout.column[first + j]] = dot(matrix[j], target, count)
+
+
+@leaf
+def _shrinkage(inverse: Floats, penalty: Floats, lam: float, product: Floats) -> tuple[float, float]:
+    """With B = λP(H + λP)⁻¹, return tr B (what the penalty takes off the trace) and its slope in log λ."""
+    size, width = inverse.shape
+    for j in range(size):
+        fill(product[j], 0.0, width)
+        for m in range(size):
+            if penalty[j, m] != 0.0:
+                add_scaled(product[j], lam * penalty[j, m], inverse[m], width)
+    lost = squared = 0.0
+    for j in range(size):
+        lost += product[j, j]
+        for m in range(size):
+            squared += product[j, m] * product[m, j]
+    return lost, lost - squared
+
+
+@leaf
+def _times(matrix: Floats, vector: Floats, out: Floats) -> None:
+    for j in range(len(matrix)):
+        out[j] = dot(matrix[j], vector, matrix.shape[1])
+
+
+@leaf
+def _penalty_move(lost: float, slope: float, wanted: float, penalised: float) -> float:
+    """Newton's step in log λ, taken on the logit of the share lost, which is nearly linear in it."""
+    lost = min(max(lost, 1e-13), penalised - 1e-13)
+    move = math.log(wanted * (penalised - lost) / (lost * (penalised - wanted)))
+    move *= lost * (penalised - lost) / (penalised * max(slope, 1e-300))
+    return max(-3.0, min(3.0, move))
+
+
+@entry
+def solve(
+    subject: Floats, period: Floats, followed: Ints, event: Flags, penalty: Floats, lam: float, target: float
+) -> tuple[int, int, Floats, Floats, Floats, float, float, float]:
+    """Minimise -loglik + (λ/2) β'Pβ, at the given λ or, if ``target`` is positive, at that trace.
+
+    Returns a status, the column that it concerns, β, H, (H + λP)⁻¹, λ, the trace and the log-likelihood.
+    """
+    size, periods = period.shape
+    order = _longest_first(followed, periods)
+    layout = arrange(subject, period, order, followed)
+    work = scratch_for(layout)
+    width = padded(size)
+    information, inverse, product = zeros(size, width), zeros(size, width), zeros(size, width)
+    v = zeros(13, width)
+    coef, observed, score, pull, step, drift = v[0], v[1], v[2], v[3], v[4], v[5]
+    expected, tilt, taken, at_start, spare = v[6], v[7], v[8], v[9], v[10:]
+    events = zeros(1, periods)[0]
+    _observed(layout, order, event, work, events, observed)
+    _start(layout, events, inverse, spare, coef)
+
+    penalised = 0.0
+    for j in range(size):
+        penalised += penalty[j, j] > 0.0
+    matching = target > 0.0
+    low = high = floor = lost = loglik = 0.0
+    best = length = last_decrement = math.inf
+    culprit, status, learning = -1, STALLED, False
+    for iteration in range(_MOST_STEPS):
+        if length > _NEGLIGIBLE:
+            loglik = dot(observed, coef, size) - evaluate(layout, coef, work, expected, information)
+        else:  # the weights have not moved, so the quadratic model is exact and the rows need no visit
+            _times(information, step, drift)
+            loglik += dot(observed, step, size) - dot(expected, step, size)
+            add_scaled(expected, 1.0, drift, size)
+        length = math.inf
+        _times(penalty, coef, pull)
+        roughness = dot(pull, coef, size)
+        if iteration > 0 and not 0.5 * lam * roughness - loglik <= best + 1e-9 * (1.0 + abs(best)):
+            for j in range(size):  # the step overshot: take half of it back
+                step[j] *= 0.5
+                coef[j] -= step[j]
+            learning = False
+            continue
+
+        if matching and iteration == 0:
+            low, high, typical = math.inf, -math.inf, 0.0
+            for j in range(size):
+                if penalty[j, j] > 0.0 and information[j, j] > 0.0:
+                    scale = information[j, j] / penalty[j, j]
+                    low = min(low, math.log(scale) - _PENALTY_RANGE)
+                    high = max(high, math.log(scale) + _PENALTY_RANGE)
+                    typical += scale / penalised
+            if typical == 0.0:
+                status = OUT_OF_REACH
+                break
+            floor = low
+            lam = 0.7 * typical * (size - target) / (penalised - size + target)
+            lam = min(max(lam, math.exp(low + 1.0)), math.exp(high - 1.0))
+
+        for j in range(size):
+            if iteration == 0:
+                at_start[j] = information[j, j]
+            fill(inverse[j], 0.0, width)
+            for m in range(size):
+                inverse[j, m] = information[j, m] + lam * penalty[j, m]
+            score[j] = observed[j] - expected[j] - lam * pull[j]
+        culprit = invert(inverse, size, spare[0], spare[1])
+        if culprit >= 0:
+            status = SINGULAR
+            break
+        lost, slope = _shrinkage(inverse, penalty, lam, product)
+        _times(inverse, score, step)
+        decrement = dot(step, score, size)
+        gap = size - lost - target if matching else 0.0
+        if abs(gap) < _TRACE_TOLERANCE and decrement < _SETTLED:
+            status = CONVERGED
+            break
+        # Under separation Newton's method loses its quadratic rate: the likelihood levels off while a
+        # coefficient runs on, by steps that are long for the information that its column began with.
+        if abs(gap) < 1e-6 and 0.2 * last_decrement < decrement < 1e-8:
+            for j in range(size):
+                if step[j] ** 2 * at_start[j] > 1e-4:
+                    culprit = j
+            if culprit >= 0:
+                status = SEPARATED
+                break
+        last_decrement = decrement
+
+        settled = decrement < 1e-12
+        if matching and (settled or iteration < _JOINT_STEPS):
+            here = math.log(lam)
+            _times(inverse, pull, drift)
+            if learning:
+                add_scaled(tilt, gap, taken, size)
+            elif iteration == _JOINT_STEPS:
+                fill(tilt, 0.0, size)
+            if settled and abs(gap) > 1e-5:
+                low, high = (here, high) if gap > 0.0 else (low, here)
+                if here < floor + 1.0 and gap < 0.0:
+                    status = OUT_OF_REACH
+                    break
+            slope = max(0.5 * slope, slope + lam * dot(tilt, drift, size))
+            move = _penalty_move(lost - dot(tilt, step, size), slope, size - target, penalised)
+            if not low < here + move < high:
+                move = 0.5 * ((high if move > 0.0 else low) - here)
+            change = lam * math.expm1(move)
+            lam += change
+            add_scaled(step, -change, drift, size)
+            # The trace also moves with β, through the weights. That gradient would cost n K p², so
+            # `tilt` learns it from the gaps that each small step leaves (Broyden's update).
+            add_scaled(score, -change, pull, size)
+            length = dot(step, score, size)
+            learning = iteration < _JOINT_STEPS - 1 and abs(move) < 0.1 and 1e-24 < length < 1.0
+            fill(taken, 0.0, size)
+            add_scaled(taken, 1.0 / length if learning else 0.0, score, size)
+        best = 0.5 * lam * roughness - loglik
+        add_scaled(coef, 1.0, step, size)
+    return status, culprit, coef, information, inverse, lam, size - lost, loglik
