@@ -1,0 +1,145 @@
+"""The outcomes of a protocol's checks, and its findings, computed from the signed tables."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prereg import rules, sentences
+from prereg.protocol import Check, Finding, Marks, Protocol
+from prereg.rules import RuleError
+from prereg.tables import Cell, Table, Tables
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A check fails on any row where its rule does not hold, and wholly if it cannot be evaluated."""
+
+    check: Check
+    tested: int
+    failing: tuple[Mapping[str, str], ...]
+    obstacle: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return not self.failing and self.obstacle is None
+
+
+@dataclass(frozen=True)
+class Quote:
+    cell: Cell
+    format: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    finding: Finding
+    parts: tuple[str | Quote, ...]
+
+
+class Assessment:
+    def __init__(self, protocol: Protocol, tables: Tables) -> None:
+        self.tables = tables
+        self.names = protocol.report.names
+        self.outcomes = [self._evaluate(check) for check in protocol.checks]
+        self.failures = [outcome for outcome in self.outcomes if not outcome.passed]
+        self.statements = [statement for finding in protocol.findings for statement in self._state(finding)]
+        self._marked = [
+            (number, marks, {_key(row, marks) for row in failure.failing}, failure.obstacle is not None)
+            for number, failure in enumerate(self.failures, 1)
+            for marks in failure.check.marks
+        ]
+
+    def marks(self, cell: Cell) -> list[int]:
+        """The declared failures, counted from one, on which this number depends."""
+        table, row = cell.table, cell.table.rows[cell.row]
+        found = {
+            number
+            for number, marks, keys, everywhere in self._marked
+            if marks.table == table.name
+            and any(cell.column in (column, table.error_column(column)) for column in marks.columns)
+            and (everywhere or (_key(row, marks) in keys and _holds(marks.where, row)))
+        }
+        return sorted(found)
+
+    def extent(self, outcome: Outcome) -> str:
+        """Where a check failed, in words."""
+        if outcome.obstacle:
+            return f"Could not be evaluated: {outcome.obstacle}."
+        if outcome.passed:
+            return f"Holds in {outcome.tested} of {outcome.tested}."
+        groups = [
+            ", ".join(dict.fromkeys(self.names.get(row[column], row[column]) for row in outcome.failing))
+            for column in outcome.check.by
+        ]
+        return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
+            f" ({'; '.join(groups)})." if groups else "."
+        )
+
+    def plain(self, statement: Statement) -> str:
+        return "".join(part if isinstance(part, str) else self._quote(part) for part in statement.parts)
+
+    def _quote(self, quote: Quote) -> str:
+        cell = quote.cell
+        text = self.names.get(cell.raw) or cell.text(quote.format)
+        if error := cell.error_text(quote.format):
+            text += f" ± {error}"
+        if cell.note:
+            text += f" ({cell.note})"
+        return text + "".join(f" [F{number}]" for number in self.marks(cell))
+
+    def _evaluate(self, check: Check) -> Outcome:
+        try:
+            table = self.tables[check.table]
+            table.require({*rules.columns(check.rule), *check.by})
+            for marks in check.marks:
+                table.require(marks.match)
+                self.tables[marks.table].require({*marks.columns, *marks.match})
+                self.tables[marks.table].select(marks.where)
+            rows = [table.rows[index] for index in table.select(check.where)]
+        except RuleError as error:
+            return Outcome(check, 0, (), str(error))
+        if not rows:
+            return Outcome(check, 0, (), f"no row of the table {check.table} is selected")
+        return Outcome(check, len(rows), tuple(row for row in rows if not _holds(check.rule, row)))
+
+    def _state(self, finding: Finding) -> list[Statement]:
+        try:
+            table = self.tables[finding.table]
+            stated = [
+                Statement(finding, tuple(_fill(finding, table, row))) for row in table.select(finding.where)
+            ]
+            if stated:
+                return stated
+            if finding.if_no_rows is None:
+                raise RuleError(f"no row of the table {finding.table} is selected")
+            return [
+                Statement(
+                    finding, tuple(p for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
+                )
+            ]
+        except RuleError as error:
+            return [Statement(finding, (f"The finding “{finding.id}” could not be evaluated: {error}.",))]
+
+
+def _fill(finding: Finding, table: Table, row: int) -> Iterator[str | Quote]:
+    case = next((case for case in finding.cases if rules.holds(case.when, table.rows[row])), None)
+    if case is None:
+        raise RuleError("none of its cases applies")
+    for part in sentences.parse(case.text):
+        if isinstance(part, str):
+            yield part
+        else:
+            table.require([part.column])
+            yield Quote(Cell(table, row, part.column), part.format)
+
+
+def _holds(rule: str, row: Mapping[str, str]) -> bool:
+    try:
+        return rules.holds(rule, row)
+    except RuleError:
+        return False
+
+
+def _key(row: Mapping[str, str], marks: Marks) -> tuple[float | str, ...]:
+    """A row's identity across tables, in which 300 and 300.0 are the same."""
+    values = ((row[column], rules.as_number(row[column])) for column in marks.match)
+    return tuple(text if number is None else number for text, number in values)

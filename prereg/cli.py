@@ -1,0 +1,150 @@
+"""The ``prereg`` command. It parses and prints; its imports wait until a subcommand needs them."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prereg.errors import BadInput, PreregError
+from prereg.terminal import progress, say
+
+folder_argument = click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+key_option = click.option(
+    "--key", metavar="FILE", type=click.Path(path_type=Path), help="Your OpenSSH Ed25519 private key."
+)
+signer_option = click.option(
+    "--signer",
+    "signers",
+    metavar="S",
+    multiple=True,
+    help="Trust this public key file, list of keys or SHA256: fingerprint, not your own key. May be repeated.",
+)
+jobs_option = click.option(
+    "--jobs", metavar="N", type=click.IntRange(min=1), help="Cores to use; default all."
+)
+
+
+def _as_sentence(error: PreregError | OSError) -> PreregError:
+    if isinstance(error, PreregError):
+        return error
+    place = f" ({error.filename})" if error.filename else ""
+    if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError):
+        return BadInput(f"{error.strerror}{place}. Check the path and its permissions.")
+    return PreregError(
+        f"{error.strerror or error}{place}. Put that right, and run the command again to resume."
+    )
+
+
+class _Commands(click.Group):
+    """Adds the subcommands that other packages offer, and turns errors into sentences and exit codes."""
+
+    def _offered(self) -> Any:
+        from importlib.metadata import distribution
+
+        return distribution("prereg-verifier").entry_points.select(group="prereg.commands")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands, *sorted(self._offered().names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        return next((point.load() for point in self._offered().select(name=cmd_name)), None)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except KeyboardInterrupt:
+            error = PreregError("Interrupted. Run the command again to resume.")
+        except (PreregError, OSError) as raised:
+            error = _as_sentence(raised)
+        say(error.message, error=True, colour="red")
+        for detail in error.details:
+            say(f"  {detail}", error=True)
+        sys.exit(error.exit_code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="prereg-verifier")
+def main() -> None:
+    """Preregistered simulation studies that a stranger can check.
+
+    Exit codes: 0 verified or done; 1 the evidence does not hold, or a step failed; 2 bad usage or
+    unreadable input; 3 intact, but signed by a key that you do not trust.
+    """
+
+
+@main.command()
+@folder_argument
+@key_option
+def sign(folder: Path, key: Path | None) -> None:
+    """Register the protocol and its code."""
+    from prereg import register, summary
+
+    for line in summary.of_signing(register.sign(folder, key)):
+        say(line)
+
+
+@main.command()
+@folder_argument
+@click.option("-m", "--message", "reason", metavar="REASON", required=True, help="Why the study changes.")
+@key_option
+def amend(folder: Path, reason: str, key: Path | None) -> None:
+    """Chain a new registration to the last one."""
+    from prereg import register, summary
+
+    for line in summary.of_signing(register.amend(folder, reason, key)):
+        say(line)
+
+
+@main.command()
+@folder_argument
+@jobs_option
+@key_option
+@signer_option
+def run(folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ...]) -> None:
+    """Verify, then run the study or resume it."""
+    from prereg import runner, verification
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with progress() as watch:
+        done = runner.run(folder, verification.signers(signers, key), key, jobs, watch)
+    state = "was already complete" if done.was_complete else "is complete"
+    say(
+        f"Run {done.record.says.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."
+    )
+
+
+@main.command()
+@folder_argument
+@signer_option
+@key_option
+@click.option("--registration", metavar="DIGEST", help="Require the results to come from this registration.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def verify(
+    folder: Path, signers: tuple[str, ...], key: Path | None, registration: str | None, as_json: bool
+) -> None:
+    """Check the evidence, offline, running none of the author's code."""
+    from prereg import summary, verification
+
+    try:
+        study = verification.verify(folder, verification.signers(signers, key), registration)
+        document = summary.of_verification(study)
+    except (PreregError, OSError) as raised:
+        if as_json:
+            error = _as_sentence(raised)
+            click.echo(
+                json.dumps({"verified": False, "error": error.message, "details": error.details}, indent=2)
+            )
+        raise
+    if as_json:
+        click.echo(json.dumps(document, indent=2))
+    else:
+        for line in summary.as_text(document):
+            say(line)
+    study.require_trust()

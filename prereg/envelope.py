@@ -1,0 +1,59 @@
+"""DSSE envelopes with one Ed25519 signature."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+
+
+@dataclass(frozen=True)
+class Envelope:
+    payload: bytes
+    signature: bytes
+
+    @property
+    def digest(self) -> str:
+        """The record's name. Envelopes are malleable (spacing, key ids), so it is the payload's hash."""
+        return hashlib.sha256(self.payload).hexdigest()
+
+    def signed_by(self, key: Ed25519PublicKey) -> bool:
+        try:
+            key.verify(self.signature, _pre_authentication_encoding(self.payload))
+        except InvalidSignature:
+            return False
+        return True
+
+
+def _pre_authentication_encoding(payload: bytes) -> bytes:
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def seal(payload: bytes, key: Ed25519PrivateKey, key_id: str) -> bytes:
+    signature = key.sign(_pre_authentication_encoding(payload))
+    envelope = {
+        "payloadType": PAYLOAD_TYPE,
+        "payload": base64.b64encode(payload).decode(),
+        "signatures": [{"keyid": key_id, "sig": base64.b64encode(signature).decode()}],
+    }
+    return json.dumps(envelope, indent=2).encode() + b"\n"
+
+
+def decode(content: bytes) -> Envelope:
+    """Unwrap an envelope without checking its signature. Raises ValueError."""
+    try:
+        document = json.loads(content)
+    except RecursionError:
+        document = None
+    match document:
+        case {"payloadType": kind, "payload": str(payload), "signatures": [{"sig": str(signature)}]} if (
+            kind == PAYLOAD_TYPE
+        ):
+            return Envelope(
+                base64.b64decode(payload, validate=True), base64.b64decode(signature, validate=True)
+            )
+    raise ValueError("not an in-toto envelope with one signature")

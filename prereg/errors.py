@@ -1,0 +1,37 @@
+"""What can go wrong, by cause. Each message names the cause and the next step."""
+
+from collections.abc import Sequence
+
+
+class PreregError(Exception):
+    """A sentence for the user, with any number of details listed under it."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, details: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = tuple(details)
+
+    def __str__(self) -> str:
+        return "\n  ".join((self.message, *self.details))
+
+
+class BrokenEvidence(PreregError):
+    """Signed content has changed, or the records do not fit together."""
+
+
+class StepFailed(PreregError):
+    """A step of the study did not finish."""
+
+
+class BadInput(PreregError):
+    """Bad usage, or input that cannot be read."""
+
+    exit_code = 2
+
+
+class UntrustedSigner(PreregError):
+    """The evidence is intact, but signed by a key that this user has not chosen to trust."""
+
+    exit_code = 3

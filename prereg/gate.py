@@ -1,0 +1,48 @@
+"""For a step's own entry point: refuse to start outside a verified run."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import records, store, trust, verification
+from prereg.errors import BrokenEvidence, PreregError
+from prereg.protocol import Protocol
+from prereg.records import PilotPermit, Record
+from prereg.runner import pilot_seed
+
+
+@dataclass(frozen=True)
+class Admission:
+    protocol: Protocol
+    seed: str
+    is_pilot: bool
+
+
+def admit(folder: Path) -> Admission:
+    """Verify the folder that the step's code lies in, and return its protocol and seed.
+
+    The seed and the pilot flag come from the signed record, not from the environment, so no variable
+    can turn a registered run into something else. Earlier steps must have written under ``results/``.
+    """
+    trusted = trust.Signers(frozenset(os.environ.get("PREREG_SIGNERS", "").split()), named=True)
+    if not trusted.fingerprints:
+        raise PreregError(
+            "This study starts only after its signature verifies. Use `prereg run` or `prereg pilot`."
+        )
+
+    permit_name = PilotPermit.file_name.format(1)
+    if content := store.contents(folder).get(permit_name):
+        found = records.read(permit_name, content)
+        if not isinstance(found.says, PilotPermit) or found.fingerprint not in trusted.fingerprints:
+            raise BrokenEvidence("This pilot's permit does not hold. Use `prereg pilot`.")
+        permit = Record(found.digest, found.files, found.says, found.content)
+        sources = verification.inspect_sources(folder, permit)
+        if sources.faults:
+            raise BrokenEvidence("The pilot's files have changed. Use `prereg pilot`.", sources.faults)
+        plan = verification.read_protocol(sources, permit)
+        return Admission(plan, pilot_seed(plan.seed), is_pilot=True)
+
+    study = verification.verify(folder, trusted, for_run=True)
+    if study.sources.not_checked or not isinstance(study.chain.records[-1].says, records.RunStart):
+        raise PreregError("No run is under way in this folder, or a signed file is absent. Use `prereg run`.")
+    return Admission(study.protocol, study.protocol.seed, is_pilot=False)

@@ -1,0 +1,95 @@
+"""A study's files as they would be signed today: their hashes, and which may travel."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import files, protocol, selection
+from prereg.errors import BadInput
+from prereg.records import Selection
+
+# What a reader needs in order to judge the study. All else is private unless the protocol publishes it.
+_SOURCE_ENDINGS = (
+    *(".py", ".pyi", ".pyx", ".r", ".jl", ".do", ".ado", ".sas", ".m", ".stan", ".bug", ".jags", ".sh"),
+    *(".c", ".h", ".cc", ".cpp", ".hpp", ".f", ".f90", ".rs", ".go", ".java", ".js", ".ts", ".pl", ".mk"),
+    *(".lock", ".j2", ".jinja", "/makefile", "/pyproject.toml", "/project.toml", "/manifest.toml"),
+    *("/requirements.txt", "/pylock.toml", "/environment.yml"),
+)
+_PRIVATE_KEY = re.compile(
+    rb"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr]|[A-Z][A-Za-z-]+: [^\n\\]*\n){1,20}[A-Za-z0-9+/]{40}"
+)
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    protocol: protocol.Protocol
+    rule: Selection
+    listing: selection.Listing
+    files: dict[str, str]
+    hash_only: tuple[str, ...]
+
+
+def build(root: Path) -> Manifest:
+    if not (root / protocol.FILE).is_file():
+        raise BadInput(f"{root} has no {protocol.FILE}. Name the study's folder, or write a protocol there.")
+    plan = protocol.parse(files.read(root / protocol.FILE, protocol.LARGEST))
+    rule, listing = selection.choose(root, plan.files)
+    refused = listing.refused | _case_collisions(listing.paths) | _empty_submodules(root, listing)
+
+    def inspect(name: str, head: bytes) -> None:
+        if head.startswith(b"PuTTY-User-Key-File") or _PRIVATE_KEY.search(head):
+            refused[name] = "it holds a private key"
+        elif head.startswith(_LFS_POINTER):
+            refused[name] = "it is a Git LFS pointer, not the data; run `git lfs pull`"
+
+    digests = files.digests(listing.paths, inspect)
+    for pattern in plan.files.inputs:
+        if not pattern.startswith("!") and not any(map(selection.matcher([pattern]), digests)):
+            refused[pattern] = "it is declared under [files] inputs, but matches no file"
+    template = plan.report.template
+    if template is not None and template not in digests:
+        refused[template] = "it is the report's template, but is missing or left out"
+    if refused:
+        raise BadInput(
+            "These cannot be signed. Correct them, remove them, or list them under [files] exclude:",
+            [f"{name}: {fault}" for name, fault in sorted(refused.items())],
+        )
+
+    is_input, published = selection.matcher(plan.files.inputs), selection.matcher(plan.files.publish)
+
+    def travels(name: str) -> bool:
+        if name in (protocol.FILE, template):
+            return True
+        return not is_input(name) and bool(f"/{name.lower()}".endswith(_SOURCE_ENDINGS) or published(name))
+
+    return Manifest(
+        plan, rule, listing, digests, tuple(sorted(name for name in digests if not travels(name)))
+    )
+
+
+def _case_collisions(names: Iterable[str]) -> dict[str, str]:
+    """Names, of files or of folders, that macOS and Windows would take for one."""
+    seen = set(names)
+    for folder in {name.rpartition("/")[0] for name in seen}:
+        while folder:
+            seen.add(folder)
+            folder = folder.rpartition("/")[0]
+    spellings = defaultdict(list)
+    for name in seen:
+        spellings[name.casefold()].append(name)
+    clashes = (sorted(group) for group in spellings.values() if len(group) > 1)
+    return {first: f"its name differs only by letter case from {second}" for first, second, *_ in clashes}
+
+
+def _empty_submodules(root: Path, listing: selection.Listing) -> dict[str, str]:
+    modules = root / ".gitmodules"
+    text = files.read(modules, 1 << 20).decode("utf-8", "replace") if modules.is_file() else ""
+    return {
+        path: "it is an empty submodule; run `git submodule update --init`"
+        for path in re.findall(r'^\s*path\s*=\s*"?(.+?)"?\s*$', text, re.MULTILINE)
+        if not f"{path}/".startswith(tuple(listing.left_out))
+        and not any(name.startswith(f"{path}/") for name in listing.paths)
+    }

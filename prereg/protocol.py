@@ -1,0 +1,193 @@
+"""The protocol file: what a study promises before it runs."""
+
+import difflib
+import tomllib
+from collections import Counter
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from prereg import rules, sentences
+from prereg.errors import BadInput
+
+FILE = "protocol.toml"
+LARGEST = 1 << 20
+
+
+class Section(BaseModel):
+    """A frozen table of the protocol, which answers an unknown key with the nearest valid one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            valid = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in valid:
+                    near = difflib.get_close_matches(key.lower(), valid, n=1)
+                    advice = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(valid)}"
+                    raise ValueError(f"unknown key {key!r}; {advice}")
+        return data
+
+
+def _rule(text: str) -> str:
+    rules.parse(text)
+    return text
+
+
+def _sentence(text: str) -> str:
+    sentences.parse(text)
+    return text
+
+
+def _seed(value: Any) -> str:
+    text = str(value)
+    if not (text.isascii() and text.isdigit() and len(text) <= 100):
+        raise ValueError('write a whole number of up to 100 digits, such as "20270102"')
+    return text
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError('write a list of words, such as ["python", "study.py"]')
+    return value
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+Text = Annotated[str, Field(pattern=r"\S")]
+Rule = Annotated[str, AfterValidator(_rule)]
+Sentence = Annotated[str, AfterValidator(_sentence)]
+
+
+class Step(Section):
+    name: Name
+    command: Annotated[
+        tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...], BeforeValidator(_words), Field(min_length=1)
+    ]
+
+
+class Files(Section):
+    """Patterns as in ``.gitignore``, which adjust what is signed and what may travel."""
+
+    exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    publish: tuple[str, ...] = ()
+    publish_results: tuple[str, ...] = ()
+
+
+class Marks(Section):
+    """Numbers that depend on a check: these columns, in rows that agree with a failing row on ``match``."""
+
+    table: Name
+    columns: tuple[str, ...] = Field(min_length=1)
+    where: Rule = "True"
+    match: tuple[str, ...] = ()
+
+
+class Check(Section):
+    """A rule that must hold on every row that ``where`` selects."""
+
+    id: Name
+    title: Text
+    table: Name
+    where: Rule = "True"
+    rule: Rule
+    by: tuple[str, ...] = ()
+    consequence: str = ""
+    marks: tuple[Marks, ...] = ()
+
+
+class Case(Section):
+    when: Rule = "True"
+    text: Sentence
+
+
+class Finding(Section):
+    """For each row that ``where`` selects, the sentence of the first case that applies."""
+
+    id: Name
+    table: Name
+    where: Rule = "True"
+    cases: tuple[Case, ...] = Field(alias="case", min_length=1)
+    if_no_rows: Sentence | None = None
+    headline: bool = True
+
+
+class Report(Section):
+    template: str | None = None
+    subtitle: str = ""
+    names: dict[str, str] = {}
+
+
+class Protocol(Section):
+    title: Text
+    seed: Annotated[str, BeforeValidator(_seed)]
+    steps: tuple[Step, ...] = Field(alias="step", min_length=1)
+    aims: str = ""
+    data_generating_mechanisms: str = ""
+    estimands: str = ""
+    methods: str = ""
+    performance_measures: str = ""
+    files: Files = Files()
+    checks: tuple[Check, ...] = Field(default=(), alias="check")
+    findings: tuple[Finding, ...] = Field(default=(), alias="finding")
+    report: Report = Report()
+    study: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        named = [("step", step.name) for step in self.steps]
+        named += [("check", check.id) for check in self.checks]
+        named += [("finding", finding.id) for finding in self.findings]
+        for (kind, name), count in Counter((kind, name.lower()) for kind, name in named).items():
+            if count > 1:
+                raise ValueError(f"more than one {kind} is called {name!r}")
+        return self
+
+    @property
+    def ademp(self) -> dict[str, str]:
+        """The five sections of Morris, White and Crowther (2019); an unanswered one is empty."""
+        keys = ("aims", "data_generating_mechanisms", "estimands", "methods", "performance_measures")
+        return {key: getattr(self, key).strip() for key in keys}
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validate(model: type[S], data: Any, within: tuple[str, ...] = ()) -> S:
+    """Read a part of the protocol, and report each mistake under its key."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        found = error.errors()
+        details = []
+        for mistake in found:
+            place = mistake["loc"]
+            if any(len(other["loc"]) > len(place) and other["loc"][: len(place)] == place for other in found):
+                continue  # a list that is "too short" only because an item in it is wrong
+            key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in (*within, *place))
+            details.append(f"{key[1:] or 'top level'}: {mistake['msg'].removeprefix('Value error, ')}")
+        raise BadInput(f"{FILE} is not valid. Correct these keys:", details) from None
+
+
+def parse(content: bytes) -> Protocol:
+    try:
+        data = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{FILE} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise BadInput(f"{FILE} is not valid TOML: {error}. Correct it there.") from None
+    except RecursionError:
+        raise BadInput(f"{FILE} nests its values too deeply. Flatten them.") from None
+    return validate(Protocol, data)

@@ -1,0 +1,62 @@
+"""Registering a study, and amending it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import atomic, environment, keys, manifest, records, store, trust, verification
+from prereg.errors import BadInput, BrokenEvidence
+from prereg.records import Record, Registration
+from prereg.selection import SIGNATURES
+
+
+@dataclass(frozen=True)
+class Signing:
+    registration: Record[Registration]
+    manifest: manifest.Manifest | None  # None if the study was already registered as it stands
+
+
+def sign(root: Path, key_file: Path | None = None) -> Signing:
+    with store.locked(root):
+        if not store.contents(root):
+            return _register(root, key_file, None, "")
+        chain = store.load(root)
+        if faults := verification.inspect_sources(root, chain.newest).faults:
+            raise BrokenEvidence(
+                "The study has changed since it was registered. Undo these changes, or disclose them with "
+                '`prereg amend -m "REASON"`:',
+                faults,
+            )
+        return Signing(chain.newest, None)
+
+
+def amend(root: Path, reason: str, key_file: Path | None = None) -> Signing:
+    if not reason.strip():
+        raise BadInput("An amendment needs a reason. Give one with -m.")
+    with store.locked(root):
+        return _register(root, key_file, store.load(root), reason.strip())
+
+
+def _register(root: Path, key_file: Path | None, chain: trust.Chain | None, reason: str) -> Signing:
+    study = manifest.build(root)
+    key = keys.signing_key(key_file, root)
+    signer = keys.public_line(key)
+    if chain and (study.files, signer) == (chain.newest.files, chain.newest.says.signer):
+        raise BadInput("Nothing has changed since the last registration, so there is nothing to amend.")
+    says = Registration(
+        number=len(chain.registrations) + 1 if chain else 1,
+        previous=chain.records[-1].digest if chain else None,
+        signer=signer,
+        hash_only=study.hash_only,
+        title=study.protocol.title,
+        seed=study.protocol.seed,
+        selection=study.rule,
+        environment=environment.describe(study.protocol.steps),
+        amendment=trust.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))
+        if chain
+        else None,
+    )
+    record = records.sign(says, study.files, key)
+    store.add(root, record)
+    signers = dict.fromkeys([*(earlier.says.signer for earlier in (chain.records if chain else ())), signer])
+    atomic.write(root / SIGNATURES / "signer.pub", "".join(f"{line}\n" for line in signers).encode())
+    return Signing(record, study)

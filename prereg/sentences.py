@@ -1,0 +1,47 @@
+"""Registered sentences: prose with ``{column}``, ``{column:.2f}`` and ``{'a label'}`` in it."""
+
+import re
+from dataclasses import dataclass
+from string import Formatter
+
+NUMBER_FORMAT = re.compile(r"(\+?,?(\.\d)?[f%])?")
+
+
+@dataclass(frozen=True)
+class Slot:
+    column: str
+    format: str
+
+
+def bare_figure(prose: str) -> str | None:
+    """The words around the first numeral, in any script, or None."""
+    for position, character in enumerate(prose):
+        if character.isnumeric():
+            return " ".join(prose[max(0, position - 30) : position + 30].split())
+    return None
+
+
+def check_label(text: str) -> str:
+    """A label is a name that happens to hold digits, so it must hold a letter too, and no decimal."""
+    if not any(character.isalpha() for character in text) or re.search(r"\d[.,]\d|%", text):
+        raise ValueError(f"{text!r} is a figure, not a label; cite it from a table")
+    return text
+
+
+def parse(sentence: str) -> list[str | Slot]:
+    parts: list[str | Slot] = []
+    for prose, field, spec, conversion in Formatter().parse(sentence):
+        if found := bare_figure(prose):
+            raise ValueError(
+                f"bare figure in {found!r}; cite it as {{column}}, or mark a name as {{'ZUMA-7'}}"
+            )
+        parts.append(prose)
+        if field is None:
+            continue
+        if re.fullmatch(r"'.*'", field):
+            parts.append(check_label(field[1:-1]))
+        elif conversion or not field.isidentifier() or not NUMBER_FORMAT.fullmatch(spec or ""):
+            raise ValueError(f"cannot read {{{field}}}; write {{column}}, {{column:.2f}} or {{column:.1%}}")
+        else:
+            parts.append(Slot(field, spec or ""))
+    return parts

@@ -1,0 +1,134 @@
+"""What ``sign`` and ``verify`` tell their user."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from prereg import environment
+from prereg.checks import Assessment
+from prereg.verification import Verified
+
+if TYPE_CHECKING:
+    from prereg.register import Signing
+
+_SHOWN = 25
+
+
+def _some(lines: Sequence[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_SHOWN])
+    if len(lines) > _SHOWN:
+        yield f"  and {len(lines) - _SHOWN} more"
+
+
+def of_signing(signing: "Signing") -> Iterator[str]:
+    record, study = signing.registration, signing.manifest
+    if study is None:
+        yield f"Already registered as it stands, in signatures/{record.name}."
+    else:
+        yield f"Signed {len(record.files)} files in signatures/{record.name}."
+    yield f"  registration  {record.digest}"
+    yield f"  key           {record.fingerprint}"
+    if study is None:
+        return
+    if change := record.says.amendment:
+        yield "This amendment comes " + (
+            "after a run had started." if change.after_a_run_started else "before any run."
+        )
+        kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
+        yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
+    if study.hash_only:
+        yield "Signed by hash only (to publish a file, list it under [files] publish):"
+        yield from _some(study.hash_only)
+    if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
+        yield 'Left out, and unseen by the steps (to sign ignored data by hash only: [files] inputs = ["data/"]):'
+        yield from _some(left_out)
+    if unanswered := [key for key, text in study.protocol.ademp.items() if not text]:
+        yield f"ADEMP sections unanswered: {', '.join(unanswered)}."
+    yield "Publish the registration's digest before you run, so that an auditor can pin it."
+
+
+def of_verification(study: Verified) -> dict[str, Any]:
+    """The document that ``verify --json`` prints, and from which the text is made."""
+    chain, tables = study.chain, study.tables
+    assessed = Assessment(study.protocol, tables) if tables else None
+    moved = (
+        environment.differences(chain.graded.says.environment, chain.attempts[-1].start.says.environment)
+        if chain.attempts
+        else []
+    )
+    return {
+        "verified": not study.strangers,
+        "title": chain.graded.says.title,
+        "registration": chain.graded.digest,
+        "signers": chain.fingerprints,
+        "has_results": tables is not None,
+        "state": _state(study),
+        "claims": [asdict(claim) for claim in study.claims],
+        "amendments": [
+            {"number": r.says.number, "digest": r.digest, **r.says.amendment.model_dump()}
+            for r in chain.registrations
+            if r.says.amendment
+        ],
+        "attempts": [
+            {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
+            for a in chain.attempts
+        ],
+        "not_checked": study.not_checked,
+        "environment_differences": [name for name, _, _ in moved],
+        "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
+        if assessed
+        else [],
+        "failed_checks": [
+            {"id": failure.check.id, "title": failure.check.title, "extent": assessed.extent(failure)}
+            for failure in assessed.failures
+        ]
+        if assessed
+        else [],
+    }
+
+
+def _state(study: Verified) -> str:
+    chain = study.chain
+    if not chain.attempts:
+        return "the registration only; no run is recorded, so no result is vouched for"
+    last = chain.attempts[-1]
+    if chain.graded is not chain.newest:
+        return (
+            f"run {last.number} ({last.outcome}) belongs to registration {chain.graded.says.number}; "
+            f"registration {chain.newest.says.number} supersedes it and has not been run"
+        )
+    if last.outcome != "complete":
+        return f"the registration only; run {last.number} is not complete ({last.outcome})"
+    return f"registration {chain.graded.says.number} and the results of run {last.number}"
+
+
+def as_text(document: dict[str, Any]) -> Iterator[str]:
+    yield f"{'Verified' if document['verified'] else 'Intact, but not trusted'}: {document['state']}."
+    yield f"  title         {document['title']}"
+    yield f"  registration  {document['registration']}"
+    yield from (f"  key           {key}" for key in document["signers"])
+    yield ""
+    for claim in document["claims"]:
+        yield f"  {'yes' if claim['proved'] else 'no ':3}  {claim['title']}: {claim['detail']}"
+    yield ""
+    outcomes = ", ".join(attempt["outcome"] for attempt in document["attempts"])
+    count = len(document["attempts"])
+    yield f"{count} attempt{'' if count == 1 else 's'} disclosed" + (f": {outcomes}." if outcomes else ".")
+    for change in document["amendments"]:
+        when = "after a run had started" if change["after_a_run_started"] else "before any run"
+        yield f"Amended in registration {change['number']}, {when}: {change['reason']}"
+        yield from _some(
+            [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
+        )
+    if document["environment_differences"]:
+        yield f"Differed between signing and running: {', '.join(document['environment_differences'])}."
+    if document["not_checked"]:
+        yield "Not checked (absent, or signed by no record):"
+        yield from _some(document["not_checked"])
+    if document["findings"]:
+        yield "Findings:"
+        yield from (f"  - {finding}" for finding in document["findings"])
+    if document["failed_checks"]:
+        yield "Declared failures:"
+        for number, failure in enumerate(document["failed_checks"], 1):
+            yield f"  F{number}  {failure['title']}. {failure['extent']}"

@@ -1,0 +1,245 @@
+"""The whole trust decision. Nothing here reads a file, the clock or the network.
+
+A study verifies when all of these hold:
+
+1. Each record's signature holds under the key that it names (``records.read``).
+2. The records form one chain. It opens with registration 1, each record names the digest of the one
+   before it, numbers count up without a gap, and each file bears its record's name.
+3. An amendment states truly which files changed, and whether a run had started.
+4. A run starts from the newest registration, and its end record comes right after its start record.
+5. The study's files are those of the newest registration: none changed, added or missing. A hash-only
+   file may be absent, and is then "not checked".
+6. The results are those of the newest run, by the same rule. Earlier runs' results may be absent.
+7. If the auditor pinned a registration, it is the one that produced the results.
+8. Every record's key is trusted: named by the auditor or, if they name none, their own.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import cast
+
+from prereg import protocol, records
+from prereg.errors import BrokenEvidence
+from prereg.records import Amendment, Predicate, Record, Registration, RunEnd, RunStart
+
+
+@dataclass(frozen=True)
+class Attempt:
+    registration: Record[Registration]
+    start: Record[RunStart]
+    end: Record[RunEnd] | None = None
+
+    @property
+    def number(self) -> int:
+        return self.start.says.number
+
+    @property
+    def outcome(self) -> str:
+        return self.end.says.outcome if self.end else "unfinished"
+
+
+@dataclass(frozen=True)
+class Chain:
+    records: tuple[Record[Predicate], ...]
+    registrations: tuple[Record[Registration], ...]
+    attempts: tuple[Attempt, ...]
+
+    @property
+    def newest(self) -> Record[Registration]:
+        return self.registrations[-1]
+
+    @property
+    def graded(self) -> Record[Registration]:
+        """The registration that produced the results, or the newest while there are none."""
+        return self.attempts[-1].registration if self.attempts else self.newest
+
+    @property
+    def current_run(self) -> Record[RunEnd] | None:
+        """The newest run, if it is complete and no amendment has superseded it."""
+        if self.attempts and self.attempts[-1].outcome == "complete" and self.graded is self.newest:
+            return self.attempts[-1].end
+        return None
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(record.fingerprint for record in self.records))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changed: tuple[str, ...]
+    added: tuple[str, ...]
+    missing: tuple[str, ...]
+    not_checked: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Signers:
+    """The keys that this user trusts, and whether they named them or fell back on their own."""
+
+    fingerprints: frozenset[str]
+    named: bool
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    title: str
+    proved: bool
+    detail: str
+
+
+def link(contents: Mapping[str, bytes]) -> Chain:
+    """Rules 1 to 4."""
+    ordered = _in_order([_named_truly(name, content) for name, content in sorted(contents.items())])
+    registrations: list[Record[Registration]] = []
+    attempts: list[Attempt] = []
+    for record in ordered:
+        says = record.says
+        if type(says) is Registration:
+            _require(says.number == len(registrations) + 1, record, "is out of sequence")
+            _require(
+                protocol.FILE in record.files and protocol.FILE not in says.hash_only,
+                record,
+                "signs no protocol",
+            )
+            expected = None
+            if registrations:
+                reason = says.amendment.reason if says.amendment else "none"
+                expected = amendment(reason, registrations[-1].files, record.files, bool(attempts))
+            _require(says.amendment == expected, record, "misstates what it amends")
+            registrations.append(cast(Record[Registration], record))
+        elif isinstance(says, RunStart) and registrations:
+            _require(says.number == len(attempts) + 1, record, "is out of sequence")
+            _require(
+                says.registration == registrations[-1].digest, record, "is not for the newest registration"
+            )
+            attempts.append(Attempt(registrations[-1], cast(Record[RunStart], record)))
+        elif isinstance(says, RunEnd) and attempts:
+            last = attempts[-1]
+            follows = says.previous == last.start.digest and says.number == last.number
+            _require(
+                follows and says.registration == last.registration.digest, record, "does not end its own run"
+            )
+            _require(all(name.startswith("results/") for name in record.files), record, "signs a non-result")
+            _require(not any(map(is_table, says.hash_only)), record, "withholds a table")
+            succeeded = bool(says.steps) and all(step.exit_code == 0 for step in says.steps)
+            _require(succeeded or says.outcome != "complete", record, "calls a failed run complete")
+            attempts[-1] = Attempt(last.registration, last.start, cast(Record[RunEnd], record))
+        else:
+            _require(False, record, "has no place in the chain")
+    return Chain(tuple(ordered), tuple(registrations), tuple(attempts))
+
+
+def _named_truly(name: str, content: bytes) -> Record[Predicate]:
+    record = records.read(name, content)
+    if record.name != name:
+        raise BrokenEvidence(
+            f"signatures/{name} holds the record {record.name}. Restore the published records."
+        )
+    return record
+
+
+def _in_order(found: list[Record[Predicate]]) -> list[Record[Predicate]]:
+    after: dict[str | None, Record[Predicate]] = {}
+    for record in found:
+        rival = after.setdefault(record.says.previous, record)
+        _require(rival is record, record, f"forks the chain: it follows the same record as {rival.name}")
+    ordered: list[Record[Predicate]] = []
+    while following := after.pop(ordered[-1].digest if ordered else None, None):
+        ordered.append(following)
+    unlinked = {record.digest for record in after.values()}
+    for record in after.values():
+        _require(record.says.previous in unlinked, record, "follows a record that is missing or was replaced")
+    return ordered
+
+
+def _require(holds: bool, record: Record[Predicate], fault: str) -> None:
+    if not holds:
+        raise BrokenEvidence(f"signatures/{record.name} {fault}. Restore the published records.")
+
+
+def is_table(name: str) -> bool:
+    return name.startswith("results/tables/")
+
+
+def amendment(
+    reason: str, before: Mapping[str, str], after: Mapping[str, str], run_started: bool
+) -> Amendment:
+    """Rule 3: what an amendment must say."""
+    change = compare(before, after)
+    return Amendment(
+        reason=reason,
+        changed=change.changed,
+        added=change.added,
+        removed=change.missing,
+        after_a_run_started=run_started,
+    )
+
+
+def compare(
+    signed: Mapping[str, str], found: Mapping[str, str], optional: Collection[str] = ()
+) -> Comparison:
+    """Rules 5 and 6."""
+    absent = signed.keys() - found.keys()
+    return Comparison(
+        changed=tuple(sorted(name for name, digest in signed.items() if found.get(name, digest) != digest)),
+        added=tuple(sorted(found.keys() - signed.keys())),
+        missing=tuple(sorted(absent.difference(optional))),
+        not_checked=tuple(sorted(absent.intersection(optional))),
+    )
+
+
+def check_pin(chain: Chain, digest: str) -> None:
+    """Rule 7."""
+    if digest == chain.graded.digest:
+        return
+    for registration in chain.registrations:
+        if registration.digest == digest:
+            raise BrokenEvidence(
+                f"You pinned registration {registration.says.number}, but this study stands on registration "
+                f"{chain.graded.says.number}. Read the amendments, and pin {chain.graded.digest} if you accept them."
+            )
+    raise BrokenEvidence(
+        f"No registration of this study has the digest {digest}. Ask for the study that has."
+    )
+
+
+def strangers(chain: Chain, signers: Signers) -> list[str]:
+    """Rule 8: the keys that are not trusted. If the user named their signers, any such key is a failure."""
+    unknown = [key for key in chain.fingerprints if key not in signers.fingerprints]
+    if unknown and signers.named:
+        raise BrokenEvidence(
+            "The study is not signed by the key that you named. Ask the author about these records:",
+            [
+                f"signatures/{r.name} is signed by {r.fingerprint}"
+                for r in chain.records
+                if r.fingerprint in unknown
+            ],
+        )
+    return unknown
+
+
+def grade(chain: Chain, signers: Signers, checked: int, not_checked: int) -> tuple[Claim, ...]:
+    """What intact evidence proves, claim by claim."""
+    intact = f"{checked} files match their signed hashes"
+    if not_checked:
+        intact += f"; {not_checked} absent, not checked"
+    if chain.graded is not chain.newest:
+        intact += "; the code that produced the results has since been amended, and is not checked"
+    unknown = strangers(chain, signers)
+    who = "signed by a key that you named" if signers.named else "signed by you"
+    if unknown:
+        who = "signed by a key that you have not named"
+    if len(chain.fingerprints) > 1:
+        who += "; the key changed along the way, and continuity is unproved"
+    date = f"{chain.graded.says.signed_at:%Y-%m-%d %H:%M %Z}"
+    return (
+        Claim("bytes_intact", "Bytes intact", True, intact),
+        Claim("signer_trusted", "Signer trusted", not unknown, who),
+        Claim("third_party_date", "Dated by a third party", False, f"self-dated {date}"),
+        Claim("seed_unpredictable", "Seed unpredictable", False, "the author's choice"),
+        Claim("conditions_replayed", "Conditions replayed", False, "not checked"),
+        Claim("tables_rebuilt", "Tables rebuilt", False, "not checked"),
+        Claim("pages_compared", "Pages compared", False, "not checked"),
+    )
