@@ -1,0 +1,123 @@
+"""A campaign, and the chunks of it that workers compute."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sim.engine.seeds import generator
+
+Method = Callable[[Any], Mapping[str, float]]
+
+# These say something about the machine, not the method. Recording them would make results depend on it.
+_NOT_DATA = (MemoryError, OSError, ImportError)
+_KEYS = ("condition", "replication", "method", "failure")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """Conditions × replications × methods. Every method sees the same data set.
+
+    Attributes:
+        name: names the raw rows, and the seed stream unless ``stream`` is given.
+        conditions: by a stable name, which is part of each seed's address.
+        replications: for each condition.
+        generate: draws one data set from a condition and a random generator.
+        methods: each returns a number for every name in ``outputs``. One that raises, or returns a
+            number that is not finite, has failed on that data set, which is never redrawn.
+        outputs: the names of those numbers.
+        stream: the name of another campaign, to meet the data sets that it drew.
+        chunk: replications to a checkpoint. It has no effect on any number.
+        cost: the relative work in one replication, for the estimate of time left.
+    """
+
+    name: str
+    conditions: Mapping[str, Any]
+    replications: int
+    generate: Callable[[Any, np.random.Generator], Any]
+    methods: Mapping[str, Method]
+    outputs: tuple[str, ...]
+    stream: str | None = None
+    chunk: int = 250
+    cost: float = 1.0
+
+    def __post_init__(self) -> None:
+        if min(len(self.conditions), self.replications, len(self.methods), len(self.outputs), self.chunk) < 1:
+            raise ValueError(
+                f"the campaign {self.name} needs a condition, a replication, a method and an output"
+            )
+        if len({*self.outputs, *_KEYS}) < len(self.outputs) + len(_KEYS):
+            raise ValueError(f"outputs must differ from each other and from {', '.join(_KEYS)}")
+
+    @property
+    def schema(self) -> pa.Schema:
+        types = (pa.string(), pa.int64(), pa.string(), pa.string(), *[pa.float64()] * len(self.outputs))
+        return pa.schema(list(zip((*_KEYS, *self.outputs), types, strict=True)))
+
+    def chunks(self, seed: str) -> Iterator["Chunk"]:
+        for name, condition in self.conditions.items():
+            alone = replace(self, conditions={name: condition})  # a worker is sent one condition, not all
+            for start in range(0, self.replications, self.chunk):
+                yield Chunk(alone, seed, name, range(start, min(start + self.chunk, self.replications)))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    campaign: Campaign
+    seed: str
+    condition: str
+    replications: range
+
+    @property
+    def address(self) -> str:
+        c = self.campaign
+        return repr((self.seed, c.name, c.stream, self.condition, self.replications, [*c.methods], c.outputs))
+
+    def compute(self) -> bytes:
+        """The chunk's rows, by replication and then method, as an Arrow record batch."""
+        campaign = self.campaign
+        condition, methods = campaign.conditions[self.condition], list(campaign.methods.values())
+        blank = [math.nan] * len(campaign.outputs)
+        values: list[list[float]] = []
+        failures: list[str | None] = []
+        for replication in self.replications:
+            rng = generator(self.seed, campaign.stream or campaign.name, self.condition, replication)
+            data, undrawn = _attempt(campaign.generate, condition, rng)
+            for method in methods:
+                row, failure = (
+                    (None, undrawn) if undrawn else _attempt(_answer, method, data, campaign.outputs)
+                )
+                values.append(row or blank)
+                failures.append(failure)
+        columns = [
+            [self.condition] * len(values),
+            np.repeat(self.replications, len(methods)),
+            list(campaign.methods) * len(self.replications),
+            failures,
+            *np.array(values).T,
+        ]
+        return bytes(pa.record_batch(columns, schema=campaign.schema).serialize())
+
+
+class NotFinite(ValueError):
+    """A method returned NaN or infinity."""
+
+
+def _answer(method: Method, data: Any, outputs: tuple[str, ...]) -> list[float]:
+    answer = method(data)
+    row = [float(answer[name]) for name in outputs]
+    if not all(map(math.isfinite, row)):
+        raise NotFinite(", ".join(name for name in outputs if not math.isfinite(answer[name])))
+    return row
+
+
+def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, str | None]:
+    try:
+        return function(*arguments), None
+    except _NOT_DATA:
+        raise
+    except Exception as error:
+        return None, f"{type(error).__name__}: {error}"

@@ -1,0 +1,32 @@
+"""Finished chunks, kept so that a run can resume."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import atomic
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Each file opens with a hash of its address and content, so a damaged or misplaced one is ignored."""
+
+    folder: Path | None
+
+    def load(self, address: str) -> bytes | None:
+        path = self._path(address)
+        if path is None or not path.is_file():
+            return None
+        content = path.read_bytes()
+        return content[32:] if content[:32] == _seal(address, content[32:]) else None
+
+    def save(self, address: str, content: bytes) -> None:
+        if path := self._path(address):
+            atomic.write(path, _seal(address, content) + content)
+
+    def _path(self, address: str) -> Path | None:
+        return self.folder / _seal(address, b"").hex() if self.folder else None
+
+
+def _seal(address: str, content: bytes) -> bytes:
+    return hashlib.sha256(address.encode() + b"\0" + content).digest()

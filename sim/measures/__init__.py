@@ -1,0 +1,1 @@
+"""What a simulation measures, each with its Monte Carlo error."""
