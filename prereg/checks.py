@@ -1,5 +1,6 @@
 """The outcomes of a protocol's checks, and its findings, computed from the signed tables."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -74,16 +75,23 @@ class Assessment:
             f" ({'; '.join(groups)})." if groups else "."
         )
 
+    def text(self, cell: Cell, spec: str) -> str:
+        """The protocol may respell words for readers, but never a number."""
+        return self.names.get(cell.raw, cell.text()) if cell.number is None else cell.text(spec)
+
+    def note(self, cell: Cell) -> str:
+        return re.sub(r"[A-Za-z][\w-]*", lambda word: self.names.get(word[0], word[0]), cell.note)
+
     def plain(self, statement: Statement) -> str:
         return "".join(part if isinstance(part, str) else self._quote(part) for part in statement.parts)
 
     def _quote(self, quote: Quote) -> str:
         cell = quote.cell
-        text = self.names.get(cell.raw) or cell.text(quote.format)
+        text = self.text(cell, quote.format)
         if error := cell.error_text(quote.format):
             text += f" ± {error}"
         if cell.note:
-            text += f" ({cell.note})"
+            text += f" ({self.note(cell)})"
         return text + "".join(f" [F{number}]" for number in self.marks(cell))
 
     def _evaluate(self, check: Check) -> Outcome:

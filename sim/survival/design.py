@@ -1,6 +1,6 @@
 """A person-period design matrix, held as its two factors."""
 
-import copy
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,18 +56,32 @@ class Design:
         if penalty_matrix is not None:
             penalty_matrix = _checked_penalty(penalty_matrix, int(mask.sum()))
         # The kernels run along patients, so each column is kept contiguous.
-        object.__setattr__(self, "subject", np.require(subject, requirements=["F", "W"]))
-        object.__setattr__(self, "period", np.require(period, requirements=["F", "W"]))
-        object.__setattr__(self, "penalised", mask)
-        object.__setattr__(self, "penalty_matrix", penalty_matrix)
+        subject, period = (np.require(factor, requirements=["F", "W"]) for factor in (subject, period))
+        vars(self).update(subject=subject, period=period, penalised=mask, penalty_matrix=penalty_matrix)
+
+    @classmethod
+    def from_columns(
+        cls, subject: Floats, period: Floats, penalised: Flags, penalty_matrix: Floats | None = None
+    ) -> "Design":
+        """For this package's own use: from arrays that are known to be sound, with a row for each column."""
+        design = object.__new__(cls)
+        vars(design).update(
+            subject=subject.T, period=period.T, penalised=penalised, penalty_matrix=penalty_matrix
+        )
+        return design
 
     def setting(self, columns: int | list[int], value: float) -> "Design":
         """The same design with every patient's term in these columns set to one value: an arm, say."""
-        subject = self.subject.copy(order="F")
-        subject[:, columns] = value
-        changed = copy.copy(self)
-        object.__setattr__(changed, "subject", subject)
-        return changed
+        if not math.isfinite(value):
+            raise ValueError(f"value must be finite, not {value}")
+        subject = self.subject.T.copy()
+        subject[columns] = value
+        return self.from_columns(subject, self.period.T, self.penalised, self.penalty_matrix)
+
+    def among(self, patients: Flags) -> "Design":
+        """The same design for some of the patients."""
+        subject = self.subject.T.compress(patients, axis=1)
+        return self.from_columns(subject, self.period.T, self.penalised, self.penalty_matrix)
 
     def rows(self, periods_at_risk: Ints) -> Floats:
         """The person-period matrix, patient by patient. The fit itself never needs it."""
@@ -76,7 +90,9 @@ class Design:
 
     def full_penalty(self) -> Floats:
         """P over all columns, with zeros for the unpenalised ones."""
-        full = np.diag(self.penalised.astype(np.float64))
+        size = len(self.penalised)
+        full = np.zeros((size, size))
+        full.flat[:: size + 1] = self.penalised
         if self.penalty_matrix is not None:
             full[np.ix_(self.penalised, self.penalised)] = self.penalty_matrix
         return full

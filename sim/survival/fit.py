@@ -130,7 +130,7 @@ def _outcome(design: Design, periods_at_risk: ArrayLike, event: ArrayLike) -> tu
             f"periods_at_risk and event must each hold one value for each of {patients} patients"
         )
     whole = followed.dtype.kind in "iu" or (followed.dtype.kind == "f" and (followed % 1 == 0).all())
-    if not whole or followed.min() < 1 or followed.max() > periods:
+    if not whole or followed[followed.argmin()] < 1 or followed[followed.argmax()] > periods:
         raise ValueError(f"periods_at_risk must be whole numbers from 1 to {periods}")
     if happened.dtype != np.bool_ and not ((happened == 0) | (happened == 1)).all():
         raise ValueError("event must be 0 or 1 for each patient")

@@ -8,7 +8,7 @@ import numpy as np
 from sim.arrays import Floats, Ints
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit
-from sim.survival.kernels import entry, fill
+from sim.survival.kernels import add_scaled, entry, fill, inner
 from sim.survival.likelihood import (
     add_column_sums,
     add_shared_sums,
@@ -45,24 +45,41 @@ def g_formula(fit: HazardFit, treated: Design, control: Design, width: float = 1
     """
     if treated.subject.shape != control.subject.shape or treated.period.shape != control.period.shape:
         raise ValueError("treated and control must describe the same patients, periods and columns")
-    patients, size = treated.subject.shape
+    size = len(treated.penalised)
     if size != len(fit.coef):
         raise ValueError(f"the designs have {size} columns, and the fit has {len(fit.coef)}")
     if not 0 < width < math.inf:
         raise ValueError(f"width must be positive and finite, not {width}")
-    order, followed = np.arange(patients), np.full(patients, len(treated.period))
-    times1, survival1, gradient1 = _arm(treated.subject.T, treated.period.T, order, followed, fit.coef)
-    times0, survival0, gradient0 = _arm(control.subject.T, control.period.T, order, followed, fit.coef)
-    differences = times1 - times0
-    mean = float(differences.sum()) / patients
-    differences -= mean
-    direction = fit.bayesian_covariance @ (gradient1 - gradient0)
-    variance = direction @ fit.information @ direction
-    variance += differences @ differences / (patients * max(patients - 1, 1))
+    mean, sampling, gradient, survival1, survival0 = _difference(
+        treated.subject.T, treated.period.T, control.subject.T, control.period.T, fit.coef
+    )
+    direction = fit.bayesian_covariance.dot(gradient)
+    variance = fit.information.dot(direction).dot(direction) + sampling
     return Standardised(width * mean, width * math.sqrt(variance), survival1, survival0)
 
 
 @entry
+def _difference(
+    subject1: Floats, period1: Floats, subject0: Floats, period0: Floats, coef: Floats
+) -> tuple[float, float, Floats, Floats, Floats]:
+    """The mean difference in periods, its variance over covariates, its gradient, and the two curves."""
+    n = subject1.shape[1]
+    order, followed = np.empty(n, np.int64), np.empty(n, np.int64)
+    for i in range(n):
+        order[i], followed[i] = i, period1.shape[1]
+    times, survival1, gradient = _arm(subject1, period1, order, followed, coef)
+    times0, survival0, gradient0 = _arm(subject0, period0, order, followed, coef)
+    add_scaled(times, -1.0, times0, n)
+    add_scaled(gradient, -1.0, gradient0, len(gradient))
+    mean = squares = 0.0
+    for i in range(n):
+        mean += times[i] / n
+    for i in range(n):
+        squares += (times[i] - mean) ** 2
+    return mean, squares / (n * max(n - 1, 1)), gradient, survival1, survival0
+
+
+@inner
 def _arm(
     subject: Floats, period: Floats, order: Ints, followed: Ints, coef: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -96,10 +113,11 @@ def _arm(
                 hazard[i] *= later[i] * (-1.0 / n)
                 total += hazard[i]
             by_period[k] += total
-            for i in range(count):
-                later[i] += work.weight[k - 1, i] if k > 0 else 1.0
-            for i in range(count, len(hazard)):
-                hazard[i] = 0.0
+            if k > 0:
+                add_scaled(later, 1.0, work.weight[k - 1], count)
+            fill(hazard[count:], 0.0, len(hazard) - count)
+        for i in range(count):
+            later[i] += 1.0
         add_column_sums(layout, b, work.hazard, work.line, gradient)
         first += count
     add_shared_sums(layout, by_period, gradient)

@@ -1,0 +1,67 @@
+"""How the contenders spend one trace, and whether that predicts their bias."""
+
+from functools import partial
+
+import numpy as np
+
+from sim.arrays import Floats
+from sim.measures.performance import mean
+from sim.measures.resampling import correlation, measured, resampled_means
+from sim.study.analysis.guard import by_regime
+from sim.study.analysis.tables import Row, Run, Tables
+from sim.study.pipelines import SPECTRAL
+from sim.study.settings import CONTENDERS
+
+_PREDICTORS = ("gini", "expressivity", "retention")
+
+
+def tables(run: Run) -> Tables:
+    results, plan = run.results["spectrum"], run.settings.analysis
+    per_world = {name: np.nanmean(results[name], axis=1) for name in results.campaign.outputs}
+    size = np.abs(np.nanmean(run.errors("worlds"), axis=1))
+
+    def described(p: int, regime: str, places: list[int]) -> Row:
+        return {name: mean(per_world[name][places, p]) for name in SPECTRAL}
+
+    def correlated(predictor: str, members: list[int], regime: str, places: list[int]) -> Floats:
+        x, y = per_world[predictor][places][:, members], size[places][:, members]
+        return correlation(x, y, plan.resamples, run.rng("correlation", regime))
+
+    def correlation_row(predictor: str, members: list[int], regime: str, places: list[int]) -> Row:
+        return {"correlation": measured(correlated(predictor, members, regime, places))}
+
+    def spread(statistic: str, regime: str, places: list[int]) -> Row:
+        name = "edf" if statistic == "trace_spread" else "gini"
+        draws = resampled_means(per_world[name][places], plan.resamples, run.rng("spread", regime))
+        if statistic == "axis_gini_lead":
+            return {"value": measured(draws[:, 0] - draws[:, 1:].max(axis=1))}
+        return {"value": measured(np.ptp(draws, axis=1) / draws.mean(axis=1))}
+
+    found: Tables = {"spectrum": [], "correlations": [], "summary": [], "eigenvalues": []}
+    everyone = list(range(len(CONTENDERS)))
+    for p, pipeline in enumerate(CONTENDERS):
+        found["spectrum"] += by_regime(run, "worlds", partial(described, p), {}, pipeline=pipeline)
+        for rank, name in enumerate(results.campaign.outputs[len(SPECTRAL) :], 1):
+            found["eigenvalues"].append(
+                {"pipeline": pipeline, "rank": rank, "eigenvalue": mean(per_world[name][:, p])}
+            )
+    for predictor in _PREDICTORS:
+        for pipeline, members in {
+            "contenders": everyone,
+            **{n: [p] for p, n in enumerate(CONTENDERS)},
+        }.items():
+            compute = partial(correlation_row, predictor, members)
+            found["correlations"] += by_regime(
+                run, "worlds", compute, {"correlation": 0.0}, predictor=predictor, pipeline=pipeline
+            )
+    for statistic in ("trace_spread", "gini_spread", "axis_gini_lead"):
+        nulls = {"value": 0.0} if statistic == "axis_gini_lead" else {}
+        found["summary"] += by_regime(run, "worlds", partial(spread, statistic), nulls, statistic=statistic)
+    weakest = np.max(
+        [correlated("expressivity", everyone, r, run.in_regime("worlds", r)) for r in plan.primary_regimes],
+        axis=0,
+    )
+    found["summary"].append(
+        {"statistic": "highest_expressivity_correlation", "regime": "primary", "value": measured(weakest)}
+    )
+    return found

@@ -1,0 +1,90 @@
+"""The covariates' marginal distributions, from the few summaries that a trial publishes."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.special import ndtri
+
+from prereg.protocol import Section
+from sim.arrays import Floats
+
+
+class Covariate(Section):
+    """How a covariate enters a mechanism: as (x - centre) / scale, after the logarithm if ``log``."""
+
+    centre: float
+    scale: float = Field(default=1.0, gt=0)
+    log: bool = False
+    reversed: bool = False  # falls as the others rise
+
+    def analysed(self, value: float) -> float:
+        return float(np.log(value)) if self.log else value
+
+
+class Binary(Section):
+    n: int = Field(gt=1)
+    count: int = Field(gt=0)
+
+    def values(self, scores: Floats, covariate: Covariate) -> Floats:
+        return (scores > float(ndtri(1 - self.count / self.n))).astype(np.float64)
+
+    def redrawn(self, rng: np.random.Generator, covariate: Covariate) -> "Binary":
+        """What another trial of the same size would have published."""
+        count = int(np.clip(rng.binomial(self.n, self.count / self.n), 1, self.n - 1))
+        return self.model_copy(update={"count": count})
+
+
+class Tail(Section):
+    value: float
+    count: int = Field(gt=0)
+
+
+class Continuous(Section):
+    """A quantile function through the published points, linear in the normal score between them.
+
+    The extremes of n patients stand at probabilities 1/(n+1) and n/(n+1), and nothing lies beyond them.
+    """
+
+    n: int = Field(gt=3)
+    min: float
+    median: float
+    max: float
+    above: Tail | None = None
+    borrowed_from: str | None = None
+
+    @cached_property
+    def knots(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        points = [(1 / (self.n + 1), self.min), (0.5, self.median), (self.n / (self.n + 1), self.max)]
+        if self.above:
+            points.append((1 - self.above.count / self.n, self.above.value))
+        shares, values = zip(*sorted(points), strict=True)
+        return tuple(ndtri(shares)), values
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if not all(np.diff(points).min() >= 0 for points in self.knots):
+            raise ValueError("min, median, above and max contradict each other")
+        return self
+
+    def values(self, scores: Floats, covariate: Covariate) -> Floats:
+        """On the scale that pipelines see, which is the logarithm if the covariate says so."""
+        at, values = self.knots
+        return np.asarray(np.interp(scores, at, np.log(values) if covariate.log else values))
+
+    def redrawn(self, rng: np.random.Generator, covariate: Covariate) -> "Continuous":
+        """What another trial of the same size would have published."""
+        sample = self.values(rng.standard_normal(self.n), covariate)
+        sample = np.exp(sample) if covariate.log else sample
+        count = int((sample > self.above.value).sum()) if self.above else 0
+        return Continuous(
+            n=self.n,
+            min=float(sample.min()),
+            median=float(np.median(sample)),
+            max=float(sample.max()),
+            above=Tail(value=self.above.value, count=count) if self.above and 0 < count < self.n else None,
+        )
+
+
+Margin = Binary | Continuous

@@ -1,0 +1,101 @@
+"""Mechanisms as data: sums of terms, each a coefficient times functions of covariates and of time."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from prereg.protocol import Section
+from sim.arrays import Floats
+from sim.study.margins import Covariate
+
+HIDDEN = "hidden"  # a standard normal variable that no pipeline sees
+
+
+class Parameters(Section):
+    """The seven quantities that a condition fixes and a world draws."""
+
+    strength: float  # multiplies every term of the treatment model
+    effect: float  # of treatment on the log-odds of the hazard
+    baseline: float  # the intercept of the hazard
+    correlation: float = Field(gt=0, lt=1)  # Kendall's τ between covariates
+    censoring: float = Field(ge=0, lt=1)  # the share lost by the horizon, were there no events
+    curvature: float  # multiplies the terms that are marked as curved
+    decay: float = Field(gt=0)  # multiplies the rate of every decay in time
+
+
+class Factor(Section):
+    """A function of one covariate. A step is 1 from ``at`` up; a curve is tanh(rate × x)."""
+
+    of: str
+    shape: Literal["linear", "square", "step", "curve"] = "linear"
+    at: float | None = None
+    rate: float = 1.0
+
+    @model_validator(mode="after")
+    def _a_step_has_a_place(self) -> Self:
+        if (self.shape == "step") != (self.at is not None):
+            raise ValueError("a step needs `at`, and no other shape takes it")
+        return self
+
+    def values(self, x: Floats, covariate: Covariate) -> Floats:
+        if self.at is not None:
+            return (x >= covariate.analysed(self.at)).astype(np.float64)
+        z = x - covariate.centre
+        if covariate.scale != 1:
+            z /= covariate.scale
+        return (
+            z if self.shape == "linear" else z * z - 1 if self.shape == "square" else np.tanh(self.rate * z)
+        )
+
+    def __str__(self) -> str:
+        forms = {"square": "({x}² − 1)", "step": "[{x} ≥ {at:g}]", "curve": "tanh({rate:g} {x})"}
+        return forms.get(self.shape, "{x}").format(x=self.of, at=self.at, rate=self.rate)
+
+
+class Time(Section):
+    """A function of the months t at a period's start: t / months, exp(-t / months), or 1 from months on."""
+
+    shape: Literal["linear", "decay", "step"]
+    months: float = Field(gt=0)
+
+    def values(self, t: Floats, decay: float) -> Floats:
+        if self.shape == "step":
+            return (t >= self.months).astype(np.float64)
+        return t / self.months if self.shape == "linear" else np.exp(-decay * t / self.months)
+
+    def __str__(self) -> str:
+        return {"linear": "t/{:g}", "decay": "exp(−t/{:g})", "step": "[t ≥ {:g}]"}[self.shape].format(
+            self.months
+        )
+
+
+def _linear_by_name(value: Any) -> Any:
+    return {"of": value} if isinstance(value, str) else value
+
+
+class Term(Section):
+    coef: float
+    x: tuple[Annotated[Factor, BeforeValidator(_linear_by_name)], ...] = ()
+    time: Time | None = None
+    curved: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        return all(factor.of != HIDDEN for factor in self.x)
+
+    def __str__(self) -> str:
+        return " × ".join(map(str, (*self.x, self.time) if self.time else self.x)) or "1"
+
+
+class Mechanism(Section):
+    """Log-odds of treatment, and terms of the hazard's log-odds beyond those common to all regimes."""
+
+    treatment: tuple[Term, ...] = ()
+    hazard: tuple[Term, ...] = ()
+
+    @model_validator(mode="after")
+    def _treatment_is_given_once(self) -> Self:
+        if any(term.time for term in self.treatment):
+            raise ValueError("treatment is assigned at the start, so its terms take no time")
+        return self

@@ -1,0 +1,122 @@
+"""A drawn trial, and the pipelines that estimate its ΔRMST."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from sim.study.settings import CONTENDERS, ORACLE, Pipelines, Settings
+from sim.study.world import World
+from sim.survival import spectrum
+from sim.survival.columns import TREATMENT, Penalty
+from sim.survival.design import Design
+from sim.survival.fit import HazardFit, TraceOutOfReach, fit_hazard
+from sim.survival.gformula import g_formula
+from sim.survival.representations import represent
+from sim.survival.validation import best_trace, held_out_deviance
+
+ESTIMATES = ("estimate", "se", "edf", "target", "reached", "separated")
+SPECTRAL = ("edf", "directions", "gini", "expressivity", "retention")
+
+
+class Trial:
+    """One data set, with the work that its pipelines share."""
+
+    def __init__(self, pipelines: Pipelines, world: World, rng: np.random.Generator) -> None:
+        self.pipelines, self.world = pipelines, world
+        self.cohort, self.people = world.draw(rng)
+        self.outcome = self.cohort.periods_at_risk, self.cohort.event
+        self._designs: dict[tuple[str, Penalty], Design] = {}
+
+    def design(self, name: str, penalty: Penalty = "ridge") -> Design:
+        if (name, penalty) not in self._designs:
+            if name == ORACLE:
+                design = self.world.oracle_recipe.design(self.people.terms, self.cohort.treatment)
+            else:
+                design = represent(self.pipelines.representation(name), self.cohort, penalty)
+            self._designs[name, penalty] = design
+        return self._designs[name, penalty]
+
+    @cached_property
+    def oracle(self) -> HazardFit:
+        return fit_hazard(self.design(ORACLE), *self.outcome, penalty=self.pipelines.oracle_penalty)
+
+    @cached_property
+    def validated_trace(self) -> float:
+        """The one trace that minimises the contenders' mean held-out deviance. It asks nothing of the oracle."""
+        traces = self.pipelines.validation_traces
+        fold = np.arange(self.world.size) % self.pipelines.validation_folds  # patients come in random order
+        deviances = [held_out_deviance(self.design(name), *self.outcome, traces, fold) for name in CONTENDERS]
+        return best_trace(traces, np.mean(deviances, axis=0))
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A representation, a penalty, and the trace to match: a multiple of the oracle's, or cross-validated."""
+
+    name: str
+    penalty: Penalty = "ridge"
+    trace: float | Literal["validated"] = 1.0
+
+    def fit(self, trial: Trial) -> tuple[HazardFit, float]:
+        """The fit and its target. If that is out of reach, the fit is at the oracle's penalty."""
+        if self.name == ORACLE:
+            return trial.oracle, trial.oracle.edf
+        design = trial.design(self.name, self.penalty)
+        if self.penalty == "none":
+            # A late period without an event has hazard zero, which is a sound input to the g-formula.
+            return fit_hazard(design, *trial.outcome, penalty=0, allow_separation=True), len(design.penalised)
+        target = trial.validated_trace if self.trace == "validated" else self.trace * trial.oracle.edf
+        try:
+            return fit_hazard(design, *trial.outcome, edf=target), target
+        except TraceOutOfReach:
+            return fit_hazard(design, *trial.outcome, penalty=trial.pipelines.oracle_penalty), target
+
+    def __call__(self, trial: Trial) -> Mapping[str, float]:
+        fit, target = self.fit(trial)
+        design = trial.design(self.name, self.penalty)
+        effect = g_formula(fit, design.setting(TREATMENT, 1), design.setting(TREATMENT, 0), trial.world.width)
+        return {
+            "estimate": effect.estimate,
+            "se": effect.se,
+            "edf": fit.edf,
+            "target": target,
+            "reached": abs(fit.edf - target) < 1e-6,
+            "separated": fit.separated,
+        }
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The matched fit's eigenvalues, and its alignment with the true effect of the covariates."""
+
+    name: str
+    count: int
+
+    @property
+    def eigenvalue_outputs(self) -> tuple[str, ...]:
+        return tuple(f"eigenvalue_{rank + 1}" for rank in range(self.count))
+
+    def __call__(self, trial: Trial) -> Mapping[str, float]:
+        fit, _ = Pipeline(self.name).fit(trial)
+        design, followed = trial.design(self.name), trial.cohort.periods_at_risk
+        hazard = expit(trial.design(ORACLE).rows(followed) @ trial.oracle.coef)
+        effect = trial.world.covariate_effect(trial.people)[
+            np.arange(trial.world.periods) < followed[:, None]
+        ]
+        held = spectrum.alignment(
+            design.rows(followed), design.penalised, fit.penalty, effect, hazard * (1 - hazard)
+        )
+        values = spectrum.eigenvalues(fit)
+        summary = fit.edf, spectrum.effective_directions(values), spectrum.gini(values), *held
+        padded = np.pad(values, (0, self.count))[: self.count]
+        return dict(zip((*SPECTRAL, *self.eigenvalue_outputs), (*summary, *padded), strict=True))
+
+
+def compile_kernels(settings: Settings) -> None:
+    """Use every kernel once, before workers start, so that all of them load the same machine code."""
+    world = settings.world(next(iter(settings.regimes)), next(iter(settings.margins)), 2000)
+    Pipeline(ORACLE)(Trial(settings.pipelines, world, np.random.default_rng(0)))

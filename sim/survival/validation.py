@@ -1,0 +1,36 @@
+"""Choosing a trace by cross-validation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sim.arrays import Flags, Floats, Ints
+from sim.survival.design import Design
+from sim.survival.fit import fit_hazard
+
+
+def held_out_deviance(
+    design: Design, periods_at_risk: Ints, event: Flags, traces: Sequence[float], fold: Ints
+) -> Floats:
+    """For each trace, the deviance of every fold of patients under the fit to the others."""
+    deviance = np.zeros(len(traces))
+    for number in np.unique(fold):
+        out = fold == number
+        training = design.among(~out)
+        outcome = periods_at_risk[~out], event[~out]
+        coefs = np.array([fit_hazard(training, *outcome, edf=trace).coef for trace in traces])
+        followed, held = periods_at_risk[out], design.subject[out]
+        log_odds = (coefs[:, None] * design.period) @ held.T  # trace by period by patient
+        at_risk = np.arange(len(design.period))[:, None] < followed
+        deviance += 2 * np.log1p(np.exp(log_odds[:, at_risk])).sum(axis=1)
+        deviance -= 2 * log_odds[:, followed - 1, np.arange(len(held))] @ event[out]
+    return deviance
+
+
+def best_trace(traces: Sequence[float], deviance: Floats) -> float:
+    """The minimum of the parabola through the best trace and its two nearest, within the grid's range."""
+    best = int(np.argmin(deviance))
+    middle = min(max(best, 1), len(traces) - 2)
+    near = slice(middle - 1, middle + 2)
+    curvature, slope, _ = np.polyfit(traces[near], deviance[near], 2)
+    return float(np.clip(-slope / (2 * curvature), traces[0], traces[-1])) if curvature > 0 else traces[best]
