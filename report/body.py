@@ -1,0 +1,277 @@
+"""Running a study's template. The public methods of ``Body`` are all that a template can call."""
+
+import re
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup, escape
+
+from prereg import rules
+from prereg.errors import PreregError
+from prereg.sentences import NUMBER_FORMAT, check_label
+from prereg.tables import Cell, Table
+from report import figures, typeset
+from report.ledger import Ledger
+from report.prose import Prose
+from report.subject import Subject
+
+_CALLS = (
+    "cite",
+    "setting",
+    "label",
+    "registered",
+    "finding",
+    "check",
+    "formula",
+    "table",
+    "whole_table",
+    "figure",
+    "ref",
+)
+_AT_A_TIME = 7  # columns of a whole table
+_WHOLE = 200  # rows of a whole table
+
+
+class Body:
+    def __init__(self, subject: Subject, ledger: Ledger) -> None:
+        self.assets: dict[str, bytes] = {}
+        self._subject, self._ledger = subject, ledger
+        self._prose, self._painter = Prose(), figures.Painter(ledger)
+        self._counts = {"Table": 0, "Figure": 0}
+        self._floats: dict[str, str] = {}
+
+    def render(self) -> Markup:
+        sandbox = ImmutableSandboxedEnvironment(autoescape=True, undefined=StrictUndefined)
+        # A template sees plain data and these functions, and no object that leads to a file.
+        context = {name: getattr(self, name) for name in _CALLS} | {
+            "tables": self._subject.tables.names,
+            "sections": [key for key, text in self._subject.protocol.ademp.items() if text],
+            "findings": [finding.id for finding in self._subject.protocol.findings if not finding.headline],
+        }
+        try:
+            page = self._prose.html(sandbox.from_string(self._subject.template).render(context))
+            return Markup(re.sub("<!--(.*?)-->", self._float_name, page))
+        except (TemplateError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+            lines = [
+                frame.lineno
+                for frame in traceback.extract_tb(error.__traceback__)
+                if frame.filename == "<template>"
+            ]
+            line = error.lineno if isinstance(error, TemplateSyntaxError) else lines[-1] if lines else None
+            place = (self._subject.protocol.report.template or "The standard template") + (
+                f", line {line}" if line else ""
+            )
+            raise PreregError(f"{place}: {error}. Correct it, and try it with `prereg pilot`.") from None
+
+    def cite(self, table: str, column: str = "value", format: str = "", /, **keys: str | float) -> str:
+        """One cell, from the one row that has these keys."""
+        return self._prose.hold(self._ledger.in_prose(self._cell(table, column, keys), format))
+
+    def setting(self, path: str, format: str = "") -> str:
+        """A value under ``[study]`` in the protocol, by its dotted path."""
+        value: Any = self._subject.protocol.study
+        for key in path.split("."):
+            if not isinstance(value, dict) or key not in value:
+                raise ValueError(f"the protocol has no study.{path}")
+            value = value[key]
+        if isinstance(value, dict) or not NUMBER_FORMAT.fullmatch(format):
+            raise ValueError(f"cannot print study.{path} in the format {format!r}")
+        items = value if isinstance(value, list) else [value]
+        shown = (
+            self._ledger.name(v) if isinstance(v, str) else f"{v:{format}}".replace("-", "−") for v in items
+        )
+        return self._prose.hold(escape(", ".join(shown)))
+
+    def label(self, text: str) -> str:
+        """A name that holds digits."""
+        return self._prose.hold(escape(check_label(str(text))))
+
+    def registered(self, section: str) -> str:
+        """One of the protocol's ADEMP sections, as it was signed."""
+        return self._prose.hold(escape(self._subject.protocol.ademp[section]))
+
+    def finding(self, id: str) -> str:
+        """The sentences that a registered rule chose."""
+        chosen = [s for s in self._ledger.assessment.statements if s.finding.id == id]
+        if not chosen:
+            raise ValueError(f"the protocol has no finding {id!r}")
+        return self._prose.hold(Markup(" ").join(map(self._ledger.statement, chosen)))
+
+    def check(self, id: str) -> str:
+        """A check's outcome, as a sentence."""
+        assessment = self._ledger.assessment
+        outcome = next((outcome for outcome in assessment.outcomes if outcome.check.id == id), None)
+        if outcome is None:
+            raise ValueError(f"the protocol has no check {id!r}")
+        mark = self._ledger.marks([] if outcome.passed else [assessment.failures.index(outcome) + 1])
+        extent = assessment.extent(outcome)
+        title = outcome.check.title
+        return self._prose.hold(
+            Markup("The check “{}” {}{}").format(
+                title[0].lower() + title[1:] if title[1:2].islower() else title,
+                extent[0].lower() + extent[1:],
+                mark,
+            )
+        )
+
+    def formula(self, tex: str) -> str:
+        """Mathematics in matplotlib's subset of TeX."""
+        svg, depth = figures.formula(check_label(tex))
+        image = Markup('<img class="formula" src="{}" alt="{}" style="vertical-align: -{:.1f}pt">')
+        return self._prose.hold(image.format(self._asset(svg), tex, depth))
+
+    def table(
+        self,
+        name: str,
+        caption: str,
+        *,
+        columns: Sequence[Sequence[str]],
+        keys: Sequence[Sequence[str]] = (),
+        where: str = "True",
+        across: str | None = None,
+        id: str | None = None,
+    ) -> str:
+        """Each key and column is (name, heading) or (name, heading, format)."""
+        source, rows = self._rows(name, where)
+        key_columns, value_columns = (
+            [typeset.Column(column, self._prose.text(heading), *spec) for column, heading, *spec in group]
+            for group in (keys, columns)
+        )
+        content = typeset.typeset(self._ledger, source, rows, key_columns, value_columns, across)
+        return self._prose.hold(
+            self._framed(source, self._prose.text(caption), content, id, len(rows) > 30 and not across)
+        )
+
+    def whole_table(self, name: str) -> str:
+        """A table as it stands, a few columns at a time, or only its hash if it is long."""
+        source = self._ledger.table(name)
+        if not 0 < len(source.rows) <= _WHOLE:
+            told = Markup("<p>{} has {} rows, and is not printed.</p>")
+            return self._prose.hold(told.format(self._source(source), len(source.rows)))
+        attached = {source.error_column(c) for c in source.columns} | {f"{c}_note" for c in source.columns}
+        first, *rest = [
+            typeset.Column(c, escape(self._ledger.name(c))) for c in source.columns if c not in attached
+        ]
+        rows, parts = list(range(len(source.rows))), []
+        for start in range(0, max(len(rest), 1), _AT_A_TIME):
+            content = typeset.typeset(
+                self._ledger, source, rows, [first], rest[start : start + _AT_A_TIME], None
+            )
+            caption = escape(self._ledger.name(source.name) + (", continued." if start else "."))
+            parts.append(self._framed(source, caption, content, None, len(rows) > 30))
+        return self._prose.hold(Markup().join(parts))
+
+    def figure(
+        self,
+        name: str,
+        caption: str,
+        *,
+        where: str = "True",
+        guides: Sequence[Mapping[str, Any]] = (),
+        id: str | None = None,
+        **plot: Any,
+    ) -> str:
+        """The options are the fields of ``figures.Plot``."""
+        source, rows = self._rows(name, where)
+        for key in ("x_label", "y_label"):
+            plot[key] = self._prose.text(plot.get(key, "")).striptags()
+        marks: set[int] = set()
+        lines = [line for guide in guides for line in self._guides(marks, **guide)]
+        drawing = self._painter.draw(source, rows, figures.Plot(**plot), lines)
+        words = self._prose.text(caption)
+        if drawing.has_error_bars:
+            words += " Bars span two Monte Carlo errors to each side."
+        if marks := marks | drawing.marks:
+            told = (
+                " Hollow points depend on a declared failure."
+                if drawing.marks and plot["kind"] != "steps"
+                else " It depends on a declared failure."
+            )
+            words += told + self._ledger.marks(sorted(marks))
+        if drawing.notes:
+            words += f" Starred points: {'; '.join(sorted(drawing.notes))}."
+        if drawing.missing:
+            words += f" Rows with no value, and so no point: {drawing.missing}."
+        frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
+        anchor, number = self._numbered("Figure", id)
+        return self._prose.hold(
+            frame.format(
+                anchor, self._asset(drawing.svg), words.striptags(), number, words, self._source(source)
+            )
+        )
+
+    def ref(self, id: str) -> str:
+        """A link that reads "Table 3" or "Figure 2"."""
+        return self._prose.hold(Markup('<a href="#float-{0}"><!--{0}--></a>').format(id))
+
+    def _float_name(self, reference: re.Match[str]) -> str:
+        if reference[1] not in self._floats:
+            raise ValueError(f"no table or figure has the id {reference[1]!r}")
+        return self._floats[reference[1]]
+
+    def _guides(
+        self, marks: set[int], axis: Any, at: Any, label: str = "", mirrored: bool = False
+    ) -> list[figures.Guide]:
+        """A reference line at a number, or at a cell given as (table, column, keys)."""
+        if not isinstance(at, int | float):
+            cell = self._cell(*at)
+            marks.update(self._ledger.assessment.marks(cell))
+            at = cell.number
+        text = self._prose.text(label).striptags()
+        return (
+            []
+            if at is None
+            else [figures.Guide(sign * at, axis, text) for sign in ((1, -1) if mirrored else (1,))]
+        )
+
+    def _rows(self, name: str, where: str) -> tuple[Table, list[int]]:
+        source = self._ledger.table(name)
+        if rows := source.select(where):
+            return source, rows
+        raise ValueError(f"no row of {name} has {where}")
+
+    def _cell(self, name: str, column: str, keys: Mapping[str, str | float]) -> Cell:
+        source = self._ledger.table(name)
+        source.require([column, *keys])
+        rows = [
+            place
+            for place, row in enumerate(source.rows)
+            if all(
+                value == (row[k] if isinstance(value, str) else rules.as_number(row[k]))
+                for k, value in keys.items()
+            )
+        ]
+        if len(rows) != 1:
+            raise ValueError(
+                f"{len(rows)} rows of {name} have {dict(keys)}, and a citation needs exactly one"
+            )
+        return Cell(source, rows[0], column)
+
+    def _framed(
+        self, source: Table, caption: Markup, content: Markup, id: str | None, is_long: bool
+    ) -> Markup:
+        anchor, number = self._numbered("Table", id)
+        frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
+        return frame.format(
+            " long" if is_long else "", anchor, number, caption, self._source(source), content
+        )
+
+    def _numbered(self, kind: str, id: str | None) -> tuple[Markup, Markup]:
+        self._counts[kind] += 1
+        name = f"{kind}\u00a0{self._counts[kind]}"
+        anchor = Markup(' id="float-{}"').format(id) if id else Markup()
+        if id and self._floats.setdefault(escape(id), name) != name:
+            raise ValueError(f"two tables or figures have the id {id!r}")
+        return anchor, Markup("<b>{}.</b>").format(name)
+
+    def _source(self, source: Table) -> Markup:
+        link = Markup('<a class="source" href="#table-{}">{}.csv\u00a0{}</a>')
+        return link.format(source.name.encode().hex(), source.name, source.digest[:8])
+
+    def _asset(self, content: bytes) -> str:
+        address = f"asset:{len(self.assets)}.svg"
+        self.assets[address] = content
+        return address

@@ -1,0 +1,54 @@
+"""The whole document. Its first page and its appendix are ours, so that no template can leave them out."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from prereg import environment
+from prereg.checks import Assessment
+from report.body import Body
+from report.ledger import Ledger
+from report.subject import TEMPLATES, Subject
+
+
+@dataclass(frozen=True)
+class Document:
+    html: str
+    assets: dict[str, bytes]
+    dated: datetime
+
+
+def compose(subject: Subject) -> Document:
+    assessment = Assessment(subject.protocol, subject.tables)
+    ledger = Ledger(assessment)
+    findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
+    body = Body(subject, ledger)
+    text = body.render()
+
+    study = subject.study
+    chain = study.chain if study else None
+    run = chain.current_run if chain else None
+    # The run's own date, so that one run always gives the same bytes.
+    dated = run.says.signed_at if run else datetime.now(UTC).replace(microsecond=0)
+    machine = chain.attempts[-1].start.says.environment if chain else None
+    cited = {f"results/tables/{name}.csv" for name in ledger.tables}
+    frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+    html = frame.get_template("frame.html").render(
+        protocol=subject.protocol,
+        seed=subject.seed,
+        study=study,
+        chain=chain,
+        run=run,
+        dated=dated,
+        machine=machine,
+        moved=environment.differences(chain.newest.says.environment, machine) if chain and machine else [],
+        other_outputs={
+            name: digest for name, digest in (run.files if run else {}).items() if name not in cited
+        },
+        assessment=assessment,
+        ledger=ledger,
+        findings=findings,
+        body=text,
+    )
+    return Document(html, body.assets, dated)

@@ -1,0 +1,54 @@
+"""What a report is about: a verified run, or a pilot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import files
+from prereg.errors import BadInput, PreregError
+from prereg.protocol import Protocol
+from prereg.runner import Pilot
+from prereg.tables import Tables
+from prereg.verification import Verified
+
+TEMPLATES = Path(__file__).with_name("templates")
+LARGEST_TEMPLATE = 4 << 20
+
+
+@dataclass(frozen=True)
+class Subject:
+    protocol: Protocol
+    seed: str
+    template: str
+    tables: Tables
+    study: Verified | None  # None for a pilot
+
+
+def of_run(study: Verified) -> Subject:
+    if study.tables is None:
+        raise PreregError("The newest registration has no complete run to report. Run `prereg run` first.")
+    template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
+    return Subject(study.protocol, study.protocol.seed, template, study.tables, study)
+
+
+def of_pilot(pilot: Pilot) -> Subject:
+    found = pilot.manifest
+    return Subject(
+        found.protocol,
+        pilot.seed,
+        _template(found.protocol, found.listing.paths, found.files),
+        pilot.tables,
+        None,
+    )
+
+
+def _template(protocol: Protocol, paths: Mapping[str, str], digests: Mapping[str, str]) -> str:
+    name = protocol.report.template
+    if name is None:
+        return (TEMPLATES / "default.html").read_text(encoding="utf-8")
+    if name not in paths:
+        raise BadInput(f"The template {name} is not among the signed files. Restore it.")
+    try:
+        return files.read_signed(Path(paths[name]), digests[name], LARGEST_TEMPLATE).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"The template {name} is not UTF-8 text. Save it as UTF-8.") from None
