@@ -1,0 +1,208 @@
+"""The flagship from signature to PDF, at a small size, and its analysis on planted results."""
+
+import csv
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import dataclass
+
+import numpy as np
+import pypdf
+import pytest
+import tomli_w
+from studies import CHECKOUT, PREREG, prereg, statement, wait_until, write
+
+from prereg import protocol
+from prereg.checks import Assessment
+from prereg.tables import Cell, Tables
+from report import document, subject
+from sim.study import analysis, campaigns, settings
+from sim.study.analysis import tables
+
+PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
+FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
+SMALL = {
+    "analysis": {"resamples": 50},
+    "confirmatory": {"replications": 12, "exploratory_replications": 4, "companion_replications": 4},
+    "instruments": {"draws": 8, "replications": 4},
+    "worlds": {"count": 18, "replications": 3, "noise_replications": [2, 4], "sizes": [200, 400, 800], **FEW},
+}
+
+
+def small_flagship(folder):
+    for package in ("sim", "report"):
+        shutil.copytree(CHECKOUT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+    study = settings.overlaid(settings.overlaid(PROTOCOL["study"], PROTOCOL["study"]["pilot"]), SMALL)
+    write(folder, {"protocol.toml": tomli_w.dumps(PROTOCOL | {"study": study})})
+    prereg("sign", folder)
+    return folder
+
+
+def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_report(tmp_path):
+    plain, killed = small_flagship(tmp_path / "plain"), small_flagship(tmp_path / "killed")
+    with subprocess.Popen([PREREG, "run", plain, "--jobs", "1"]) as steady:
+        with subprocess.Popen([PREREG, "run", killed, "--jobs", "2"]) as victim:
+            wait_until(
+                lambda: len(list(killed.glob(".prereg/checkpoints/*/*/*"))) > 120 or victim.poll(), 300
+            )
+            victim.kill()
+        assert not (killed / "signatures/run-001.json").exists()
+        prereg("run", killed, "--jobs", 2)
+    assert steady.returncode == 0
+    outputs = statement(plain, "run-001.json")["subject"]
+    assert len(outputs) > 40
+    assert statement(killed, "run-002.json")["subject"] == outputs
+
+    prereg("report", killed)
+    front = " ".join(pypdf.PdfReader(killed / "results/report.pdf").pages[0].extract_text().split())
+    for words in ("Fails in 1 of 5 (ordered grid)", "2 attempts disclosed", "claims, by registered rules"):
+        assert words in front
+    assert "could not be evaluated" not in prereg("verify", killed).output.lower()
+    with open(killed / "results/tables/failures.csv") as file:
+        assert {row["failed"] for row in csv.DictReader(file) if row["campaign"] == "confirmatory"} == {"0"}
+
+
+@pytest.mark.parametrize("pilot", [{}, {"PREREG_PILOT": "1"}])
+def test_the_entry_point_refuses_to_start_outside_a_verified_run(tmp_path, pilot):
+    small_flagship(tmp_path)
+    signer = prereg("verify", tmp_path).output.split("key")[1].split()[0]
+
+    def start(**variables):
+        command = [sys.executable, "-m", "sim.study"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | pilot | variables, capture_output=True, text=True
+        )
+        assert done.returncode == 1
+        return done.stderr
+
+    assert "only after its signature verifies" in start(PREREG_SEED="1")
+    assert "No run is under way" in start(PREREG_SIGNERS=signer)
+    write(tmp_path, {"sim/extra.py": ""})
+    assert "added: sim/extra.py" in start(PREREG_SIGNERS=signer)
+    assert not (tmp_path / "results").exists()
+
+
+@dataclass
+class Planted:
+    """Stands in for a campaign's raw rows."""
+
+    campaign: object
+    outputs: dict
+
+    def __getitem__(self, name):
+        return self.outputs[name]
+
+    def failures(self):
+        from collections import Counter
+
+        return {method: Counter() for method in self.campaign.methods}
+
+
+def planted(folder, bias, generator_sd=0.3):
+    """Analyse made-up estimates, whose bias is ``bias(campaign, regime, pipeline)``, about a truth of zero."""
+    sizes = {
+        "analysis": {"resamples": 200},
+        "confirmatory": {"replications": 400, "exploratory_replications": 50, "companion_replications": 100},
+        "instruments": {"draws": 400},
+        "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
+    }
+    plan, rng, results = (
+        settings.read(settings.overlaid(PROTOCOL["study"], sizes)),
+        np.random.default_rng(0),
+        {},
+    )
+    for campaign in campaigns.declare(plan, "1"):
+        worlds, methods = campaign.conditions.values(), [name.split()[0] for name in campaign.methods]
+        shape = len(worlds), campaign.replications, len(methods)
+        outputs = {name: rng.uniform(0.4, 0.6, shape) for name in campaign.outputs}
+        if campaign.name.startswith("truth"):
+            outputs["truth"] = np.zeros(shape)
+        elif "estimate" in outputs:
+            means = np.array([[[bias(campaign.name, world.regime, m) for m in methods]] for world in worlds])
+            if campaign.name.endswith("control"):
+                means = means + rng.normal(0, generator_sd, (shape[0], 1, 1))
+            noise = 0.5 * rng.normal(size=(*shape[:2], 1)) + 0.02 * rng.normal(size=shape)
+            outputs |= {"estimate": means + noise, "se": np.full(shape, 0.5), "reached": np.ones(shape)}
+        results[campaign.name] = Planted(campaign, outputs)
+    paths = {}
+    for name, rows in analysis.analyse(tables.Run(plan, "1", results)).items():
+        paths[f"results/tables/{name}.csv"] = folder / f"{name}.csv"
+        tables.write(folder / f"{name}.csv", rows)
+    signed = Tables(
+        paths, {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in paths.items()}
+    )
+    return Assessment(protocol.parse((CHECKOUT / "protocol.toml").read_bytes()), signed)
+
+
+def said(found):
+    return " ".join(found.plain(statement) for statement in found.statements)
+
+
+def cell(found, name, column, where):
+    (row,) = found.tables[name].select(where)
+    return Cell(found.tables[name], row, column)
+
+
+def verdict(found, claim):
+    return next(row["verdict"] for row in found.tables["replication"].rows if row["claim"].startswith(claim))
+
+
+@pytest.mark.parametrize("winner", settings.CONTENDERS)
+def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
+    found = planted(tmp_path, lambda campaign, regime, name: {"oracle": 0, winner: -0.6}.get(name, -0.9))
+    text = said(found)
+    assert "could not be evaluated" not in text
+    assert "exceeded in 6 of 9 contrasts" in text
+    assert "Every difference beyond the margin keeps its sign" in text
+    assert f"best of the three in most worlds: {found.names.get(winner, winner)}, in 100.0%" in text
+    relation = {
+        "axis": "has less absolute bias",
+        "wide": "has more absolute bias",
+        "hierarchical": "cannot be told apart",
+    }
+    assert [text.count(words) for words in relation.values()] == [3 * (name == winner) for name in relation]
+    expected = {"axis": "holds", "wide": "does_not_hold", "hierarchical": "inconclusive"}
+    assert verdict(found, "Axis has less absolute bias than wide, temporal") == expected[winner]
+    assert verdict(found, "Axis is the best") == ("holds" if winner == "axis" else "does_not_hold")
+    assert verdict(found, "The ordered grid never") == "does_not_hold"
+    assert cell(found, "verdicts", "tipping", "margin == 'article'").number == pytest.approx(0.3, abs=0.005)
+
+
+def test_equal_pipelines_are_called_equivalent_and_the_template_still_builds(tmp_path):
+    found = planted(tmp_path, lambda campaign, regime, name: 0.0)
+    assert "are equivalent in bias: all 9 contrasts" in said(found)
+    assert verdict(found, "Coverage collapses") == "does_not_hold"
+    assert not {"coverage", "trace", "oracle-bias"} & {failure.check.id for failure in found.failures}
+    plan = protocol.parse((CHECKOUT / "protocol.toml").read_bytes())
+    template = (CHECKOUT / plan.report.template).read_text()
+    html = document.compose(subject.Subject(plan, "1", template, found.tables, None)).html
+    assert "No pipeline is clearly the best" in html
+
+
+def test_a_planted_reversal_is_flagged_beside_the_pooled_figure(tmp_path):
+    def bias(campaign, regime, name):
+        turned = (regime == "nonlinear") != (campaign == "penalty-none")
+        return {"oracle": 0.3, "wide" if turned else "axis": -0.6}.get(name, -0.9)
+
+    found = planted(tmp_path, bias)
+    assert "beats wide in most: 66.7% ± 4.3% (contradicted by non-linear)" in said(found)
+    assert cell(found, "replication", "ours", "claim == 'Axis beats wide in most worlds'").note
+    assert cell(found, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw == "reverses"
+    assert "No difference beyond the margin can be put down" in said(found)
+    assert {"oracle-bias", "oracle-coverage", "coverage"} <= {failure.check.id for failure in found.failures}
+
+
+@pytest.mark.parametrize(
+    ("generator_sd", "failing"), [(0.3, {"resampling"}), (0.05, {"resampling", "control"})]
+)
+def test_the_repair_finds_a_known_generator_variance_and_resampling_does_not(tmp_path, generator_sd, failing):
+    found = planted(tmp_path, lambda campaign, regime, name: 0.0, generator_sd)
+    assert {failure.check.id for failure in found.failures} & {"resampling", "repair", "control"} == failing
+    excess = cell(found, "instruments", "excess", "instrument == 'repair' and generator == 'control'")
+    assert excess.number == pytest.approx(generator_sd**2, abs=3 * excess.error)
+    ratio = cell(found, "instruments", "ratio", "instrument == 'resampling' and generator == 'nominal'")
+    assert ratio.number == pytest.approx(1, abs=3 * ratio.error)
+    assert found.marks(ratio)
