@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import files, protocol, selection
+from prereg import files, patterns, protocol, selection
 from prereg.errors import BadInput
 from prereg.records import Selection
 
@@ -47,7 +47,7 @@ def build(root: Path) -> Manifest:
 
     digests = files.digests(listing.paths, inspect)
     for pattern in plan.files.inputs:
-        if not pattern.startswith("!") and not any(map(selection.matcher([pattern]), digests)):
+        if not pattern.startswith("!") and not any(map(patterns.within((pattern,)), digests)):
             refused[pattern] = "it is declared under [files] inputs, but matches no file"
     template = plan.report.template
     if template is not None and template not in digests:
@@ -58,7 +58,7 @@ def build(root: Path) -> Manifest:
             [f"{name}: {fault}" for name, fault in sorted(refused.items())],
         )
 
-    is_input, published = selection.matcher(plan.files.inputs), selection.matcher(plan.files.publish)
+    is_input, published = patterns.within(plan.files.inputs), patterns.within(plan.files.publish)
 
     def travels(name: str) -> bool:
         if name in (protocol.FILE, template):

@@ -16,6 +16,7 @@ from prereg import (
     files,
     keys,
     manifest,
+    patterns,
     records,
     selection,
     store,
@@ -234,7 +235,7 @@ def _outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _private(plan: Protocol, outputs: Iterable[str]) -> tuple[str, ...]:
-    published = selection.matcher(plan.files.publish_results)
+    published = patterns.within(plan.files.publish_results)
     public = {name for name in outputs if trust.is_table(name) or published(name.removeprefix(f"{RESULTS}/"))}
     return tuple(sorted(set(outputs) - public))
 

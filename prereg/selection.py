@@ -4,11 +4,11 @@ import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import atomic, files, protocol
+from prereg import atomic, files, patterns, protocol
 from prereg.errors import BadInput
 from prereg.records import Selection, is_plain_path
 
@@ -44,20 +44,6 @@ class Listing:
     left_out: dict[str, str] = field(default_factory=dict)  # name -> why
     refused: dict[str, str] = field(default_factory=dict)  # name -> what is wrong with it
     gitignore: dict[str, tuple[str, ...]] = field(default_factory=dict)
-
-
-def matcher(patterns: Iterable[str]) -> Callable[[str], bool | None]:
-    """Git's reading of the patterns: true if one matches, false if one negates, None if none applies."""
-    lines = [unicodedata.normalize("NFC", line) for line in patterns]
-    if not lines:
-        return lambda _: None
-    from pathspec import GitIgnoreSpec
-
-    try:
-        spec = GitIgnoreSpec.from_lines(lines)
-    except (ValueError, re.error) as error:
-        raise BadInput(f"Cannot read a file pattern in .gitignore or [files]: {error}. Correct it.") from None
-    return lambda name: spec.check_file(name).include
 
 
 def is_environment(folder: str | Path) -> bool:
@@ -110,7 +96,7 @@ class _Walk:
             for reason, names in rule.names.items()
         }
         self.any_reason = re.compile("|".join(p.pattern for p in self.reasons.values()) or "(?!)").match
-        self.excluded, self.included = matcher(rule.exclude), matcher(rule.include)
+        self.excluded, self.included = patterns.itself(rule.exclude), patterns.within(rule.include)
         self.listing = Listing()
 
     def run(self) -> Listing:
@@ -121,7 +107,7 @@ class _Walk:
         self,
         path: str,
         prefix: str,
-        ignores: list[tuple[str, Callable[[str], bool | None]]],
+        ignores: list[tuple[str, patterns.Matcher]],
         dropped: bool,
         above: tuple[str, ...],
     ) -> None:
@@ -131,8 +117,8 @@ class _Walk:
                 f"{self.root} holds over {MOST_FILES:,} files, or folders nested over {DEEPEST} deep. "
                 "Pack the data into an archive, or exclude it."
             )
-        if not dropped and (patterns := self._gitignore(path, prefix)):
-            ignores = [(prefix, matcher(patterns)), *ignores]
+        if not dropped and (lines := self._gitignore(path, prefix)):
+            ignores = [(prefix, patterns.itself(lines)), *ignores]
         with os.scandir(path) as found:
             entries = sorted(found, key=lambda entry: entry.name)
         for entry in entries:
@@ -166,9 +152,9 @@ class _Walk:
         lines = (
             files.read(file, 1 << 20).decode("utf-8-sig", "replace").splitlines() if file.is_file() else []
         )
-        if patterns := tuple(line for line in lines if line.strip() and not line.startswith("#")):
-            self.listing.gitignore[prefix] = patterns
-        return patterns
+        if kept := tuple(line for line in lines if line.strip() and not line.startswith("#")):
+            self.listing.gitignore[prefix] = kept
+        return kept
 
     def _kind(self, entry: os.DirEntry[str], name: str, is_folder: bool) -> str | None:
         """What is left out by its nature. Only its exact path brings a secret back, and nothing else returns."""
@@ -180,7 +166,7 @@ class _Walk:
             return None if name in self.signed_folders else "environment"
         return None
 
-    def _by_pattern(self, shown: str, ignores: list[tuple[str, Callable[[str], bool | None]]]) -> str | None:
+    def _by_pattern(self, shown: str, ignores: list[tuple[str, patterns.Matcher]]) -> str | None:
         if self.excluded(shown):
             return "excluded by the protocol"
         for base, ignored in ignores:

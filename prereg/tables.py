@@ -11,6 +11,7 @@ from prereg import files, rules
 from prereg.rules import RuleError
 
 LARGEST = 64 << 20
+BY_CONDITION = "by_condition"  # under results/tables/: tables whose rows an audit can replay one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Cell:
         if error > 0 and not text.strip("0.,%"):
             percent = spec.endswith("%")
             places = -math.floor(math.log10(error)) - (2 if percent else 0)
-            text = format(error, f".{places}{spec[-1]}" if places <= 6 else ".0e")
+            text = format(error, f".{places}{spec[-1]}") if places <= 6 else text
         return text.replace("-", "−")
 
     def _natural_format(self, value: float) -> str:

@@ -216,7 +216,8 @@ class Body:
         self, marks: set[int], axis: Any, at: Any, label: str = "", mirrored: bool = False
     ) -> list[figures.Guide]:
         """A reference line at a number, or at a cell given as (table, column, keys)."""
-        if not isinstance(at, int | float):
+        is_cited = not isinstance(at, int | float)
+        if is_cited:
             cell = self._cell(*at)
             marks.update(self._ledger.assessment.marks(cell))
             at = cell.number
@@ -224,7 +225,7 @@ class Body:
         return (
             []
             if at is None
-            else [figures.Guide(sign * at, axis, text) for sign in ((1, -1) if mirrored else (1,))]
+            else [figures.Guide(sign * at, axis, text, is_cited) for sign in ((1, -1) if mirrored else (1,))]
         )
 
     def _rows(self, name: str, where: str) -> tuple[Table, list[int]]:

@@ -46,6 +46,7 @@ class Guide:
     at: float
     axis: Literal["x", "y"]
     label: str = ""
+    dashed: bool = False
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,7 @@ class Painter:
                 guide.at,
                 color="#555555",
                 linewidth=0.6,
-                linestyle=(0, (4, 2)) if guide.label else "-",
+                linestyle=(0, (4, 2)) if guide.dashed else "-",
                 zorder=1,
             )
             if guide.label and guide.axis == "x":

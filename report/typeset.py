@@ -65,7 +65,11 @@ def typeset(
             found[0] = Markup()
         values = (
             _tag(
-                "td", ledger.in_table(Cell(table, line[level], c.name), c.format) if level in line else "–", k
+                "td",
+                ledger.in_table(Cell(table, line[level], c.name), c.format, k == "words")
+                if level in line
+                else "–",
+                k,
             )
             for level in levels
             for c, k in zip(columns, kinds, strict=True)

@@ -1,6 +1,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -29,24 +30,28 @@ CAMPAIGN = engine.Campaign(
 
 
 def run(folder, campaign=CAMPAIGN, seed="1", **options):
-    return engine.run([campaign], seed, folder, **options)[campaign.name]
+    found = engine.run([campaign], seed, folder, **options)[campaign.name]
+    raw, table = folder / f"raw/{campaign.name}.parquet", folder / f"tables/by_condition/{campaign.name}.csv"
+    rows = pd.read_parquet(raw)
+    estimate = rows["estimate"].to_numpy().reshape(-1, campaign.replications, len(campaign.methods))
+    return SimpleNamespace(
+        found=found, rows=rows, estimate=estimate, bytes=raw.read_bytes() + table.read_bytes()
+    )
 
 
 def test_the_schedule_changes_no_byte(tmp_path):
-    expected = run(tmp_path / "one").path.read_bytes()
-    assert run(tmp_path / "two", jobs=2).path.read_bytes() == expected
+    expected = run(tmp_path / "one").bytes
+    assert run(tmp_path / "two", jobs=2).bytes == expected
     with ThreadPoolExecutor(3) as threads:
-        assert run(tmp_path / "threads", executor=threads).path.read_bytes() == expected
+        assert run(tmp_path / "threads", executor=threads).bytes == expected
 
 
 def test_a_replication_depends_only_on_its_address(tmp_path):
-    whole = run(tmp_path)["estimate"]
-    part = run(tmp_path, replace(CAMPAIGN, conditions={"b": 1}, replications=30, chunk=7))["estimate"]
+    whole = run(tmp_path).estimate
+    part = run(tmp_path, replace(CAMPAIGN, conditions={"b": 1}, replications=30, chunk=7)).estimate
     np.testing.assert_array_equal(part[0], whole[1, :30])
     assert whole[1, 17, 0] == draw(1, engine.generator("1", "toy", "b", 17)).mean()
-    np.testing.assert_array_equal(
-        run(tmp_path, replace(CAMPAIGN, name="twin", stream="toy"))["estimate"], whole
-    )
+    np.testing.assert_array_equal(run(tmp_path, replace(CAMPAIGN, name="twin", stream="toy")).estimate, whole)
 
 
 def test_neighbouring_seeds_and_addresses_share_no_stream():
@@ -65,13 +70,14 @@ def test_failures_are_counted_by_method_and_cause_and_never_redrawn(tmp_path):
             for c, m in CAMPAIGN.conditions.items()
         ]
     )
-    assert results.failures() == {
+    assert results.found.failures() == {
         "mean": {},
         "fragile": {"ZeroDivisionError": (first > 1).sum(), "NotFinite": (first < -1).sum()},
     }
-    estimate = results["estimate"]
+    estimate = results.estimate
     np.testing.assert_array_equal(estimate[..., 1], np.where(np.abs(first) > 1, np.nan, estimate[..., 0]))
-    assert "ZeroDivisionError: too large" in set(pd.read_parquet(results.path)["failure"])
+    np.testing.assert_allclose(results.found.by_method("estimate"), np.nanmean(estimate, axis=1))
+    assert "ZeroDivisionError: too large" in set(results.rows["failure"])
 
 
 def test_a_failed_draw_fails_every_method_but_a_full_machine_stops_the_run(tmp_path):
@@ -81,7 +87,7 @@ def test_a_failed_draw_fails_every_method_but_a_full_machine_stops_the_run(tmp_p
 
         return replace(CAMPAIGN, generate=generate)
 
-    assert run(tmp_path, raising(KeyError())).failures() == {
+    assert run(tmp_path, raising(KeyError())).found.failures() == {
         "mean": {"KeyError": 190},
         "fragile": {"KeyError": 190},
     }
@@ -94,13 +100,13 @@ def test_a_resume_recomputes_only_what_is_missing_or_damaged(tmp_path):
     counted = replace(
         CAMPAIGN, generate=lambda mean, rng: calls.append(1) or draw(mean, rng), replications=90
     )
-    expected = run(tmp_path, counted, checkpoints=tmp_path / "kept").path.read_bytes()
+    expected = run(tmp_path, counted, checkpoints=tmp_path / "kept").bytes
     gone, cut, flipped, misplaced, source, *_ = sorted((tmp_path / "kept").iterdir())
     gone.unlink()
     cut.write_bytes(cut.read_bytes()[:40])
     flipped.write_bytes(flipped.read_bytes()[:-1] + b"\x01")
     misplaced.write_bytes(source.read_bytes())
     calls.clear()
-    assert run(tmp_path, counted, checkpoints=tmp_path / "kept").path.read_bytes() == expected
+    assert run(tmp_path, counted, checkpoints=tmp_path / "kept").bytes == expected
     assert len(calls) == 40
-    assert run(tmp_path, counted, "2", checkpoints=tmp_path / "kept").path.read_bytes() != expected
+    assert run(tmp_path, counted, "2", checkpoints=tmp_path / "kept").bytes != expected

@@ -7,9 +7,10 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pypdf
 import pytest
 import tomli_w
@@ -19,6 +20,8 @@ from prereg import protocol
 from prereg.checks import Assessment
 from prereg.tables import Cell, Tables
 from report import document, subject
+from sim.engine import Results, results
+from sim.measures.performance import Measure
 from sim.study import analysis, campaigns, settings
 from sim.study.analysis import tables
 
@@ -68,7 +71,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_repor
 @pytest.mark.parametrize("pilot", [{}, {"PREREG_PILOT": "1"}])
 def test_the_entry_point_refuses_to_start_outside_a_verified_run(tmp_path, pilot):
     small_flagship(tmp_path)
-    signer = prereg("verify", tmp_path).output.split("key")[1].split()[0]
+    signer = prereg("verify", tmp_path).output.split("  key  ")[1].split()[0]
 
     def start(**variables):
         command = [sys.executable, "-m", "sim.study"]
@@ -85,20 +88,11 @@ def test_the_entry_point_refuses_to_start_outside_a_verified_run(tmp_path, pilot
     assert not (tmp_path / "results").exists()
 
 
-@dataclass
-class Planted:
-    """Stands in for a campaign's raw rows."""
+class NoEffect:
+    """Stands in for the integration of the truth."""
 
-    campaign: object
-    outputs: dict
-
-    def __getitem__(self, name):
-        return self.outputs[name]
-
-    def failures(self):
-        from collections import Counter
-
-        return {method: Counter() for method in self.campaign.methods}
+    def of(self, world, found):
+        return dict.fromkeys(("truth", "treated", "risk", "extreme"), Measure(0, 0))
 
 
 def planted(folder, bias, generator_sd=0.3):
@@ -109,26 +103,30 @@ def planted(folder, bias, generator_sd=0.3):
         "instruments": {"draws": 400},
         "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
     }
-    plan, rng, results = (
+    plan, rng, found = (
         settings.read(settings.overlaid(PROTOCOL["study"], sizes)),
         np.random.default_rng(0),
         {},
     )
     for campaign in campaigns.declare(plan, "1"):
-        worlds, methods = campaign.conditions.values(), [name.split()[0] for name in campaign.methods]
-        shape = len(worlds), campaign.replications, len(methods)
-        outputs = {name: rng.uniform(0.4, 0.6, shape) for name in campaign.outputs}
-        if campaign.name.startswith("truth"):
-            outputs["truth"] = np.zeros(shape)
-        elif "estimate" in outputs:
-            means = np.array([[[bias(campaign.name, world.regime, m) for m in methods]] for world in worlds])
-            if campaign.name.endswith("control"):
-                means = means + rng.normal(0, generator_sd, (shape[0], 1, 1))
-            noise = 0.5 * rng.normal(size=(*shape[:2], 1)) + 0.02 * rng.normal(size=shape)
-            outputs |= {"estimate": means + noise, "se": np.full(shape, 0.5), "reached": np.ones(shape)}
-        results[campaign.name] = Planted(campaign, outputs)
+        methods, rows = [name.partition("-")[0] for name in campaign.methods], []
+        shape = campaign.replications, len(methods)
+        if "estimate" in campaign.outputs:
+            campaign = replace(campaign, summarise=replace(campaign.summarise, integrals=NoEffect()))
+        for name, world in campaign.conditions.items():
+            estimate = np.array([bias(campaign.name, world.regime, method) for method in methods])
+            estimate = estimate + 0.5 * rng.normal(size=(shape[0], 1)) + 0.02 * rng.normal(size=shape)
+            estimate += rng.normal(0, generator_sd) if campaign.name.endswith("control") else 0
+            outputs = {output: rng.uniform(0.4, 0.6, shape).ravel() for output in campaign.outputs}
+            outputs |= {"estimate": estimate.ravel(), "reached": np.ones(estimate.size)}
+            keys = {
+                "method": list(campaign.methods) * shape[0],
+                "failure": pa.nulls(estimate.size, pa.string()),
+            }
+            rows.append(results.summarise(campaign, "1", name, pa.table(keys | outputs)))
+        found[campaign.name] = Results(campaign, rows)
     paths = {}
-    for name, rows in analysis.analyse(tables.Run(plan, "1", results)).items():
+    for name, rows in analysis.analyse(tables.Run(plan, "1", found)).items():
         paths[f"results/tables/{name}.csv"] = folder / f"{name}.csv"
         tables.write(folder / f"{name}.csv", rows)
     signed = Tables(

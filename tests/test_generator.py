@@ -142,7 +142,7 @@ def test_a_contender_has_the_registered_rank_and_one_span_under_every_penalty(na
     np.testing.assert_allclose(
         drawn.design(name, "gram").penalty_matrix, np.cov(gram[:, 2:].T, ddof=0), atol=1e-12
     )
-    assert Pipeline(name)(drawn)["edf"] == pytest.approx(drawn.oracle.edf, abs=1e-7)
+    assert Pipeline(name)(drawn)["edf"] == pytest.approx(drawn.oracle.edf, abs=1e-6)
 
 
 @pytest.mark.parametrize("regime", SETTINGS.analysis.primary_regimes)

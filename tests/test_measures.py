@@ -5,7 +5,13 @@ from scipy import stats
 
 from sim.measures import contrasts, pooling
 from sim.measures.performance import Measure, performance, relative_precision
-from sim.measures.resampling import correlation, measured, resampled_means, simultaneous_half_widths
+from sim.measures.resampling import (
+    correlation,
+    measured,
+    normal_draws,
+    resampled_means,
+    simultaneous_half_widths,
+)
 from sim.measures.variance import variance_components
 
 # data, expected, replication, estimate, method, reference method, grouping, truth, has SE, level
@@ -81,7 +87,10 @@ def test_a_contrasts_error_matches_its_spread_over_repeated_studies():
     def study():
         errors = bias[:, None] + rng.normal(size=(3, 200, 1)) + rng.normal(0, 0.3, (3, 200, 2))
         draws = np.stack([resampled_means(condition, 100, rng) for condition in errors], axis=1)
-        return measured(contrasts.absolute_bias_contrast(draws[..., 0], draws[..., 1]))
+        covariance = sum(np.cov(np.abs(draws[1:, c]).T) for c in range(3)) / 9
+        sizes = normal_draws(np.abs(draws[0]).mean(axis=0), covariance, 100, rng)
+        np.testing.assert_allclose(np.cov(sizes[1:].T), covariance)
+        return measured(sizes[:, 0] - sizes[:, 1])
 
     values, errors = np.array([(m.value, m.mcse) for m in (study() for _ in range(400))]).T
     assert values.mean() == pytest.approx(0.1, abs=0.01)
@@ -123,7 +132,13 @@ def test_variance_components_recover_planted_ones_with_honest_errors():
     def study():
         values = 3 + rng.normal(0, 0.5, (150, 1)) + rng.normal(0, 2, (150, 10))
         values[rng.random(values.shape) < 0.1] = np.nan
-        parts = variance_components(values, 100, rng)
+        parts = variance_components(
+            np.nanmean(values, axis=1),
+            np.nanstd(values, axis=1, ddof=1) / np.sqrt((~np.isnan(values)).sum(axis=1)),
+            (~np.isnan(values)).sum(axis=1),
+            100,
+            rng,
+        )
         return parts.between[0], parts.within[0], measured(parts.between).mcse
 
     between, within, error = np.array([study() for _ in range(300)]).T

@@ -85,7 +85,25 @@ def test_ignored_data_can_be_an_input_and_stays_private(tmp_path):
     prereg("run", tmp_path, expect=1, saying=["needs every signed file", "data/a.csv"])
 
 
-PATTERNS = ["*.csv", "!keep.csv", "a/", "/b", "a/*", "!a/b/", "**/b/*.py", "*", "!*/", "!*.py", "x.*", "a/**"]
+PATTERNS = [
+    "*.csv",
+    "!keep.csv",
+    "a/",
+    "/b",
+    "a/*",
+    "!a/b/",
+    "**/b/*.py",
+    "*",
+    "!*/",
+    "!*.py",
+    "x.*",
+    "a/**",
+    "**/a",
+    "a/**/",
+    "!**/x.py",
+    "**",
+    "!a/**",
+]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

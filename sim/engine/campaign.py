@@ -1,13 +1,14 @@
 """A campaign, and the chunks of it that workers compute."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from sim.arrays import Floats
 from sim.engine.seeds import generator
 
 Method = Callable[[Any], Mapping[str, float]]
@@ -15,6 +16,33 @@ Method = Callable[[Any], Mapping[str, float]]
 # These say something about the machine, not the method. Recording them would make results depend on it.
 _NOT_DATA = (MemoryError, OSError, ImportError)
 _KEYS = ("condition", "replication", "method", "failure")
+
+
+@dataclass(frozen=True)
+class Replications:
+    """One condition's outputs, each as replications by methods, with NaN where the method failed."""
+
+    seed: str
+    campaign: str
+    condition: str
+    methods: tuple[str, ...]
+    outputs: Mapping[str, Floats]
+
+    def __getitem__(self, output: str) -> Floats:
+        return self.outputs[output]
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream for summarising this condition, apart from those of its replications."""
+        return generator(self.seed, self.campaign, self.condition, purpose)
+
+
+def means(condition: Any, found: Replications) -> dict[str, float]:
+    """The mean of each output, as ``METHOD.OUTPUT``, over the replications that succeeded."""
+    return {
+        f"{method}.{name}": float(kept.mean()) if (kept := column[~np.isnan(column)]).size else math.nan
+        for name, values in found.outputs.items()
+        for method, column in zip(found.methods, values.T, strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -29,6 +57,7 @@ class Campaign:
         methods: each returns a number for every name in ``outputs``. One that raises, or returns a
             number that is not finite, has failed on that data set, which is never redrawn.
         outputs: the names of those numbers.
+        summarise: turns a condition and its replications into its row of the campaign's table.
         stream: the name of another campaign, to meet the data sets that it drew.
         chunk: replications to a checkpoint. It has no effect on any number.
         cost: the relative work in one replication, for the estimate of time left.
@@ -40,6 +69,7 @@ class Campaign:
     generate: Callable[[Any, np.random.Generator], Any]
     methods: Mapping[str, Method]
     outputs: tuple[str, ...]
+    summarise: Callable[[Any, Replications], Mapping[str, float]] = means
     stream: str | None = None
     chunk: int = 250
     cost: float = 1.0
@@ -57,9 +87,10 @@ class Campaign:
         types = (pa.string(), pa.int64(), pa.string(), pa.string(), *[pa.float64()] * len(self.outputs))
         return pa.schema(list(zip((*_KEYS, *self.outputs), types, strict=True)))
 
-    def chunks(self, seed: str) -> Iterator["Chunk"]:
-        for name, condition in self.conditions.items():
-            alone = replace(self, conditions={name: condition})  # a worker is sent one condition, not all
+    def chunks(self, seed: str, skip: Container[str] = ()) -> Iterator["Chunk"]:
+        for name in (name for name in self.conditions if name not in skip):
+            # A worker is sent only what it needs.
+            alone = replace(self, conditions={name: self.conditions[name]}, summarise=means)
             for start in range(0, self.replications, self.chunk):
                 yield Chunk(alone, seed, name, range(start, min(start + self.chunk, self.replications)))
 

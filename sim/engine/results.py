@@ -1,28 +1,86 @@
-"""A finished campaign's raw rows."""
+"""A campaign's table, with one row for each condition.
 
+Everything pooled is computed from this table and not from raw rows. An auditor can therefore check
+any row by replaying its condition, and rebuild all the rest without the raw rows.
+"""
+
+import csv
+import io
+import math
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import numpy as np
+import pyarrow as pa
 
+from prereg import atomic
 from sim.arrays import Floats
-from sim.engine.campaign import Campaign
+from sim.engine.campaign import Campaign, Replications
+
+TextRow = Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Results:
     campaign: Campaign
-    path: Path
+    rows: Sequence[TextRow]  # in the order of the campaign's conditions
 
-    def __getitem__(self, output: str) -> Floats:
-        """One output, by condition, replication and method; NaN where the method failed."""
-        values: Floats = pq.read_table(self.path, columns=[output]).column(0).to_numpy()
-        return values.reshape(len(self.campaign.conditions), self.campaign.replications, -1)
+    def column(self, name: str) -> Floats:
+        return np.array([float(row[name] or "nan") for row in self.rows])
+
+    def by_method(self, name: str) -> Floats:
+        """The columns ``METHOD.name``, as conditions by methods."""
+        return np.column_stack([self.column(f"{method}.{name}") for method in self.campaign.methods])
 
     def failures(self) -> dict[str, Counter[str]]:
         """For every method, even one that never failed, its failures by kind of exception."""
         counts: dict[str, Counter[str]] = {method: Counter() for method in self.campaign.methods}
-        for row in pq.read_table(self.path, columns=["method", "failure"]).drop_null().to_pylist():
-            counts[row["method"]][row["failure"].partition(":")[0]] += 1
+        for row in self.rows:
+            for method, found in counts.items():
+                found.update(
+                    {
+                        cause: int(n)
+                        for cause, n in (part.split("=") for part in row[f"{method}.causes"].split())
+                    }
+                )
         return counts
+
+
+def summarise(campaign: Campaign, seed: str, condition: str, raw: pa.Table) -> TextRow:
+    """A condition's row: its failures, and whatever the campaign makes of its replications."""
+    methods = tuple(campaign.methods)
+    row: dict[str, str | float] = {"condition": condition, "replications": campaign.replications}
+    failures = Counter(
+        (failed["method"], failed["failure"].partition(":")[0])
+        for failed in raw.select(["method", "failure"]).drop_null().to_pylist()
+    )
+    for method in methods:
+        own = sorted((cause, count) for (whose, cause), count in failures.items() if whose == method)
+        row[f"{method}.failed"] = sum(count for _, count in own)
+        row[f"{method}.causes"] = " ".join(f"{cause}={count}" for cause, count in own)
+    outputs = {name: raw.column(name).to_numpy().reshape(-1, len(methods)) for name in campaign.outputs}
+    found = campaign.summarise(
+        campaign.conditions[condition], Replications(seed, campaign.name, condition, methods, outputs)
+    )
+    return {name: as_text(value) for name, value in {**row, **found}.items()}
+
+
+def as_text(value: str | float | np.floating) -> str:
+    """Ten digits, so that the last bits of a sum do not show. What is not finite is left empty."""
+    return value if isinstance(value, str) else f"{value:.10g}" if math.isfinite(value) else ""
+
+
+def write_table(path: Path, rows: Sequence[TextRow]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows(rows)
+    atomic.write(path, text.getvalue().encode())
+
+
+def read_table(path: Path) -> Iterable[TextRow]:
+    return csv.DictReader(io.StringIO(path.read_text(encoding="utf-8"), newline="")) if path.is_file() else ()

@@ -1,21 +1,23 @@
 """Handing chunks to workers, and writing their rows in a fixed order."""
 
+import math
 import multiprocessing
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import groupby
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
+from prereg.tables import BY_CONDITION
 from sim.engine.campaign import Campaign, Chunk
 from sim.engine.checkpoints import Checkpoints
-from sim.engine.results import Results
+from sim.engine.results import Results, TextRow, read_table, summarise, write_table
 
 
 def run(
@@ -27,36 +29,56 @@ def run(
     checkpoints: Path | None = None,
     executor: Executor | None = None,
 ) -> dict[str, Results]:
-    """Compute each campaign into ``folder/NAME.parquet``.
+    """Compute campaigns into ``folder``: raw rows in ``raw/``, and a row for each condition in ``tables/``.
 
-    Under ``prereg run``, the number of jobs and the checkpoint folder come from the runner. A chunk is
-    computed on one thread, since the order of a parallel sum would change its last digits.
+    Under ``prereg run``, the number of jobs and the checkpoint folder come from the runner. Under
+    ``prereg audit``, signed rows are given for most conditions, and only the others are computed.
+    A chunk runs on one thread, since the order of a parallel sum would change its last digits.
     """
     if len({campaign.name for campaign in campaigns}) < len(campaigns):
         raise ValueError("two campaigns have the same name")
     jobs = jobs or int(os.environ.get("PREREG_JOBS", 1))
     given = checkpoints or os.environ.get("PREREG_CHECKPOINT")
     kept = Checkpoints(Path(given) if given else None)
-    total = sum(len(c.conditions) * c.replications * c.cost for c in campaigns)
-    folder.mkdir(parents=True, exist_ok=True)
+    rows = {campaign.name: _signed_rows(campaign) for campaign in campaigns}
+    total = sum((len(c.conditions) - len(rows[c.name])) * c.replications * c.cost for c in campaigns)
+    (folder / "raw").mkdir(parents=True, exist_ok=True)
 
     results, done = {}, 0.0
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         if executor is None and jobs > 1:
             executor = stack.enter_context(ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")))
-        chunks = (chunk for campaign in campaigns for chunk in campaign.chunks(seed))
-        finished = stack.enter_context(closing(_in_order(chunks, kept, executor, 4 * jobs)))
-        by_campaign = groupby(finished, key=lambda item: item[0].campaign.name)
-        for campaign, (_, pieces) in zip(campaigns, by_campaign, strict=True):
-            path, partial = folder / f"{campaign.name}.parquet", folder / f"{campaign.name}.partial"
+        chunks = (chunk for c in campaigns for chunk in c.chunks(seed, skip=set(rows[c.name])))
+        finished = stack.enter_context(closing(_in_order(chunks, kept, executor, 8 * jobs)))
+        for campaign in campaigns:
+            own, partial = rows[campaign.name], folder / "raw" / f"{campaign.name}.partial"
             with pq.ParquetWriter(partial, campaign.schema, compression="zstd") as writer:
-                for chunk, content in pieces:
-                    writer.write_batch(pa.ipc.read_record_batch(content, campaign.schema))
-                    done += len(chunk.replications) * campaign.cost
-                    _show_progress(done, total, campaign.name)
-            results[campaign.name] = Results(campaign, partial.replace(path))
+                for condition in [name for name in campaign.conditions if name not in own]:
+                    batches = []
+                    for chunk, content in islice(finished, math.ceil(campaign.replications / campaign.chunk)):
+                        batches.append(pa.ipc.read_record_batch(content, campaign.schema))
+                        done += len(chunk.replications) * campaign.cost
+                        _show_progress(done, total, campaign.name)
+                    raw = pa.Table.from_batches(batches).combine_chunks()
+                    writer.write_table(raw)
+                    own[condition] = summarise(campaign, seed, condition, raw)
+            partial.replace(folder / "raw" / f"{campaign.name}.parquet")
+            results[campaign.name] = Results(campaign, [own[name] for name in campaign.conditions])
+            write_table(
+                folder / "tables" / BY_CONDITION / f"{campaign.name}.csv", results[campaign.name].rows
+            )
     return results
+
+
+def _signed_rows(campaign: Campaign) -> dict[str, TextRow]:
+    """In an audit, the rows that are taken as signed. Removing the file tells the auditor that it was used."""
+    if not (given := os.environ.get("PREREG_REPLAY")):
+        return {}
+    path = Path(given, f"{campaign.name}.csv")
+    rows = {row["condition"]: row for row in read_table(path) if row["condition"] in campaign.conditions}
+    path.unlink(missing_ok=True)
+    return rows
 
 
 _limited = False

@@ -9,15 +9,6 @@ from sim.arrays import Floats
 from sim.measures.performance import mean
 
 
-def absolute_bias_contrast(first: Floats, second: Floats) -> Floats:
-    """The mean over conditions (the last axis) of |b_first| - |b_second|.
-
-    Its error comes from resampling, since the delta method fails where a bias is near zero.
-    """
-    contrast: Floats = (np.abs(first) - np.abs(second)).mean(axis=-1)
-    return contrast
-
-
 def against_margin(lower: float, upper: float, margin: float) -> str:
     if lower > margin or upper < -margin:
         return "exceeds"

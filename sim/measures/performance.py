@@ -1,6 +1,7 @@
 """The performance measures of Morris, White and Crowther (2019), under rsimsum's names."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,15 @@ class Measure:
     note: str | None = None
 
 
+def average(independent: Sequence[Measure]) -> Measure:
+    """The mean of measures from separate conditions."""
+    values, errors = np.array([(measure.value, measure.mcse) for measure in independent]).T
+    return Measure(values.mean(), np.sqrt(errors @ errors) / len(errors))
+
+
 def mean(values: Floats) -> Measure:
+    if len(values) < 2:
+        return Measure(math.nan)
     return Measure(float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values)))
 
 

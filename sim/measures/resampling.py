@@ -34,6 +34,17 @@ def resampled_means(values: Floats, resamples: int, rng: np.random.Generator) ->
     return means.reshape(resamples + 1, *values.shape[1:])
 
 
+def normal_draws(values: Floats, covariance: Floats, resamples: int, rng: np.random.Generator) -> Floats:
+    """Draws with exactly this covariance, for means over many conditions that were each resampled."""
+    if np.isnan(covariance).any():
+        return np.vstack([values, np.full((resamples, len(values)), np.nan)])
+    z = rng.standard_normal((len(values), resamples))
+    z = np.linalg.solve(np.linalg.cholesky(np.cov(z)), z - z.mean(axis=1, keepdims=True))
+    sizes, directions = np.linalg.eigh(covariance)
+    root = (directions * np.sqrt(np.maximum(sizes, 0))) @ directions.T  # symmetric, so free of sign choices
+    return np.vstack([values, values + (root @ z).T])
+
+
 def measured(draws: Floats) -> Measure:
     return Measure(float(draws[0]), float(draws[1:].std(ddof=1)))
 

@@ -28,15 +28,14 @@ class Components:
         return self.observed - self.noise
 
 
-def variance_components(values: Floats, resamples: int, rng: np.random.Generator) -> Components:
-    """By the method of moments, from worlds by replications. A world needs two results to count."""
-    counts = (~np.isnan(values)).sum(axis=1)
-    values, counts = values[counts > 1], counts[counts > 1]
-    if len(values) < 2:
+def variance_components(
+    means: Floats, errors: Floats, counts: Floats, resamples: int, rng: np.random.Generator
+) -> Components:
+    """By the method of moments, from each world's mean, that mean's standard error, and its replications."""
+    known = ~np.isnan(means + errors)
+    if known.sum() < 2:
         return Components(*np.full((3, resamples + 1), np.nan))
-    means, within = np.nanmean(values, axis=1), np.nanvar(values, axis=1, ddof=1)
-    means -= means.mean()
-    first, second, noise, spread = resampled_means(
-        np.column_stack([means, means**2, within / counts, within]), resamples, rng
-    ).T
+    values, squared = means[known] - means[known].mean(), errors[known] ** 2
+    moments = np.column_stack([values, values**2, squared, squared * counts[known]])
+    first, second, noise, spread = resampled_means(moments, resamples, rng).T
     return Components((second - first**2) * len(values) / (len(values) - 1), noise, spread)

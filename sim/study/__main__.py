@@ -1,6 +1,8 @@
 """The flagship's one step. It starts only inside a run whose folder verifies."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from prereg import gate
@@ -10,6 +12,7 @@ from prereg.errors import PreregError
 def main() -> None:
     admitted = gate.admit(Path(__file__).resolve().parents[2])
 
+    import numpy as np
     from threadpoolctl import threadpool_limits
 
     from sim import engine
@@ -17,10 +20,15 @@ def main() -> None:
     from sim.study.analysis import tables
 
     plan = settings.read(admitted.protocol.study, admitted.is_pilot)
-    declared = campaigns.declare(plan, admitted.seed)
-    pipelines.compile_kernels(plan)
-    results = engine.run(declared, admitted.seed, Path("results/raw"))
-    with threadpool_limits(1):
+    # Freshly compiled code and the same code loaded from numba's cache are linked differently, and differ
+    # in their last bits. Compiling in a process of its own leaves this one and every worker loading it.
+    with ProcessPoolExecutor(1, get_context("spawn")) as compiler:
+        compiled = compiler.submit(pipelines.compile_kernels, plan)
+        declared = campaigns.declare(plan, admitted.seed)
+        compiled.result()
+    # A statistic that too few replications leave undefined is an empty cell, on which every check fails.
+    with np.errstate(all="ignore"), threadpool_limits(1):
+        results = engine.run(declared, admitted.seed, Path("results"))
         for name, rows in analysis.analyse(tables.Run(plan, admitted.seed, results)).items():
             tables.write(Path(f"results/tables/{name}.csv"), rows)
 

@@ -8,10 +8,11 @@ from typing import Literal
 
 from prereg.errors import BadInput
 from sim.engine import Campaign, generator
-from sim.engine.campaign import Method
+from sim.engine.campaign import Method, means
 from sim.study import copulas
 from sim.study.pipelines import ESTIMATES, SPECTRAL, Pipeline, Spectrum, Trial
-from sim.study.settings import CONTENDERS, PIPELINES, Settings, Truth
+from sim.study.settings import CONTENDERS, PIPELINES, Settings
+from sim.study.summaries import Integrals, Summary
 from sim.study.world import World
 from sim.survival.columns import Penalty
 
@@ -70,13 +71,19 @@ def declare(s: Settings, seed: str) -> list[Campaign]:
 def _confirmatory(s: Settings) -> list[Campaign]:
     plan, every = s.confirmatory, conditions(s)
     primary = {name: world for name, world in every.items() if world.regime in s.analysis.primary_regimes}
+    paired = Summary(s, Integrals("confirmatory", plan.truth), resampled=True)
+    pipelines = {name: Pipeline(name) for name in PIPELINES}
     return [
-        _truth("confirmatory", every, plan.truth),
-        _trials(s, "exploratory", primary, plan.exploratory_replications, _contenders()),
-        _trials(s, "confirmatory", every, plan.replications, {name: Pipeline(name) for name in PIPELINES}),
+        _trials("exploratory", primary, plan.exploratory_replications, _contenders(), paired),
+        _trials("confirmatory", every, plan.replications, pipelines, replace(paired, full=True)),
         *(
             _trials(
-                s, f"penalty-{kind}", primary, plan.companion_replications, _contenders(kind), "confirmatory"
+                f"penalty-{kind}",
+                primary,
+                plan.companion_replications,
+                _contenders(kind),
+                paired,
+                "confirmatory",
             )
             for kind in COMPANIONS
         ),
@@ -84,52 +91,61 @@ def _confirmatory(s: Settings) -> list[Campaign]:
 
 
 def _instruments(s: Settings, seed: str) -> list[Campaign]:
-    plan, method = s.instruments, {s.instruments.pipeline: Pipeline(s.instruments.pipeline)}
-    campaigns = []
-    for name, draws, replications, shift, margins in (
-        ("control", plan.draws, plan.replications, True, False),
-        ("resampling-control", 1, s.confirmatory.replications, True, False),
-        ("repair", plan.draws, plan.replications, False, True),
-        ("repair-control", plan.draws, plan.replications, True, True),
-    ):
+    plan = s.instruments
+
+    def redrawn(name: str, draws: int, replications: int, *, shift: bool, margins: bool) -> Campaign:
         worlds = uncertain(s, seed, name, draws, shift=shift, margins=margins)
-        campaigns += [_truth(name, worlds, s.worlds.truth), _trials(s, name, worlds, replications, method)]
-    return campaigns
+        summary = Summary(s, Integrals(name, s.worlds.truth), resampled=draws == 1)
+        return _trials(name, worlds, replications, {plan.pipeline: Pipeline(plan.pipeline)}, summary)
+
+    return [
+        redrawn("control", plan.draws, plan.replications, shift=True, margins=False),
+        redrawn("resampling-control", 1, s.confirmatory.replications, shift=True, margins=False),
+        redrawn("repair", plan.draws, plan.replications, shift=False, margins=True),
+        redrawn("repair-control", plan.draws, plan.replications, shift=True, margins=True),
+    ]
 
 
 def _worlds(s: Settings, seed: str) -> list[Campaign]:
-    """The stress tests share the stream of the worlds, so each changes one thing and keeps the random numbers."""
+    """The stress tests share the worlds' stream, so each changes one thing and keeps the random numbers."""
     plan, worlds = s.worlds, random_worlds(s, seed)
+    bias = Summary(s, Integrals("worlds", plan.truth))
 
     def first(count: int) -> dict[str, World]:
         return dict(islice(worlds.items(), count))
 
-    def stress(name: str, where: Worlds, methods: Mapping[str, Method]) -> Campaign:
-        return _trials(s, name, where, plan.replications, methods, "worlds")
+    def stress(name: str, where: Worlds, methods: Mapping[str, Method], summary: Summary = bias) -> Campaign:
+        return _trials(name, where, plan.replications, methods, summary, "worlds")
 
     spectra = {name: Spectrum(name, s.pipelines.rank) for name in CONTENDERS}
-    multiples = {f"{n} x{m:g}": Pipeline(n, trace=m) for m in plan.multiples if m != 1 for n in CONTENDERS}
+    multiples = {f"{n}-x{m:g}": Pipeline(n, trace=m) for m in plan.multiples if m != 1 for n in CONTENDERS}
+    noise = stress(
+        "noise", first(plan.noise_worlds), _contenders(), replace(bias, first=plan.noise_replications)
+    )
     validated = stress("no-oracle", first(plan.validation_worlds), _contenders(trace="validated"))
-    fits = s.pipelines.validation_folds * len(s.pipelines.validation_traces)
     campaigns = [
-        _truth("worlds", worlds, plan.truth),
         stress("worlds", worlds, _contenders()),
-        _trials(s, "noise", first(plan.noise_worlds), max(plan.noise_replications), _contenders(), "worlds"),
+        replace(noise, replications=max(plan.noise_replications)),
         replace(
             stress("spectrum", worlds, spectra),
             replications=plan.spectrum_replications,
             outputs=SPECTRAL + spectra[CONTENDERS[0]].eigenvalue_outputs,
+            summarise=means,
         ),
         stress("complexity", worlds, multiples),
-        replace(validated, cost=validated.cost * fits / 2),
+        replace(
+            validated,
+            cost=validated.cost * s.pipelines.validation_folds * len(s.pipelines.validation_traces) / 2,
+        ),
     ]
     for family in plan.copulas:
         coupled = {
             name: replace(world, copula=copulas.at_tau(family, world.parameters.correlation))
             for name, world in first(plan.copula_worlds).items()
         }
-        name = f"copula-{family}"
-        campaigns += [_truth(name, coupled, plan.truth), stress(name, coupled, _contenders())]
+        campaigns.append(
+            stress(f"copula-{family}", coupled, _contenders(), Summary(s, Integrals(family, plan.truth)))
+        )
     for size in plan.sizes:
         resized = {name: replace(world, size=size) for name, world in first(plan.size_worlds).items()}
         campaigns.append(stress(f"size-{size}", resized, _contenders()))
@@ -141,23 +157,14 @@ def _contenders(penalty: Penalty = "ridge", trace: float | Literal["validated"] 
 
 
 def _trials(
-    s: Settings,
     name: str,
     worlds: Worlds,
     replications: int,
     methods: Mapping[str, Method],
+    summary: Summary,
     stream: str | None = None,
 ) -> Campaign:
     size = sum(world.size for world in worlds.values()) / len(worlds)
     cost = (1 + len(methods)) * (200 + size) / 700  # in fits to 500 patients, roughly
-    return Campaign(
-        name, worlds, replications, partial(Trial, s.pipelines), methods, ESTIMATES, stream, cost=cost
-    )
-
-
-def _truth(name: str, worlds: Worlds, plan: Truth) -> Campaign:
-    """A replication is one scrambling of the Sobol' points."""
-    integrate = partial(World.truth, log2_points=plan.log2_points)
-    outputs = ("truth", "treated", "extreme", "risk")
-    cost = 2**plan.log2_points / 1000
-    return Campaign(f"truth-{name}", worlds, plan.scramblings, integrate, {"sobol": dict}, outputs, cost=cost)
+    draw = partial(Trial, summary.settings.pipelines)
+    return Campaign(name, worlds, replications, draw, methods, ESTIMATES, summary, stream, cost=cost)

@@ -85,7 +85,7 @@ class Term(Section):
         return all(factor.of != HIDDEN for factor in self.x)
 
     def __str__(self) -> str:
-        return " × ".join(map(str, (*self.x, self.time) if self.time else self.x)) or "1"
+        return " × ".join(map(str, (*self.x, self.time) if self.time else self.x))
 
 
 class Mechanism(Section):

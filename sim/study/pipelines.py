@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit
@@ -18,6 +18,7 @@ from sim.survival.gformula import g_formula
 from sim.survival.representations import represent
 from sim.survival.validation import best_trace, held_out_deviance
 
+TOLERANCE = 1e-6  # of every fit: far below any Monte Carlo error
 ESTIMATES = ("estimate", "se", "edf", "target", "reached", "separated")
 SPECTRAL = ("edf", "directions", "gini", "expressivity", "retention")
 
@@ -40,9 +41,12 @@ class Trial:
             self._designs[name, penalty] = design
         return self._designs[name, penalty]
 
+    def fit(self, design: Design, **options: Any) -> HazardFit:
+        return fit_hazard(design, *self.outcome, tolerance=TOLERANCE, **options)
+
     @cached_property
     def oracle(self) -> HazardFit:
-        return fit_hazard(self.design(ORACLE), *self.outcome, penalty=self.pipelines.oracle_penalty)
+        return self.fit(self.design(ORACLE), penalty=self.pipelines.oracle_penalty)
 
     @cached_property
     def validated_trace(self) -> float:
@@ -68,12 +72,12 @@ class Pipeline:
         design = trial.design(self.name, self.penalty)
         if self.penalty == "none":
             # A late period without an event has hazard zero, which is a sound input to the g-formula.
-            return fit_hazard(design, *trial.outcome, penalty=0, allow_separation=True), len(design.penalised)
+            return trial.fit(design, penalty=0, allow_separation=True), len(design.penalised)
         target = trial.validated_trace if self.trace == "validated" else self.trace * trial.oracle.edf
         try:
-            return fit_hazard(design, *trial.outcome, edf=target), target
+            return trial.fit(design, edf=target), target
         except TraceOutOfReach:
-            return fit_hazard(design, *trial.outcome, penalty=trial.pipelines.oracle_penalty), target
+            return trial.fit(design, penalty=trial.pipelines.oracle_penalty), target
 
     def __call__(self, trial: Trial) -> Mapping[str, float]:
         fit, target = self.fit(trial)
@@ -84,7 +88,7 @@ class Pipeline:
             "se": effect.se,
             "edf": fit.edf,
             "target": target,
-            "reached": abs(fit.edf - target) < 1e-6,
+            "reached": abs(fit.edf - target) < 100 * TOLERANCE,
             "separated": fit.separated,
         }
 
@@ -117,6 +121,6 @@ class Spectrum:
 
 
 def compile_kernels(settings: Settings) -> None:
-    """Use every kernel once, before workers start, so that all of them load the same machine code."""
+    """Use every kernel once, which leaves them all in numba's cache."""
     world = settings.world(next(iter(settings.regimes)), next(iter(settings.margins)), 2000)
     Pipeline(ORACLE)(Trial(settings.pipelines, world, np.random.default_rng(0)))

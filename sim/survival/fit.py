@@ -55,6 +55,7 @@ def fit_hazard(
     edf: float | None = None,
     penalty: float | None = None,
     allow_separation: bool = False,
+    tolerance: float = 1e-8,
 ) -> HazardFit:
     """Fit logit h(i, k) = Σ_j β_j subject[i, j] period[k, j] to person-period rows.
 
@@ -66,6 +67,7 @@ def fit_hazard(
         penalty: or use this λ, which may be zero.
         allow_separation: accept a fit in which some hazards tend to 0 or 1. Those hazards are
             returned at their limit, and the coefficients behind them mean nothing.
+        tolerance: on the trace, and on the coefficients in standard errors; from 1e-8 to 1e-3.
 
     Raises:
         TraceOutOfReach: ``edf`` is beyond the design's rank, or within its unpenalised columns.
@@ -77,6 +79,8 @@ def fit_hazard(
         raise ValueError("give either edf or penalty")
     if penalty is not None and not 0 <= penalty < math.inf:
         raise ValueError(f"penalty must be zero or more, and finite, not {penalty}")
+    if not 1e-8 <= tolerance <= 1e-3:
+        raise ValueError(f"tolerance must lie between 1e-8 and 1e-3, not {tolerance}")
     if edf is not None and math.isnan(edf):
         raise ValueError("edf is not a number")
     if edf is not None and edf != size and not free < edf < size:
@@ -94,6 +98,7 @@ def fit_hazard(
         design.full_penalty(),
         float(penalty or 0),
         target,
+        tolerance,
     )
     # Columns that are collinear even under the first penalty are the design's fault, not the target's.
     vanishing = status == newton.SINGULAR and edf is not None and design.penalised[column]

@@ -21,9 +21,6 @@ CONVERGED, SEPARATED, SINGULAR, OUT_OF_REACH, STALLED = range(5)
 
 _MOST_STEPS = 400
 _JOINT_STEPS = 15  # after these, the penalty moves only from settled fits, inside a bracket
-_SETTLED = 1e-17  # squared length of a step, in standard errors
-_NEGLIGIBLE = 2e-14  # the same, for a step that moves the trace by less than 1e-8
-_TRACE_TOLERANCE = 2e-9
 _PENALTY_RANGE = 23.0  # how far log λ may stray from the scale of the information
 
 
@@ -123,7 +120,14 @@ def _penalty_move(lost: float, slope: float, wanted: float, penalised: float) ->
 
 @entry
 def solve(
-    subject: Floats, period: Floats, followed: Ints, event: Flags, penalty: Floats, lam: float, target: float
+    subject: Floats,
+    period: Floats,
+    followed: Ints,
+    event: Flags,
+    penalty: Floats,
+    lam: float,
+    target: float,
+    tolerance: float,
 ) -> tuple[int, int, Floats, Floats, Floats, float, float, float]:
     """Minimise -loglik + (λ/2) β'Pβ, at the given λ or, if ``target`` is positive, at that trace.
 
@@ -146,11 +150,13 @@ def solve(
     for j in range(size):
         penalised += penalty[j, j] > 0.0
     matching = target > 0.0
+    # Squared lengths of a step, in standard errors: one that ends the fit, and one that leaves H as it is.
+    converged, negligible = 0.1 * tolerance**2, 200.0 * tolerance**2
     low = high = floor = lost = loglik = 0.0
     best = length = last_decrement = math.inf
     culprit, status, learning = -1, STALLED, False
     for iteration in range(_MOST_STEPS):
-        if length > _NEGLIGIBLE:
+        if length > negligible:
             loglik = dot(observed, coef, size) - evaluate(layout, coef, work, expected, information)
         else:  # the weights have not moved, so the quadratic model is exact and the rows need no visit
             _times(information, step, drift)
@@ -196,12 +202,12 @@ def solve(
         _times(inverse, score, step)
         decrement = dot(step, score, size)
         gap = size - lost - target if matching else 0.0
-        if abs(gap) < _TRACE_TOLERANCE and decrement < _SETTLED:
+        if abs(gap) < 0.2 * tolerance and decrement < converged:
             status = CONVERGED
             break
         # Under separation Newton's method loses its quadratic rate: the likelihood levels off while a
         # coefficient runs on, by steps that are long for the information that its column began with.
-        if abs(gap) < 1e-6 and 0.2 * last_decrement < decrement < 1e-8:
+        if abs(gap) < 100 * tolerance and 0.2 * last_decrement < decrement < max(1e-8, 10 * converged):
             for j in range(size):
                 if step[j] ** 2 * at_start[j] > 1e-4:
                     culprit = j

@@ -8,6 +8,8 @@ from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
 from sim.survival.fit import fit_hazard
 
+_TOLERANCE = 1e-3  # the grid of traces is thousands of times coarser
+
 
 def held_out_deviance(
     design: Design, periods_at_risk: Ints, event: Flags, traces: Sequence[float], fold: Ints
@@ -18,7 +20,9 @@ def held_out_deviance(
         out = fold == number
         training = design.among(~out)
         outcome = periods_at_risk[~out], event[~out]
-        coefs = np.array([fit_hazard(training, *outcome, edf=trace).coef for trace in traces])
+        coefs = np.array(
+            [fit_hazard(training, *outcome, edf=trace, tolerance=_TOLERANCE).coef for trace in traces]
+        )
         followed, held = periods_at_risk[out], design.subject[out]
         log_odds = (coefs[:, None] * design.period) @ held.T  # trace by period by patient
         at_risk = np.arange(len(design.period))[:, None] < followed

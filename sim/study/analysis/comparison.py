@@ -1,15 +1,20 @@
-"""The nine contrasts, against the margins, and under the two companion penalties."""
+"""The nine contrasts, against the margins, and under the two companion penalties.
+
+A contrast is the mean over a regime's conditions of |b_first| - |b_second|. Its error comes from
+resampling, since the delta method fails where a bias is near zero.
+"""
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim.arrays import Floats
 from sim.measures import contrasts
-from sim.measures.performance import Measure
-from sim.measures.resampling import measured, resampled_means, simultaneous_half_widths
+from sim.measures.performance import Measure, average
+from sim.measures.resampling import measured, normal_draws, simultaneous_half_widths
 from sim.study.analysis.tables import Row, Run, Tables
 from sim.study.campaigns import COMPANIONS
 from sim.study.settings import CONTENDERS, PAIRS
@@ -21,13 +26,16 @@ _VERDICTS = ("exceeds", "equivalent", "inconclusive")
 class _Contrasts:
     """One campaign's contrasts, in the order of regime and then pair."""
 
-    errors: dict[str, Floats]  # by regime: conditions by replications by contenders
-    biases: dict[str, Floats]  # by regime: draws by conditions by contenders
+    sizes: dict[str, Floats]  # by regime: draws of each contender's mean absolute bias
     draws: Floats
     half_widths: Floats
 
     def interval(self, place: int) -> tuple[float, float]:
         return self.draws[0, place] - self.half_widths[place], self.draws[0, place] + self.half_widths[place]
+
+    def estimate(self, place: int) -> Row:
+        lower, upper = self.interval(place)
+        return {"contrast": measured(self.draws[:, place]), "lower": lower, "upper": upper}
 
     def direction(self, place: int) -> int:
         lower, upper = self.interval(place)
@@ -40,19 +48,16 @@ class _Contrasts:
 
 
 def _contrasts(run: Run, campaign: str) -> _Contrasts:
-    plan, methods = run.settings.analysis, list(run.results[campaign].campaign.methods)
-    every = run.errors(campaign, "confirmatory")[..., [methods.index(name) for name in CONTENDERS]]
-    errors = {regime: every[run.in_regime(campaign, regime)] for regime in plan.primary_regimes}
-    biases = {}
-    for regime, own in errors.items():
-        rng = run.rng("contrasts", campaign, regime)
-        biases[regime] = np.stack(
-            [resampled_means(condition, plan.resamples, rng) for condition in own], axis=1
-        )
-    draws = np.column_stack(
-        [contrasts.absolute_bias_contrast(b[..., i], b[..., j]) for b in biases.values() for i, j in PAIRS]
-    )
-    return _Contrasts(errors, biases, draws, simultaneous_half_widths(draws, plan.simultaneous_level))
+    """Conditions are independent, so a regime's covariance is the sum of those that resampling gave each."""
+    plan, table, sizes = run.settings.analysis, run.results[campaign], {}
+    biases = np.array([table.column(f"{name}.bias") for name in CONTENDERS])
+    covariances = np.array([[table.column(f"covariance.{a}.{b}") for b in CONTENDERS] for a in CONTENDERS])
+    for regime in plan.primary_regimes:
+        own, rng = run.in_regime(campaign, regime), run.rng("contrasts", campaign, regime)
+        covariance = covariances[..., own].sum(axis=-1) / len(own) ** 2
+        sizes[regime] = normal_draws(np.abs(biases[:, own]).mean(axis=1), covariance, plan.resamples, rng)
+    draws = np.column_stack([size[:, i] - size[:, j] for size in sizes.values() for i, j in PAIRS])
+    return _Contrasts(sizes, draws, simultaneous_half_widths(draws, plan.simultaneous_level))
 
 
 def own_margin(run: Run) -> Measure:
@@ -81,109 +86,117 @@ def sign_across_penalties(directions: list[int]) -> str:
 
 
 def tables(run: Run) -> Tables:
-    from statsmodels.stats.multitest import multipletests
-
     plan, main = run.settings.analysis, _contrasts(run, "confirmatory")
     penalties = {"ridge": main} | {kind: _contrasts(run, f"penalty-{kind}") for kind in COMPANIONS}
     margins = {"article": Measure(plan.article_margin), "own": own_margin(run)}
-    verdicts = {name: main.verdicts(margin.value) for name, margin in margins.items()}
-    keys = [(regime, i, j) for regime in plan.primary_regimes for i, j in PAIRS]
-    names: list[dict[str, str]] = [
-        {"regime": r, "first": CONTENDERS[i], "second": CONTENDERS[j]} for r, i, j in keys
+    names = [
+        {
+            "regime": regime,
+            "first": CONTENDERS[i],
+            "second": CONTENDERS[j],
+            "pair": f"{CONTENDERS[i]}-{CONTENDERS[j]}",
+        }
+        for regime in plan.primary_regimes
+        for i, j in PAIRS
     ]
     signs = [
-        sign_across_penalties([p.direction(place) for p in penalties.values()]) for place in range(len(keys))
+        sign_across_penalties([p.direction(place) for p in penalties.values()]) for place in range(len(names))
     ]
-
-    conditions = list(run.worlds("confirmatory"))
-    tests = [
-        (place, conditions[c], contrasts.equal_absolute_bias(errors[:, i], errors[:, j]))
-        for place, (regime, i, j) in enumerate(keys)
-        for c, errors in zip(run.in_regime("confirmatory", regime), main.errors[regime], strict=True)
-    ]
-    rejected, adjusted = multipletests([p for _, _, p in tests], 1 - plan.level, method="holm")[:2]
-    rejections = Counter(place for (place, _, _), reject in zip(tests, rejected, strict=True) if reject)
-
-    def estimate(source: _Contrasts, place: int) -> Row:
-        lower, upper = source.interval(place)
-        return {"contrast": measured(source.draws[:, place]), "lower": lower, "upper": upper}
-
-    tipping = contrasts.tipping_margin(main.draws, main.half_widths)
-    deciding = measured(main.draws[:, np.argmax(np.abs(main.draws[0]) - main.half_widths)])
-    # The article finds large contrasts only in the temporal regime, or against hierarchical in the non-linear.
-    elsewhere = [
-        n["regime"] == "multiple" or (n["regime"] == "nonlinear" and "hierarchical" not in n.values())
-        for n in names
-    ]
-
-    def verdict(name: str) -> Row:
-        margin, found = margins[name], verdicts[name]
-        beyond = Counter(sign for sign, word in zip(signs, found, strict=True) if word == "exceeds")
-        outside = Counter(word for word, other in zip(found, elsewhere, strict=True) if other)
-        ratio = measured(tipping / margin.value)
-        return {
-            "margin": name,
-            "delta": margin,
-            "contrasts": len(keys),
-            **{word: found.count(word) for word in _VERDICTS},
-            "attributable": beyond["holds"],
-            "reversed": beyond["reverses"],
-            "exceeds_elsewhere": outside["exceeds"],
-            "inconclusive_elsewhere": outside["inconclusive"],
-            "tipping": measured(tipping),
-            "tipping_over_delta": Measure(
-                ratio.value, math.hypot(ratio.mcse, ratio.value * np.nan_to_num(margin.mcse) / margin.value)
-            ),
-            "tipping_over_error": measured(tipping / deciding.mcse),
-        }
-
-    top = 1.15 * np.nanmax(
-        [*(np.abs(main.draws[0]) + main.half_widths), *(m.value for m in margins.values())]
-    )
+    tests = _holm(run, names)
+    widest = np.nanmax([*(np.abs(main.draws[0]) + main.half_widths), *(m.value for m in margins.values())])
     return {
         "contrasts": [
             {
-                **names[place],
-                "pair": f"{names[place]['first']}-{names[place]['second']}",
-                **estimate(main, place),
-                **{f"against_{name}": found[place] for name, found in verdicts.items()},
-                "conditions": len(main.errors[regime]),
-                "rejected": rejections[place],
+                **name,
+                **main.estimate(place),
+                **{f"against_{key}": main.verdicts(margin.value)[place] for key, margin in margins.items()},
+                "conditions": len(tests[place]),
+                "rejected": sum(bool(test["rejected"]) for test in tests[place]),
                 **{kind: measured(penalties[kind].draws[:, place]) for kind in COMPANIONS},
                 "sign": signs[place],
             }
-            for place, (regime, _, _) in enumerate(keys)
+            for place, name in enumerate(names)
         ],
         "penalties": [
-            {
-                **names[place],
-                "pair": f"{names[place]['first']}-{names[place]['second']}",
-                "penalty": kind,
-                **estimate(source, place),
-            }
+            {**name, "penalty": kind, **source.estimate(place)}
             for kind, source in penalties.items()
-            for place in range(len(keys))
+            for place, name in enumerate(names)
         ],
-        "bias_by_penalty": [
-            {
-                "regime": regime,
-                "pipeline": name,
-                **{
-                    kind: measured(source.biases[regime][..., p].mean(axis=1))
-                    for kind, source in penalties.items()
-                },
-            }
-            for regime in plan.primary_regimes
-            for p, name in enumerate(CONTENDERS)
+        "bias_by_penalty": list(_bias_by_penalty(run)),
+        "holm": [test for own in tests for test in own],
+        "verdicts": [
+            {"margin": key, **_verdict(main, margin, names, signs)} for key, margin in margins.items()
         ],
-        "holm": [
-            {**names[place], "condition": condition, "p": p, "p_holm": holm}
-            for (place, condition, p), holm in zip(tests, adjusted, strict=True)
-        ],
-        "verdicts": [verdict(name) for name in margins],
         "tipping": [
             {"delta": delta, "verdict": word, "contrasts": main.verdicts(delta).count(word)}
             for word in _VERDICTS
-            for delta in np.linspace(0, top, 201)
+            for delta in np.linspace(0, 1.15 * widest, 401)
         ],
+        "summary": list(_place_of_hierarchical(main)),
     }
+
+
+def _holm(run: Run, names: list[dict[str, str]]) -> list[list[Row]]:
+    """For each contrast, its conditions' tests, corrected over all contrasts and conditions together."""
+    from statsmodels.stats.multitest import multipletests
+
+    table = run.results["confirmatory"]
+    tests = [
+        (place, table.rows[c]["condition"], table.column(f"p.{name['first']}.{name['second']}")[c])
+        for place, name in enumerate(names)
+        for c in run.in_regime("confirmatory", name["regime"])
+    ]
+    corrected = multipletests([p for _, _, p in tests], 1 - run.settings.analysis.level, method="holm")
+    found: list[list[Row]] = [[] for _ in names]
+    for (place, condition, p), rejected, adjusted in zip(tests, *corrected[:2], strict=True):
+        found[place].append(
+            {**names[place], "condition": condition, "p": p, "p_holm": adjusted, "rejected": int(rejected)}
+        )
+    return found
+
+
+def _verdict(main: _Contrasts, margin: Measure, names: list[dict[str, str]], signs: list[str]) -> Row:
+    found = main.verdicts(margin.value)
+    beyond = Counter(sign for sign, word in zip(signs, found, strict=True) if word == "exceeds")
+    # The article finds large contrasts only in the temporal regime, or against hierarchical in the non-linear.
+    elsewhere = Counter(
+        word
+        for word, name in zip(found, names, strict=True)
+        if name["regime"] != "temporal"
+        and not (name["regime"] == "nonlinear" and "hierarchical" in name.values())
+    )
+    tipping = contrasts.tipping_margin(main.draws, main.half_widths)
+    deciding = measured(main.draws[:, np.argmax(np.abs(main.draws[0]) - main.half_widths)])
+    ratio, vagueness = measured(tipping / margin.value), np.nan_to_num(margin.mcse) / margin.value
+    return {
+        "delta": margin,
+        "contrasts": len(names),
+        **{word: found.count(word) for word in _VERDICTS},
+        "attributable": beyond["holds"],
+        "reversed": beyond["reverses"],
+        "exceeds_elsewhere": elsewhere["exceeds"],
+        "inconclusive_elsewhere": elsewhere["inconclusive"],
+        "tipping": measured(tipping),
+        "tipping_over_delta": Measure(ratio.value, math.hypot(ratio.mcse, ratio.value * vagueness)),
+        "tipping_over_error": measured(tipping / deciding.mcse),
+    }
+
+
+def _bias_by_penalty(run: Run) -> Iterator[Row]:
+    sources = {"ridge": "confirmatory"} | {kind: f"penalty-{kind}" for kind in COMPANIONS}
+    for regime in run.settings.analysis.primary_regimes:
+        for name in CONTENDERS:
+            biases = {
+                kind: average(run.measures(campaign, f"{name}.bias", regime))
+                for kind, campaign in sources.items()
+            }
+            yield {"regime": regime, "pipeline": name, **biases}
+
+
+def _place_of_hierarchical(main: _Contrasts) -> Iterator[Row]:
+    for regime, sizes in main.sizes.items():
+        axis, wide, hierarchical = sizes.T
+        over = hierarchical - np.maximum(axis, wide)
+        between = np.minimum(-over, hierarchical - np.minimum(axis, wide))
+        yield {"statistic": "hierarchical_over_both", "regime": regime, "value": measured(over)}
+        yield {"statistic": "hierarchical_between", "regime": regime, "value": measured(between)}

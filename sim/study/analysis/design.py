@@ -3,20 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from sim.engine import Results
-from sim.measures.performance import mean
+from sim.measures.performance import average
 from sim.study.analysis.tables import Row, Run, Tables
 from sim.study.margins import Binary, Margin
 from sim.study.mechanism import Term
-from sim.study.pipelines import Trial
 from sim.study.settings import CONTENDERS, PIPELINES
 
 
 def tables(run: Run) -> Tables:
     s = run.settings
-    missed = (run.results["confirmatory"]["reached"] == 0).any(axis=1)
+    missed = run.results["confirmatory"].by_method("out_of_reach") > 0
     reached = dict(zip(PIPELINES, (~missed).sum(axis=0).tolist(), strict=True))
     terms = [("all", "hazard", term) for term in s.hazard]
     for name, regime in s.regimes.items():
@@ -62,44 +59,39 @@ def _summary(margin: Margin) -> str:
 
 def _sum(terms: list[Term]) -> str:
     parts = (
-        f"{'−' if t.coef < 0 else '+'}\u00a0{abs(t.coef):g}{'c' if t.curved else ''}\u00a0{t}" for t in terms
+        f"{'−' if t.coef < 0 else '+'}\u00a0{abs(t.coef):g}{'c' if t.curved else ''}\u00a0{t}".rstrip()
+        for t in terms
     )
     return " ".join(parts).removeprefix("+\u00a0")
 
 
 def _overlap(run: Run) -> Iterator[Row]:
     """By regime: the mean truth, share treated and risk of the event, and the worst overlap."""
-    integrals = {
-        name: run.results["truth-confirmatory"][name][..., 0]
-        for name in ("truth", "treated", "risk", "extreme")
-    }
     for regime in run.settings.regimes:
-        own = {name: values[run.in_regime("confirmatory", regime)] for name, values in integrals.items()}
-        worst = own.pop("extreme")
+        extreme = run.measures("confirmatory", "extreme", regime)
         yield {
             "regime": regime,
-            "conditions": len(worst),
-            **{name: mean(values.mean(axis=0)) for name, values in own.items()},
-            "extreme": mean(worst[worst.mean(axis=1).argmax()]),
+            "conditions": len(extreme),
+            **{
+                name: average(run.measures("confirmatory", name, regime))
+                for name in ("truth", "treated", "risk")
+            },
+            "extreme": max(extreme, key=lambda measure: measure.value),
         }
 
 
 def _pipelines(run: Run, reached: dict[str, int]) -> Iterator[Row]:
-    """A design's rank is measured on a trial of every condition, not taken from its declaration."""
-    results, worlds = run.results["confirmatory"], run.worlds("confirmatory")
-    trials = [Trial(run.settings.pipelines, world, run.rng("rank", name)) for name, world in worlds.items()]
-    edf = results["edf"]
-    for place, name in enumerate(PIPELINES):
-        ranks = [np.linalg.matrix_rank(t.design(name).rows(t.cohort.periods_at_risk)) for t in trials]
+    results = run.results["confirmatory"]
+    for name in PIPELINES:
         yield {
             "pipeline": name,
             "role": "contender" if name in CONTENDERS else "reference",
-            "lowest_rank": min(ranks),
-            "highest_rank": max(ranks),
+            "lowest_rank": results.column(f"{name}.rank").min(),
+            "highest_rank": results.column(f"{name}.rank").max(),
             "registered_rank": run.settings.pipelines.rank,
-            "largest_target": np.nanmax(results["target"][..., place]),
-            "edf": mean(np.nanmean(edf[..., place], axis=0)),
-            "conditions": len(worlds),
+            "largest_target": results.column(f"{name}.largest_target").max(),
+            "edf": average(run.measures("confirmatory", f"{name}.edf")),
+            "conditions": len(results.rows),
             "conditions_reached": reached[name],
         }
 
@@ -112,18 +104,22 @@ def _failures(run: Run) -> Iterator[Row]:
 
 
 def _by_campaign(run: Run) -> Iterator[Row]:
-    """Variants of one campaign (each copula, each size, each truth) are added together."""
+    """Variants of one campaign (each copula, each size) are added together."""
     families: dict[str, list[Results]] = {}
     for name, results in run.results.items():
         kind = name.partition("-")[0]
-        families.setdefault(kind if kind in ("truth", "copula", "size") else name, []).append(results)
+        families.setdefault(kind if kind in ("copula", "size") else name, []).append(results)
     for name, members in families.items():
         fitted = [r for r in members if "reached" in r.campaign.outputs]
         yield {
             "campaign": name,
-            "attempted": sum(r[r.campaign.outputs[0]].size for r in members),
-            "out_of_reach": sum(int((r["reached"] == 0).sum()) for r in fitted),
-            "separated": sum(int((r["separated"] == 1).sum()) for r in fitted),
+            "attempted": sum(
+                len(r.rows) * r.campaign.replications * len(r.campaign.methods) for r in members
+            ),
+            **{
+                count: sum(r.by_method(count).sum() for r in fitted)
+                for count in ("out_of_reach", "separated")
+            },
             **_counted(sum((causes for r in members for causes in r.failures().values()), Counter())),
         }
 

@@ -29,6 +29,7 @@ def by_regime(
         own = {regime: _measure(row, column) for regime, row in parts.items()}
         against = contradicting(whole, own, null, plan.resolved_errors)
         pooled[column] = replace(whole, note=f"contradicted by {', '.join(against)}" if against else "")
+        pooled |= {f"{column}_{regime}": part for regime, part in own.items()}  # for a sentence to quote
     return [{**keys, "regime": regime, **row} for regime, row in {POOLED: pooled, **parts}.items()]
 
 

@@ -4,74 +4,64 @@ Each returns the variance of one condition's bias. Under the control the confoun
 at random, which adds a variance that an independent campaign measures. An instrument that works finds it.
 """
 
+import math
+
 import numpy as np
 
-from sim.arrays import Floats
-from sim.measures.performance import Measure, mean
-from sim.measures.resampling import measured, resampled_means
-from sim.measures.variance import variance_components
+from sim.measures.performance import Measure
+from sim.measures.resampling import measured
 from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.settings import PIPELINES
+from sim.study.analysis.worlds import components
 
 
-def _resampling(run: Run, errors: Floats, name: str) -> tuple[Measure, Measure, Measure, Measure]:
-    """The article's instrument: resample the replications already made."""
-    errors = errors[~np.isnan(errors)]
-    draws = resampled_means(errors, run.settings.analysis.resamples, run.rng("instrument", name))
+def _resampling(run: Run, campaign: str, place: int) -> dict[str, Measure]:
+    """The article's instrument: the variance of the bias when the replications already made are resampled."""
+    pipeline = run.settings.instruments.pipeline
     variance, noise = (
-        mean((draws[1:] - draws[1:].mean()) ** 2),
-        mean((errors - errors.mean()) ** 2 / (len(errors) - 1)),
+        run.measures(campaign, f"{pipeline}.{name}")[place].mcse ** 2 for name in ("resampled_bias", "bias")
     )
-    # Both describe the same replications, so only the resampling's own error separates them.
-    excess = Measure(variance.value - noise.value, variance.mcse)
-    ratio = Measure(variance.value / noise.value, variance.mcse / noise.value)
-    return Measure(variance.value, float(np.hypot(variance.mcse, noise.mcse))), noise, excess, ratio
+    # Relative errors of a variance. Both describe the same replications, so only the first separates them.
+    by_resamples = math.sqrt(2 / (run.settings.analysis.resamples - 1))
+    by_replications = math.sqrt(2 / (run.results[campaign].campaign.replications - 1))
+    return {
+        "variance": Measure(variance, variance * math.hypot(by_resamples, by_replications)),
+        "noise": Measure(noise, noise * by_replications),
+        "excess": Measure(variance - noise, variance * by_resamples),
+        "ratio": Measure(variance / noise, variance / noise * by_resamples),
+    }
 
 
-def _repair(run: Run, campaign: str) -> tuple[Measure, Measure, Measure, Measure]:
+def _repair(run: Run, campaign: str) -> dict[str, Measure]:
     """Redraw the generator, simulate afresh, and compute each draw's own truth."""
-    parts = variance_components(
-        run.errors(campaign)[..., 0], run.settings.analysis.resamples, run.rng("instrument", campaign)
-    )
-    return (
-        measured(parts.observed),
-        measured(parts.noise),
-        measured(parts.between),
-        measured(parts.observed / parts.noise),
-    )
+    parts = components(run, campaign, run.settings.instruments.pipeline)
+    return {
+        "variance": measured(parts.observed),
+        "noise": measured(parts.noise),
+        "excess": measured(parts.between),
+        "ratio": measured(parts.observed / parts.noise),
+    }
 
 
 def tables(run: Run) -> Tables:
-    plan = run.settings.instruments
-    place = list(run.worlds("confirmatory")).index(plan.condition)
     nominal = _resampling(
-        run, run.errors("confirmatory")[place, :, PIPELINES.index(plan.pipeline)], "nominal"
+        run, "confirmatory", list(run.worlds("confirmatory")).index(run.settings.instruments.condition)
     )
-    induced = _repair(run, "control")[2]
-    found = {
-        ("resampling", "nominal"): nominal,
-        ("resampling", "control"): _resampling(run, run.errors("resampling-control")[0, :, 0], "control"),
-        ("repair", "nominal"): _repair(run, "repair"),
-        ("repair", "control"): _repair(run, "repair-control"),
-    }
+    induced = _repair(run, "control")["excess"]
     rows: list[Row] = []
-    for (instrument, generator), (variance, noise, excess, ratio) in found.items():
-        row: Row = {
-            "instrument": instrument,
-            "generator": generator,
-            "variance": variance,
-            "noise": noise,
-            "excess": excess,
-            "ratio": ratio,
-        }
-        rows.append({**row, "recovered": _quotient(excess, induced)} if generator == "control" else row)
+    for instrument, plain, controlled in (
+        ("resampling", nominal, _resampling(run, "resampling-control", 0)),
+        ("repair", _repair(run, "repair"), _repair(run, "repair-control")),
+    ):
+        recovered = _quotient(controlled["excess"], induced)
+        rows.append({"instrument": instrument, "generator": "nominal", **plain})
+        rows.append({"instrument": instrument, "generator": "control", **controlled, "recovered": recovered})
     return {
         "instruments": rows,
-        "control": [{"induced": induced, "in_monte_carlo_variances": _quotient(induced, nominal[1])}],
+        "control": [{"induced": induced, "in_monte_carlo_variances": _quotient(induced, nominal["noise"])}],
     }
 
 
 def _quotient(top: Measure, bottom: Measure) -> Measure:
     """Of independent measures, by the delta method."""
     ratio = np.divide(top.value, bottom.value)
-    return Measure(ratio, float(np.hypot(top.mcse, ratio * bottom.mcse) / abs(bottom.value)))
+    return Measure(ratio, np.hypot(top.mcse, ratio * bottom.mcse) / abs(bottom.value))

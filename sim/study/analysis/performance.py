@@ -4,71 +4,63 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sim.arrays import Floats
-from sim.measures.performance import Measure, critical_value, mean, performance
-from sim.measures.resampling import measured, resampled_means
+from sim.measures.performance import Measure, average
 from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.mechanism import Term
 from sim.study.settings import CONTENDERS, ORACLE, PIPELINES
+from sim.study.world import World
 
-_CONTENDERS = [PIPELINES.index(name) for name in CONTENDERS]
+_BY_REGIME = ("abs_bias", "bias", "se_ratio", "cover", "variance_share")
+_BY_CONDITION = ("bias", "empse", "mse", "modelse", "relerror", "cover", "edf")
 
 
 def tables(run: Run) -> Tables:
-    error, se = run.errors("confirmatory"), run.results["confirmatory"]["se"]
-    plan, worlds = run.settings.analysis, run.worlds("confirmatory")
-    critical = critical_value(plan.level)
-    moments = []
-    for e, s, name in zip(error, se, worlds, strict=True):
-        covered = np.where(np.isnan(e), np.nan, np.abs(e) <= critical * s)
-        moments.append(
-            resampled_means(
-                np.stack([e, e**2, s**2, covered]).transpose(1, 2, 0),
-                plan.resamples,
-                run.rng("moments", name),
-            )
-        )
-    # Each of these is draws by condition by pipeline.
-    bias, squared, se2, cover = np.stack(moments, axis=1).transpose(3, 0, 1, 2)
-    variance = (squared - bias**2) * error.shape[1] / (error.shape[1] - 1)
-    measures = {
-        "abs_bias": np.abs(bias),
-        "bias": bias,
-        "empse": np.sqrt(variance),
-        "se_ratio": np.sqrt(se2 / variance),
-        "cover": cover,
-        "variance_share": 1 - bias**2 / squared,
-    }
-    near_zero = np.abs(bias[0]) < plan.near_zero_errors * bias[1:].std(axis=0, ddof=1)
-
-    regimes: list[Row] = []
-    for regime in run.settings.regimes:
-        own = run.in_regime("confirmatory", regime)
-        for name, places in {**{n: [p] for p, n in enumerate(PIPELINES)}, "contenders": _CONTENDERS}.items():
-            means = {
-                key: measured(draws[:, own][..., places].mean(axis=(1, 2))) for key, draws in measures.items()
-            }
-            small = int(near_zero[own][:, places].sum())
-            regimes.append(
-                {"regime": regime, "pipeline": name, "conditions": len(own), "near_zero": small, **means}
-            )
     return {
         "conditions": list(_conditions(run)),
-        "regimes": regimes,
-        "summary": list(_summary(run, measures)),
+        "regimes": list(_regimes(run)),
+        "summary": list(_summary(run)),
     }
+
+
+def _all_measured(world: World) -> bool:
+    return all(term.is_measured for term in world.mechanism.hazard)
+
+
+def _near_zero(run: Run, bias: Measure) -> bool:
+    return abs(bias.value) < run.settings.analysis.near_zero_errors * bias.mcse
+
+
+def _pooled(run: Run, regime: str, pipeline: str, measure: str) -> Measure:
+    return average(run.measures("confirmatory", f"{pipeline}.resampled_{measure}", regime))
+
+
+def _regimes(run: Run) -> Iterator[Row]:
+    for regime in run.settings.regimes:
+        for pipeline, members in {**{name: (name,) for name in PIPELINES}, "contenders": CONTENDERS}.items():
+            biases = [
+                bias for name in members for bias in run.measures("confirmatory", f"{name}.bias", regime)
+            ]
+            yield {
+                "regime": regime,
+                "pipeline": pipeline,
+                "conditions": len(run.in_regime("confirmatory", regime)),
+                "near_zero": sum(_near_zero(run, bias) for bias in biases),
+                **{measure: _pooled(run, regime, pipeline, measure) for measure in _BY_REGIME},
+            }
 
 
 def _conditions(run: Run) -> Iterator[Row]:
-    results, plan = run.results["confirmatory"], run.settings.analysis
-    estimate, se, edf, reached = (results[name] for name in ("estimate", "se", "edf", "reached"))
-    truths = run.results["truth-confirmatory"]["truth"]
+    results, truths = run.results["confirmatory"], run.measures("confirmatory", "truth")
+    failed, unreached = results.by_method("failed"), results.by_method("out_of_reach")
+    columns = {
+        (p, name): run.measures("confirmatory", f"{p}.{name}") for p in PIPELINES for name in _BY_CONDITION
+    }
     for c, (condition, world) in enumerate(run.worlds("confirmatory").items()):
-        truth = mean(truths[c, :, 0])
         for p, pipeline in enumerate(PIPELINES):
-            found = performance(estimate[c, :, p], truth.value, se[c, :, p], plan.level)
-            bias, nsim = found["bias"], found["nsim"].value
-            ratio = abs(bias.value) / found["empse"].value
+            found = {name: columns[pipeline, name][c] for name in _BY_CONDITION}
+            nsim, ratio = (
+                results.campaign.replications - failed[c, p],
+                abs(found["bias"].value) / found["empse"].value,
+            )
             yield {
                 "condition": condition,
                 "regime": world.regime,
@@ -77,42 +69,41 @@ def _conditions(run: Run) -> Iterator[Row]:
                 "strength": world.parameters.strength,
                 "censoring": world.parameters.censoring,
                 "pipeline": pipeline,
-                "all_measured": _all_measured(world.mechanism.hazard),
+                "all_measured": _all_measured(world),
                 "nsim": nsim,
-                "failed": results.campaign.replications - nsim,
-                "truth": truth,
-                **{name: found[name] for name in ("bias", "empse", "mse", "modelse", "relerror", "cover")},
-                "bias_over_sd": Measure(ratio, np.sqrt((1 + ratio**2 / 2) / max(nsim, 1))),
-                "near_zero": abs(bias.value) < plan.near_zero_errors * bias.mcse,
-                "edf": np.nanmean(edf[c, :, p]),
-                "reached": np.nanmean(reached[c, :, p]),
+                "failed": failed[c, p],
+                "out_of_reach": unreached[c, p],
+                "truth": truths[c],
+                **found,
+                "bias_over_sd": Measure(ratio, np.sqrt((1 + ratio**2 / 2) / nsim)),
+                "near_zero": _near_zero(run, found["bias"]),
             }
 
 
-def _all_measured(terms: tuple[Term, ...]) -> bool:
-    return all(term.is_measured for term in terms)
+def _summary(run: Run) -> Iterator[Row]:
+    """Extremes over conditions or regimes, each with the error of the one that it comes from."""
 
+    def row(statistic: str, regime: str, among: list[Measure], lowest: bool = False) -> Row:
+        values = np.array([measure.value for measure in among])
+        return {
+            "statistic": statistic,
+            "regime": regime,
+            "value": among[values.argmin() if lowest else values.argmax()],
+        }
 
-def _summary(run: Run, measures: dict[str, Floats]) -> Iterator[Row]:
-    def row(statistic: str, regime: str, draws: Floats) -> Row:
-        return {"statistic": statistic, "regime": regime, "value": measured(draws)}
-
-    ratios = []
-    for regime in run.settings.analysis.primary_regimes:
-        own = run.in_regime("confirmatory", regime)
-        axis, wide, hierarchical = measures["abs_bias"][:, own][..., _CONTENDERS].mean(axis=1).T
-        over = hierarchical - np.maximum(axis, wide)
-        yield row("hierarchical_over_both", regime, over)
-        yield row("hierarchical_between", regime, np.minimum(-over, hierarchical - np.minimum(axis, wide)))
-        ratios.append(measures["se_ratio"][:, own][..., _CONTENDERS].mean(axis=1))
-    yield row("largest_se_gap", "primary", np.abs(np.hstack(ratios) - 1).max(axis=1))
-
-    worlds = run.worlds("confirmatory").values()
-    if hidden := [c for c, world in enumerate(worlds) if not _all_measured(world.mechanism.hazard)]:
-        size = measures["abs_bias"][:, hidden]
-        oracle, contenders = size[..., PIPELINES.index(ORACLE)], size[..., _CONTENDERS]
-        yield row("oracle_least", "hidden", oracle.min(axis=1))
-        yield row("oracle_most", "hidden", oracle.max(axis=1))
-        yield row(
-            "contenders_spread", "hidden", (np.ptp(contenders, axis=2) / contenders.mean(axis=2)).max(axis=1)
+    ratios = [
+        _pooled(run, r, name, "se_ratio")
+        for r in run.settings.analysis.primary_regimes
+        for name in CONTENDERS
+    ]
+    yield row("largest_se_gap", "primary", [Measure(abs(ratio.value - 1), ratio.mcse) for ratio in ratios])
+    if hidden := [
+        c for c, world in enumerate(run.worlds("confirmatory").values()) if not _all_measured(world)
+    ]:
+        oracle, spread = (
+            run.measures("confirmatory", name)
+            for name in (f"{ORACLE}.resampled_abs_bias", "contenders.spread")
         )
+        yield row("oracle_least", "hidden", [oracle[c] for c in hidden], lowest=True)
+        yield row("oracle_most", "hidden", [oracle[c] for c in hidden])
+        yield row("contenders_spread", "hidden", [spread[c] for c in hidden])

@@ -17,8 +17,8 @@ _PREDICTORS = ("gini", "expressivity", "retention")
 
 def tables(run: Run) -> Tables:
     results, plan = run.results["spectrum"], run.settings.analysis
-    per_world = {name: np.nanmean(results[name], axis=1) for name in results.campaign.outputs}
-    size = np.abs(np.nanmean(run.errors("worlds"), axis=1))
+    per_world = {name: results.by_method(name) for name in results.campaign.outputs}
+    size = np.abs(run.results["worlds"].by_method("bias"))
 
     def described(p: int, regime: str, places: list[int]) -> Row:
         return {name: mean(per_world[name][places, p]) for name in SPECTRAL}

@@ -41,17 +41,15 @@ def largest_shift(reference: int, draws: Floats) -> Floats:
 def _sweeps(run: Run) -> dict[str, _Sweep]:
     plan = run.settings.worlds
 
-    def bias(campaign: str, truth_of: str = "worlds", replications: int | None = None) -> Floats:
-        return np.asarray(np.nanmean(run.errors(campaign, truth_of)[:, :replications], axis=1))
+    def bias(campaign: str, column: str = "bias") -> Floats:
+        return run.results[campaign].by_method(column)
 
     base = bias("worlds")
     others = [multiple for multiple in plan.multiples if multiple != 1]
     multiples = dict(
         sorted([(1.0, base), *zip(others, np.hsplit(bias("complexity"), len(others)), strict=True)])
     )
-    families = {"gaussian": base[: plan.copula_worlds]} | {
-        f: bias(f"copula-{f}", f"copula-{f}") for f in plan.copulas
-    }
+    families = {"gaussian": base[: plan.copula_worlds]} | {f: bias(f"copula-{f}") for f in plan.copulas}
     copula_trends: dict[str, Callable[[Floats], Floats]] = {
         "others_less_gaussian": lambda p: p[:, 1:].mean(axis=1) - p[:, 0],
         "best_other_less_gaussian": lambda p: p[:, 1:].max(axis=1) - p[:, 0],
@@ -64,7 +62,7 @@ def _sweeps(run: Run) -> dict[str, _Sweep]:
         "worlds": _Sweep("worlds", {"all": base}, {}),
         "noise": _Sweep(
             "noise",
-            {count: bias("noise", replications=count) for count in plan.noise_replications},
+            {count: bias("noise", f"bias_of_{count}") for count in plan.noise_replications},
             {"most_less_fewest": lambda p: p[:, -1] - p[:, 0]},
         ),
         "complexity": _Sweep(
@@ -113,7 +111,7 @@ def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tu
         won = np.column_stack([wins(bias[places, i], bias[places, j]) for bias in sweep.biases.values()])
         found = measured(read(resampled_means(won, plan.resamples, run.rng("trend", name, regime))))
         # If no world changes its winner, resampling sees no error; one world's worth is the least there is.
-        return {"value": Measure(found.value, found.mcse or 1 / len(places))}
+        return {"value": Measure(found.value, found.mcse if found.mcse > 1e-9 else 1 / len(places))}
 
     for level, bias in sweep.biases.items():
         nulls = {"probability": 0.5, "difference": 0.0}
@@ -142,8 +140,7 @@ def tables(run: Run) -> Tables:
         found["best"] += by_regime(
             run, "worlds", partial(best, p), {"probability": 1 / len(CONTENDERS)}, pipeline=pipeline
         )
-    chosen = np.nanmean(run.results["no-oracle"]["target"][..., 0], axis=1)
-    oracle = np.nanmean(run.results["worlds"]["target"][: len(chosen), :, 0], axis=1)
+    chosen, oracle = (run.results[name].by_method("target")[:, 0] for name in ("no-oracle", "worlds"))
     found["traces"] = by_regime(
         run, "no-oracle", lambda _, at: {"validated": mean(chosen[at]), "oracle": mean(oracle[at])}, {}
     )

@@ -1,17 +1,12 @@
-"""The tidy tables that the analyses write, and the access to raw rows that they share."""
+"""The tidy tables that the analyses write, and their access to the per-condition tables."""
 
-import csv
-import io
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from prereg import atomic
-from sim.arrays import Floats
-from sim.engine import Results, generator
+from sim.engine import Results, generator, results
 from sim.measures.performance import Measure
 from sim.study.settings import Settings
 from sim.study.world import World
@@ -31,15 +26,14 @@ class Run:
     def worlds(self, campaign: str) -> Mapping[str, World]:
         return self.results[campaign].campaign.conditions
 
-    def errors(self, campaign: str, truth_of: str | None = None) -> Floats:
-        """Estimate less truth, by condition, replication and method."""
-        integrals = self.results[f"truth-{truth_of or campaign}"]
-        truth = dict(zip(integrals.campaign.conditions, integrals["truth"].mean(axis=(1, 2)), strict=True))
-        own = np.array([truth[condition] for condition in self.worlds(campaign)], dtype=np.float64)
-        return self.results[campaign]["estimate"] - own[:, None, None]
-
     def in_regime(self, campaign: str, regime: str) -> list[int]:
         return [place for place, world in enumerate(self.worlds(campaign).values()) if world.regime == regime]
+
+    def measures(self, campaign: str, column: str, regime: str | None = None) -> list[Measure]:
+        """A column with its errors: for every condition, or for those of one regime."""
+        table = self.results[campaign]
+        every = list(map(Measure, table.column(column), table.column(f"{column}_mcse")))
+        return [every[place] for place in self.in_regime(campaign, regime)] if regime else every
 
     def rng(self, *address: str) -> np.random.Generator:
         """The stream for one resampling."""
@@ -56,16 +50,8 @@ def as_text(row: Row) -> dict[str, str]:
                 cells[f"{name}_note"] = value.note
         else:
             cells[name] = value
-    # Ten digits, so that the last bits of a sum do not show.
-    return {k: v if isinstance(v, str) else f"{v:.10g}" if math.isfinite(v) else "" for k, v in cells.items()}
+    return {name: results.as_text(value) for name, value in cells.items()}
 
 
 def write(path: Path, rows: Sequence[Row]) -> None:
-    cells = [as_text(row) for row in rows]
-    text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(name for row in cells for name in row)), lineterminator="\n"
-    )
-    writer.writeheader()
-    writer.writerows(cells)
-    atomic.write(path, text.getvalue().encode())
+    results.write_table(path, [as_text(row) for row in rows])

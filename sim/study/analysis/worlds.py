@@ -4,51 +4,53 @@ from functools import partial
 
 import numpy as np
 
-from sim.arrays import Floats
-from sim.measures.performance import performance
 from sim.measures.resampling import measured
-from sim.measures.variance import variance_components
-from sim.study.analysis.guard import by_regime
+from sim.measures.variance import Components, variance_components
+from sim.study.analysis.guard import POOLED, by_regime
 from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.settings import CONTENDERS, PIPELINES
+from sim.study.settings import CONTENDERS
+
+
+def components(run: Run, campaign: str, pipeline: str, regime: str = POOLED) -> Components:
+    table = run.results[campaign]
+    own = slice(None) if regime == POOLED else run.in_regime(campaign, regime)
+    bias, error, failed = (
+        table.column(f"{pipeline}.{name}")[own] for name in ("bias", "bias_mcse", "failed")
+    )
+    rng = run.rng("variance", campaign, regime)
+    return variance_components(
+        bias, error, table.campaign.replications - failed, run.settings.analysis.resamples, rng
+    )
 
 
 def tables(run: Run) -> Tables:
-    errors = run.errors("worlds")
-    confirmatory = run.errors("confirmatory")
-    precision = np.nanstd(confirmatory, axis=1, ddof=1) / np.sqrt((~np.isnan(confirmatory)).sum(axis=1))
-
-    def components(name: str, own: Floats, regime: str, places: list[int]) -> Row:
-        parts = variance_components(
-            own[places], run.settings.analysis.resamples, run.rng("variance", name, regime)
-        )
+    def split(pipeline: str, regime: str, places: list[int]) -> Row:
+        parts = components(run, "worlds", pipeline, regime)
         between = np.maximum(parts.between, 0)
-        regimes = [regime] if regime in run.settings.regimes else run.settings.analysis.primary_regimes
-        conditions = [place for r in regimes for place in run.in_regime("confirmatory", r)]
+        regimes = run.settings.analysis.primary_regimes if regime == POOLED else [regime]
+        error = np.mean(
+            [bias.mcse for r in regimes for bias in run.measures("confirmatory", f"{pipeline}.bias", r)]
+        )
         return {
             "between_sd": measured(np.sqrt(between)),
             "between_share": measured(between / parts.observed),
             "single_trial_share": measured(between / (between + parts.within)),
-            "sd_over_error": measured(np.sqrt(between) / precision[conditions, PIPELINES.index(name)].mean()),
+            "sd_over_error": measured(np.sqrt(between) / error),
         }
 
-    variance = [
-        row
-        for p, name in enumerate(CONTENDERS)
-        for row in by_regime(
-            run, "worlds", partial(components, name, errors[..., p]), {"between_share": 0.5}, pipeline=name
+    found: Tables = {"variance": [], "world_bias": []}
+    for pipeline in CONTENDERS:
+        found["variance"] += by_regime(
+            run, "worlds", partial(split, pipeline), {"between_share": 0.5}, pipeline=pipeline
         )
-    ]
-    biases: list[Row] = [
-        {
-            "world": name,
-            "regime": world.regime,
-            "margins": world.margin_set,
-            **world.parameters.model_dump(),
-            "pipeline": pipeline,
-            "bias": performance(errors[w, :, p], 0.0)["bias"],
-        }
-        for w, (name, world) in enumerate(run.worlds("worlds").items())
-        for p, pipeline in enumerate(CONTENDERS)
-    ]
-    return {"variance": variance, "world_bias": biases}
+        for (name, world), bias in zip(
+            run.worlds("worlds").items(), run.measures("worlds", f"{pipeline}.bias"), strict=True
+        ):
+            about = {
+                "world": name,
+                "regime": world.regime,
+                "margins": world.margin_set,
+                **world.parameters.model_dump(),
+            }
+            found["world_bias"].append({**about, "pipeline": pipeline, "bias": bias})
+    return found

@@ -1,0 +1,54 @@
+"""File patterns, as in ``.gitignore``. Each matcher says true if a pattern matches, false if one negates."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from prereg.errors import BadInput
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+Matcher = Callable[[str], bool | None]
+
+
+def _compile(lines: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(unicodedata.normalize("NFC", line) for line in lines)
+    except (ValueError, re.error) as error:
+        raise BadInput(f"Cannot read a file pattern in .gitignore or [files]: {error}. Correct it.") from None
+
+
+def within(lines: tuple[str, ...]) -> Matcher:
+    """Matches a file by its own name or by a folder above it."""
+    if not lines:
+        return lambda _: None
+    spec = _compile(lines)
+    return lambda name: spec.check_file(name).include
+
+
+def itself(lines: tuple[str, ...]) -> Matcher:
+    """Matches one entry of a walk, a folder's name ending in a slash, and never by a folder above it.
+
+    That is git's rule: taking a folder back with ``!`` says nothing about the files inside it.
+    """
+    rules = []
+    for line in reversed(lines):
+        anchored = "/" in line.rstrip().rstrip("/")
+        # "a/**" matches what is inside the folder, and not the folder.
+        for pattern in _compile([re.sub(r"/\*\*(/?)$", r"/**/*\1", line)]).patterns:
+            if pattern.regex:
+                rules.append((anchored, pattern.regex.search, pattern.include))
+
+    def verdict(name: str) -> bool | None:
+        last = name[name.rfind("/", 0, -1) + 1 :]
+        for anchored, search, include in rules:
+            found = search(name if anchored else last)
+            if found and (not anchored or found.end() > len(name) - len(last) or found.re.pattern == "."):
+                return include
+        return None
+
+    return verdict
