@@ -3,10 +3,11 @@ PYTHON ?= python3
 UV_HOME := .tools/uv-$(UV_VERSION)
 UV := $(UV_HOME)/bin/uv
 BIN := .venv/bin
+REFERENCE_SIGNER := SHA256:tbd
 
 # These reach the shell as variables, never as text pasted into a command.
 override REASON := $(value REASON)
-export REASON KEY SIGNER JOBS
+export REASON KEY SIGNER JOBS TSA
 WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
@@ -24,6 +25,7 @@ setup: $(UV)
 sign: setup
 	@if [ -n "$$REASON" ]; then $(BIN)/prereg amend -m "$$REASON" $(WITH_KEY); \
 	else $(BIN)/prereg sign $(WITH_KEY); fi
+	@if [ -n "$$TSA" ]; then $(BIN)/prereg timestamp --url "$$TSA"; fi
 
 verify-and-run: setup
 	@$(BIN)/prereg report --check-tools
@@ -31,7 +33,8 @@ verify-and-run: setup
 	@$(BIN)/prereg report $(WITH_KEY) $(WITH_SIGNER)
 
 verify: setup
-	@$(BIN)/prereg verify $(WITH_KEY) $(WITH_SIGNER)
+	@$(BIN)/prereg verify signatures/reference/report.pdf --signer "$${SIGNER:-$(REFERENCE_SIGNER)}"
+	@if [ -e signatures/registration-001.json ]; then echo; $(BIN)/prereg verify $(WITH_KEY); fi
 
 pilot: setup
 	@$(BIN)/prereg pilot $(WITH_JOBS)

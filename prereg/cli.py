@@ -1,5 +1,6 @@
 """The ``prereg`` command. It parses and prints; its imports wait until a subcommand needs them."""
 
+import dataclasses
 import json
 import signal
 import sys
@@ -12,6 +13,12 @@ from prereg.errors import BadInput, PreregError
 from prereg.terminal import progress, say
 
 folder_argument = click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+target_argument = click.argument(
+    "target", metavar="[DIR or PDF]", default=".", type=click.Path(path_type=Path)
+)
+pin_option = click.option(
+    "--registration", metavar="DIGEST", help="Require the results to come from this registration."
+)
 key_option = click.option(
     "--key", metavar="FILE", type=click.Path(path_type=Path), help="Your OpenSSH Ed25519 private key."
 )
@@ -104,16 +111,38 @@ def amend(folder: Path, reason: str, key: Path | None) -> None:
 
 @main.command()
 @folder_argument
+@click.option(
+    "--url", required=True, help="An RFC 3161 authority's address, or digicert, identrust or sigstore."
+)
+def timestamp(folder: Path, url: str) -> None:
+    """Have a third party date the newest registration."""
+    from prereg import witnesses
+
+    registration, stamp, missed = witnesses.stamp(folder, url)
+    say(f"signatures/{registration.name} is stamped {stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
+    if stamp.authority is None:
+        say("This authority's root is not pinned here. Auditors need it from the authority, for --tsa-root.")
+    if missed:
+        say("The newest run started without the stamp, so the stamp does not count for its results.")
+
+
+@main.command()
+@folder_argument
 @jobs_option
 @key_option
 @signer_option
-def run(folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ...]) -> None:
+@click.option(
+    "--beacon", metavar="SOURCE", help="The promised round: a file, a relay's address, or 'download'."
+)
+def run(
+    folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ...], beacon: str | None
+) -> None:
     """Verify, then run the study or resume it."""
     from prereg import runner, verification
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress() as watch:
-        done = runner.run(folder, verification.signers(signers, key), key, jobs, watch)
+        done = runner.run(folder, verification.signers(signers, key), key, jobs, watch, beacon)
     state = "was already complete" if done.was_complete else "is complete"
     say(
         f"Run {done.record.says.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."
@@ -121,20 +150,50 @@ def run(folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ..
 
 
 @main.command()
-@folder_argument
+@target_argument
 @signer_option
 @key_option
-@click.option("--registration", metavar="DIGEST", help="Require the results to come from this registration.")
+@pin_option
+@click.option(
+    "--tsa-root",
+    "roots",
+    metavar="PEM",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Also trust this time-stamping root.",
+)
+@click.option(
+    "--audit",
+    "certificate",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Count this certificate from `prereg audit`.",
+)
+@click.option(
+    "--auditor", "auditors", metavar="S", multiple=True, help="Trust this key as an auditor's, not your own."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def verify(
-    folder: Path, signers: tuple[str, ...], key: Path | None, registration: str | None, as_json: bool
+    target: Path,
+    signers: tuple[str, ...],
+    key: Path | None,
+    registration: str | None,
+    roots: tuple[Path, ...],
+    certificate: Path | None,
+    auditors: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Check the evidence, offline, running none of the author's code."""
-    from prereg import summary, verification
+    from prereg import published, summary, verification
 
     try:
-        study = verification.verify(folder, verification.signers(signers, key), registration)
-        document = summary.of_verification(study)
+        expected = verification.Expectations(verification.signers(signers, key), registration, roots)
+        if certificate:
+            expected = dataclasses.replace(
+                expected, certificate=certificate, auditors=verification.signers(auditors, key)
+            )
+        with published.opened(target, expected) as study:
+            document = summary.of_verification(study)
     except (PreregError, OSError) as raised:
         if as_json:
             error = _as_sentence(raised)
@@ -148,3 +207,42 @@ def verify(
         for line in summary.as_text(document):
             say(line)
     study.require_trust()
+
+
+@main.command()
+@click.argument("pdf", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@signer_option
+@key_option
+@pin_option
+def extract(
+    pdf: Path, folder: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
+) -> None:
+    """Verify a report, then unpack the study that it carries."""
+    from prereg import published, verification
+
+    study = published.extract(
+        pdf, folder, verification.Expectations(verification.signers(signers, key), registration)
+    )
+    say(f"Verified, and unpacked into {folder}. {len(study.not_checked)} signed files travel as a hash only.")
+
+
+@main.command()
+@click.argument("words", metavar="[DIR or PDF] ID", nargs=-1, required=True)
+@signer_option
+@key_option
+@pin_option
+def explain(
+    words: tuple[str, ...], signers: tuple[str, ...], key: Path | None, registration: str | None
+) -> None:
+    """Trace one number to its table, row, code and signatures."""
+    from prereg import published, verification
+    from prereg.explain import explain as trace
+
+    if len(words) > 2:
+        raise click.UsageError("Give one id, after the folder or the PDF.")
+    expected = verification.Expectations(verification.signers(signers, key), registration)
+    with published.opened(Path(words[0] if words[1:] else "."), expected) as study:
+        study.require_trust()
+        for line in trace(study, words[-1]):
+            say(line)

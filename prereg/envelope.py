@@ -21,6 +21,15 @@ class Envelope:
         """The record's name. Envelopes are malleable (spacing, key ids), so it is the payload's hash."""
         return hashlib.sha256(self.payload).hexdigest()
 
+    def encode(self, key_id: str) -> bytes:
+        """One line of JSON. The key id is a hint for other tools, and is not signed."""
+        document = {
+            "payloadType": PAYLOAD_TYPE,
+            "payload": base64.b64encode(self.payload).decode(),
+            "signatures": [{"keyid": key_id, "sig": base64.b64encode(self.signature).decode()}],
+        }
+        return json.dumps(document, separators=(",", ":")).encode() + b"\n"
+
     def signed_by(self, key: Ed25519PublicKey) -> bool:
         try:
             key.verify(self.signature, _pre_authentication_encoding(self.payload))
@@ -33,14 +42,8 @@ def _pre_authentication_encoding(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
-def seal(payload: bytes, key: Ed25519PrivateKey, key_id: str) -> bytes:
-    signature = key.sign(_pre_authentication_encoding(payload))
-    envelope = {
-        "payloadType": PAYLOAD_TYPE,
-        "payload": base64.b64encode(payload).decode(),
-        "signatures": [{"keyid": key_id, "sig": base64.b64encode(signature).decode()}],
-    }
-    return json.dumps(envelope, indent=2).encode() + b"\n"
+def seal(payload: bytes, key: Ed25519PrivateKey) -> Envelope:
+    return Envelope(payload, key.sign(_pre_authentication_encoding(payload)))
 
 
 def decode(content: bytes) -> Envelope:

@@ -29,7 +29,7 @@ def describe(steps: Iterable[Step]) -> Environment:
         cpu=_cpu(),
         interpreters=interpreters,
         packages=dict(sorted({name.lower(): version for name, _, version in installed}.items())),
-        product=_product_digest(),
+        product=product_digest(),
     )
 
 
@@ -65,7 +65,7 @@ def _cpu() -> str:
     return platform.machine()
 
 
-def _product_digest() -> str:
+def product_digest() -> str:
     home = Path(__file__).parent.parent
     sources = sorted(
         path

@@ -74,3 +74,10 @@ def differs_only_in_line_endings(path: str, signed: str) -> bool:
         return False
     unix = b"".join(chunks(path)).replace(b"\r\n", b"\n")
     return any(hashlib.sha256(form).hexdigest() == signed for form in (unix, unix.replace(b"\n", b"\r\n")))
+
+
+def require_writable(folder: Path, advice: str) -> None:
+    """Fail before long work, rather than after it."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise BadInput(f"Cannot write to {folder}. {advice}")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from prereg import records, store, trust, verification
 from prereg.errors import BrokenEvidence, PreregError
+from prereg.inspection import inspect_sources
 from prereg.protocol import Protocol
-from prereg.records import PilotPermit, Record
+from prereg.records import PilotPermit
 from prereg.runner import pilot_seed
 
 
@@ -32,17 +33,16 @@ def admit(folder: Path) -> Admission:
 
     permit_name = PilotPermit.file_name.format(1)
     if content := store.contents(folder).get(permit_name):
-        found = records.read(permit_name, content)
-        if not isinstance(found.says, PilotPermit) or found.fingerprint not in trusted.fingerprints:
-            raise BrokenEvidence("This pilot's permit does not hold. Use `prereg pilot`.")
-        permit = Record(found.digest, found.files, found.says, found.content)
-        sources = verification.inspect_sources(folder, permit)
+        permit = records.read_as(PilotPermit, permit_name, content)
+        trust.strangers([permit], trusted)
+        sources = inspect_sources(folder, permit)
         if sources.faults:
             raise BrokenEvidence("The pilot's files have changed. Use `prereg pilot`.", sources.faults)
         plan = verification.read_protocol(sources, permit)
-        return Admission(plan, pilot_seed(plan.seed), is_pilot=True)
+        return Admission(plan, pilot_seed(plan), is_pilot=True)
 
-    study = verification.verify(folder, trusted, for_run=True)
-    if study.sources.not_checked or not isinstance(study.chain.records[-1].says, records.RunStart):
+    study = verification.verify(folder, verification.Expectations(trusted), "run")
+    under_way, seed = isinstance(study.chain.records[-1].says, records.RunStart), study.witnesses.seed
+    if study.sources.not_checked or not under_way or seed is None:
         raise PreregError("No run is under way in this folder, or a signed file is absent. Use `prereg run`.")
-    return Admission(study.protocol, study.protocol.seed, is_pilot=False)
+    return Admission(study.protocol, seed, is_pilot=False)

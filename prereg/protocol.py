@@ -3,14 +3,16 @@
 import difflib
 import tomllib
 from collections import Counter
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     model_validator,
 )
@@ -67,6 +69,13 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 Text = Annotated[str, Field(pattern=r"\S")]
 Rule = Annotated[str, AfterValidator(_rule)]
 Sentence = Annotated[str, AfterValidator(_sentence)]
+
+
+class Beacon(Section):
+    """In place of a seed: a round of drand's beacon, which is to come after the registration."""
+
+    beacon: Literal["quicknet"]
+    round: int = Field(ge=1, le=2**33, strict=True)
 
 
 class Step(Section):
@@ -132,7 +141,10 @@ class Report(Section):
 
 class Protocol(Section):
     title: Text
-    seed: Annotated[str, BeforeValidator(_seed)]
+    seed: Annotated[
+        Annotated[str, BeforeValidator(_seed), Tag("number")] | Annotated[Beacon, Tag("beacon")],
+        Discriminator(lambda value: "beacon" if isinstance(value, dict) else "number"),
+    ]
     steps: tuple[Step, ...] = Field(alias="step", min_length=1)
     aims: str = ""
     data_generating_mechanisms: str = ""
@@ -154,6 +166,17 @@ class Protocol(Section):
             if count > 1:
                 raise ValueError(f"more than one {kind} is called {name!r}")
         return self
+
+    @property
+    def promised_seed(self) -> tuple[str | None, int | None]:
+        """The seed, or else the beacon's round."""
+        return (self.seed, None) if isinstance(self.seed, str) else (None, self.seed.round)
+
+    @property
+    def table_names(self) -> set[str]:
+        """The tables that checks and findings rest on."""
+        marked = {marks.table for check in self.checks for marks in check.marks}
+        return marked | {check.table for check in self.checks} | {finding.table for finding in self.findings}
 
     @property
     def ademp(self) -> dict[str, str]:

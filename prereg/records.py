@@ -1,10 +1,10 @@
-"""The three kinds of signed record, as in-toto statements. docs/formats.md describes them."""
+"""Every kind of signed record, as in-toto statements. docs/formats.md describes them."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar, cast
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
@@ -71,7 +71,8 @@ class Registration(Predicate):
     file_name = "registration-{:03}.json"
 
     title: str
-    seed: str
+    seed: str | None  # None if a round of the beacon is promised instead
+    beacon_round: int | None = Field(default=None, ge=1, le=2**33)
     selection: Selection
     environment: Environment
     amendment: Amendment | None = None
@@ -92,6 +93,10 @@ class RunStart(Predicate):
 
     registration: Digest
     environment: Environment
+    stamp: Digest | None = None  # the SHA-256 of the registration's time stamp, if it had one by then
+    inputs: dict[Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]*$")], Digest] = Field(
+        default_factory=dict
+    )
 
 
 Outcome = Literal["complete", "failed", "interrupted"]
@@ -106,6 +111,37 @@ class RunEnd(Predicate):
     registration: Digest
     outcome: Outcome
     steps: tuple[StepOutcome, ...]
+
+
+class Seal(Predicate):
+    """Its subject is a report, up to the seal. It follows the run's end record, and bears that one's date."""
+
+    kind = "report:v1"
+    file_name = "report.pdf"
+
+    withheld: tuple[str, ...]  # tables of the run that the report does not carry
+    product: Digest
+
+
+class Certificate(Predicate):
+    """What an auditor found. Its subject is the whole report or, if there is none, the protocol."""
+
+    kind = "audit:v1"
+    file_name = "audit"
+
+    tolerance: float
+    re_executed: bool  # the steps ran, and no output was left unexplained
+    conditions: dict[str, tuple[int, int]]  # campaign -> replayed, of all
+    outputs_rebuilt: int
+    pages_compared: bool
+    mismatches: tuple[str, ...]
+    not_covered: tuple[str, ...]
+
+    @property
+    def replayed(self) -> tuple[int, int]:
+        return sum(done for done, _ in self.conditions.values()), sum(
+            of for _, of in self.conditions.values()
+        )
 
 
 P = TypeVar("P", bound=Predicate, covariant=True)
@@ -138,15 +174,22 @@ def sign(says: S, files: Mapping[str, str], key: Ed25519PrivateKey) -> Record[S]
         "predicate": says.model_dump(mode="json"),
     }
     payload = json.dumps(statement, separators=(",", ":")).encode()
-    content = envelope.seal(payload, key, keys.fingerprint(says.signer))
-    return Record(envelope.Envelope(payload, b"").digest, files, says, content)
+    sealed = envelope.seal(payload, key)
+    return Record(sealed.digest, files, says, sealed.encode(keys.fingerprint(says.signer)))
+
+
+def read_as(kind: type[S], name: str, content: bytes) -> Record[S]:
+    record = read(name, content)
+    if type(record.says) is not kind:
+        raise BrokenEvidence(f"{name} is a record of the wrong kind ({record.says.kind}). Get the right one.")
+    return cast(Record[S], record)
 
 
 def read(name: str, content: bytes) -> Record[Predicate]:
     """Check a record's signature, and then its form."""
 
     def broken(cause: str) -> BrokenEvidence:
-        return BrokenEvidence(f"signatures/{name} {cause}. Restore it from the published copy.")
+        return BrokenEvidence(f"{name} {cause}. Restore it from the published copy.")
 
     try:
         sealed = envelope.decode(content)
@@ -158,11 +201,12 @@ def read(name: str, content: bytes) -> Record[Predicate]:
         raise broken("has changed since it was signed: its signature does not hold")
 
     kind = str(statement.get("predicateType"))
-    models = {_FAMILY + model.kind: model for model in (Registration, PilotPermit, RunStart, RunEnd)}
+    models = {
+        _FAMILY + model.kind: model
+        for model in (Registration, PilotPermit, RunStart, RunEnd, Seal, Certificate)
+    }
     if kind not in models and kind.startswith(_FAMILY):
-        raise BadInput(
-            f"signatures/{name} has the format {kind}, which is unknown here. Upgrade the verifier."
-        )
+        raise BadInput(f"{name} has the format {kind}, which is unknown here. Upgrade the verifier.")
     try:
         says = models[kind].model_validate(statement["predicate"])
         files = {subject["name"]: subject["digest"]["sha256"] for subject in statement["subject"]}

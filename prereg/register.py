@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, environment, keys, manifest, records, store, trust, verification
+from prereg import atomic, environment, keys, manifest, records, store, trust
 from prereg.errors import BadInput, BrokenEvidence
+from prereg.inspection import inspect_sources
 from prereg.records import Record, Registration
 from prereg.selection import SIGNATURES
 
@@ -20,7 +21,7 @@ def sign(root: Path, key_file: Path | None = None) -> Signing:
         if not store.contents(root):
             return _register(root, key_file, None, "")
         chain = store.load(root)
-        if faults := verification.inspect_sources(root, chain.newest).faults:
+        if faults := inspect_sources(root, chain.newest).faults:
             raise BrokenEvidence(
                 "The study has changed since it was registered. Undo these changes, or disclose them with "
                 '`prereg amend -m "REASON"`:',
@@ -48,7 +49,8 @@ def _register(root: Path, key_file: Path | None, chain: trust.Chain | None, reas
         signer=signer,
         hash_only=study.hash_only,
         title=study.protocol.title,
-        seed=study.protocol.seed,
+        seed=study.protocol.promised_seed[0],
+        beacon_round=study.protocol.promised_seed[1],
         selection=study.rule,
         environment=environment.describe(study.protocol.steps),
         amendment=trust.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from prereg import (
     atomic,
+    beacon,
     environment,
     files,
     keys,
@@ -22,14 +23,14 @@ from prereg import (
     store,
     trust,
     verification,
+    witnesses,
     workspace,
 )
 from prereg.errors import BadInput, StepFailed
 from prereg.protocol import FILE, Protocol, Step
 from prereg.records import Outcome, PilotPermit, Record, RunEnd, RunStart, StepOutcome
-from prereg.selection import RESULTS, STATE
+from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES, STATE
 from prereg.tables import Tables
-from prereg.verification import EARLIER, PILOT
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Pilot:
 
 
 @dataclass
-class _Execution:
+class Execution:
     steps: list[StepOutcome] = field(default_factory=list)
     outcome: Outcome = "complete"
     failure: BaseException | None = None
@@ -67,9 +68,10 @@ def run(
     key_file: Path | None = None,
     jobs: int | None = None,
     watch: workspace.Watcher = _unwatched,
+    beacon_source: str | None = None,
 ) -> Run:
     with store.locked(root):
-        study = verification.verify(root, trusted, for_run=True)
+        study = verification.verify(root, verification.Expectations(trusted), "run")
         study.require_trust()
         chain, plan, registration = study.chain, study.protocol, study.chain.newest
         if chain.current_run and all(
@@ -80,6 +82,7 @@ def run(
         if study.sources.not_checked:
             raise StepFailed("A run needs every signed file. Put these back:", study.sources.not_checked)
 
+        seed, inputs = _seed(root, plan, beacon_source)
         key = keys.signing_key(key_file, root)
         signer, number = keys.public_line(key), len(chain.attempts) + 1
         machine = environment.describe(plan.steps)
@@ -94,34 +97,38 @@ def run(
                     signer=signer,
                     registration=registration.digest,
                     environment=machine,
+                    stamp=study.witnesses.digest(witnesses.stamp_name(registration)),
+                    inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
                 ),
                 {FILE: registration.files[FILE]},
                 key,
             )
+            late = {f"{witnesses.INPUTS}/{name}": content for name, content in inputs.items()}
+            for name, content in late.items():
+                atomic.write(root / SIGNATURES / name, content)
             store.add(root, start)
-            for record in (*chain.records, start):
-                store.add(space.folder, record)
+            space.lend(study.evidence | late | {start.name: start.content})
 
             # Named through the key, so that checkpoints which came with someone else's copy are never used.
             secret = key.sign(
                 f"prereg checkpoints {registration.digest} {machine.model_dump_json()}".encode()
             )
             checkpoints = root.resolve() / STATE / "checkpoints" / hashlib.sha256(secret).hexdigest()[:32]
-            variables = _variables(plan.seed, jobs, False, [*chain.fingerprints, start.fingerprint])
-            done = _execute(space, plan.steps, variables, checkpoints, root / RESULTS, watch)
+            given = variables(seed, jobs, False, [*chain.fingerprints, start.fingerprint])
+            done = execute(space, plan.steps, given, checkpoints, root / RESULTS, watch)
 
-        outputs = _outputs(root / RESULTS)[1]
+        made = outputs(root / RESULTS)[1]
         end = records.sign(
             RunEnd(
                 number=number,
                 previous=start.digest,
                 signer=signer,
-                hash_only=_private(plan, outputs),
+                hash_only=_private(plan, made),
                 registration=registration.digest,
                 outcome=done.outcome,
                 steps=tuple(done.steps),
             ),
-            outputs,
+            made,
             key,
         )
         store.add(root, end)
@@ -131,11 +138,23 @@ def run(
         return Run(end, was_complete=False)
 
 
+def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, dict[str, bytes]]:
+    """The seed, and the late inputs that gave it."""
+    if isinstance(plan.seed, str):
+        if beacon_source:
+            raise BadInput(
+                "The protocol fixes its own seed, and names no round of the beacon. Leave out --beacon."
+            )
+        return plan.seed, {}
+    seed, content = witnesses.take_round(root, plan.seed, beacon_source)
+    return seed, {beacon.file_name(plan.seed.round): content}
+
+
 def pilot(root: Path, jobs: int | None = None, watch: workspace.Watcher = _unwatched) -> Pilot:
     """Run the study as it stands, unregistered, on a seed of its own. The caller holds the lock."""
     study = manifest.build(root)
     plan, key = study.protocol, Ed25519PrivateKey.generate()
-    seed = pilot_seed(plan.seed)
+    seed = pilot_seed(plan)
     permit = records.sign(
         PilotPermit(
             number=1,
@@ -151,7 +170,7 @@ def pilot(root: Path, jobs: int | None = None, watch: workspace.Watcher = _unwat
     )
     folder = root / RESULTS / PILOT
     with workspace.fresh(root, study.listing.paths, study.files) as space:
-        store.add(space.folder, permit)
+        space.lend({permit.name: permit.content})
         if folder.exists():
             if not (folder / "PILOT.txt").exists() and any(folder.iterdir()):
                 raise BadInput(
@@ -161,38 +180,39 @@ def pilot(root: Path, jobs: int | None = None, watch: workspace.Watcher = _unwat
         atomic.write(
             folder / "PILOT.txt", f"A pilot on seed {seed}: unregistered, small, and no evidence.\n".encode()
         )
-        variables = _variables(seed, jobs, True, [permit.fingerprint])
-        done = _execute(space, plan.steps, variables, space.scratch / "checkpoints", folder, watch)
+        given = variables(seed, jobs, True, [permit.fingerprint])
+        done = execute(space, plan.steps, given, space.scratch / "checkpoints", folder, watch)
     if done.failure:
         raise done.failure
-    return Pilot(study, seed, folder, Tables(*_outputs(folder)))
+    return Pilot(study, seed, folder, Tables(*outputs(folder)))
 
 
-def pilot_seed(registered: str) -> str:
+def pilot_seed(plan: Protocol) -> str:
     """Never the registered seed, and small enough for R's ``set.seed``."""
+    registered = plan.promised_seed[0] or "0"
     seed = int.from_bytes(hashlib.sha256(f"pilot {registered}".encode()).digest()[:4]) >> 2
     return str(seed + (seed == int(registered)))
 
 
-def _variables(seed: str, jobs: int | None, is_pilot: bool, signers: Iterable[str]) -> dict[str, str]:
-    variables = {
+def variables(seed: str, jobs: int | None, is_pilot: bool, signers: Iterable[str]) -> dict[str, str]:
+    given = {
         "PREREG_SEED": seed,
         "PREREG_JOBS": str(jobs or every_core()),
         "PREREG_SIGNERS": " ".join(signers),
     }
-    return variables | ({"PREREG_PILOT": "1"} if is_pilot else {})
+    return given | ({"PREREG_PILOT": "1"} if is_pilot else {})
 
 
-def _execute(
+def execute(
     space: workspace.Workspace,
     steps: Iterable[Step],
     variables: Mapping[str, str],
     checkpoints: Path,
     results: Path,
     watch: workspace.Watcher,
-) -> _Execution:
+) -> Execution:
     """Run steps until one fails, and keep what they made. A failure is returned, to be signed first."""
-    done = _Execution()
+    done = Execution()
     try:
         try:
             for step in steps:
@@ -227,7 +247,7 @@ def _tail(log: Path) -> list[str]:
         return file.read().decode(errors="replace").splitlines()[-12:]
 
 
-def _outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+def outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
     """Paths and hashes, under the names that a run record gives them."""
     listing = selection.outputs(folder, skip=(PILOT, EARLIER))
     paths = {f"{RESULTS}/{name}": path for name, path in listing.paths.items()}

@@ -13,6 +13,7 @@ from prereg.errors import BadInput
 from prereg.records import Selection, is_plain_path
 
 SIGNATURES, RESULTS, STATE = "signatures", "results", ".prereg"
+PILOT, EARLIER = "pilot", "runs"  # under results/
 MOST_FILES = 500_000
 DEEPEST = 100
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from prereg import environment
+from prereg import beacon, environment
 from prereg.checks import Assessment
 from prereg.verification import Verified
 
@@ -44,6 +44,14 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         yield from _some(left_out)
     if unanswered := [key for key, text in study.protocol.ademp.items() if not text]:
         yield f"ADEMP sections unanswered: {', '.join(unanswered)}."
+    if number := record.says.beacon_round:
+        due = beacon.time_of(number)
+        told = (
+            "Stamp the registration before then"
+            if due > record.says.signed_at
+            else "That is past, so the seed will count as your choice"
+        )
+        yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
     yield "Publish the registration's digest before you run, so that an auditor can pin it."
 
 
@@ -60,7 +68,8 @@ def of_verification(study: Verified) -> dict[str, Any]:
         "verified": not study.strangers,
         "title": chain.graded.says.title,
         "registration": chain.graded.digest,
-        "signers": chain.fingerprints,
+        "signers": study.authors,
+        "report": study.report.digest if study.report else None,
         "has_results": tables is not None,
         "state": _state(study),
         "claims": [asdict(claim) for claim in study.claims],
@@ -107,6 +116,8 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
     yield f"  title         {document['title']}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
+    if document["report"]:
+        yield f"  report        {document['report']}"
     yield ""
     for claim in document["claims"]:
         yield f"  {'yes' if claim['proved'] else 'no ':3}  {claim['title']}: {claim['detail']}"

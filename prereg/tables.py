@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,28 +100,39 @@ class Tables:
     """Reads ``results/tables/NAME.csv`` on first use, and only if its bytes are the signed ones."""
 
     def __init__(self, paths: Mapping[str, str], digests: Mapping[str, str]) -> None:
-        prefix = "results/tables/"
-        self._sources = {
-            name[len(prefix) : -len(".csv")]: (Path(paths[name]), digest)
-            for name, digest in sorted(digests.items())
-            if name.startswith(prefix) and name.endswith(".csv")
-        }
+        self._paths, self._digests = paths, digests
         self._read: dict[str, Table] = {}
 
     @property
     def names(self) -> list[str]:
-        return list(self._sources)
+        found = (re.fullmatch(r"results/tables/(.+)\.csv", path) for path in sorted(self._digests))
+        return [match[1] for match in found if match]
+
+    def digest(self, name: str) -> str:
+        if path_of(name) not in self._digests:
+            raise RuleError(f"the run wrote no {path_of(name)}")
+        return self._digests[path_of(name)]
+
+    def has(self, name: str) -> bool:
+        """A report does not carry the tables that it does not cite."""
+        return path_of(name) in self._paths
 
     def __getitem__(self, name: str) -> Table:
-        if name not in self._sources:
-            raise RuleError(f"the run wrote no results/tables/{name}.csv")
         if name not in self._read:
-            path, digest = self._sources[name]
-            self._read[name] = _parse(name, digest, files.read_signed(path, digest, LARGEST))
+            digest = self.digest(name)
+            if not self.has(name):
+                raise RuleError(f"{path_of(name)} is signed, but was not published with the report")
+            self._read[name] = parse(
+                name, digest, files.read_signed(Path(self._paths[path_of(name)]), digest, LARGEST)
+            )
         return self._read[name]
 
 
-def _parse(name: str, digest: str, content: bytes) -> Table:
+def path_of(name: str) -> str:
+    return f"results/tables/{name}.csv"
+
+
+def parse(name: str, digest: str, content: bytes) -> Table:
     try:
         lines = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
     except (UnicodeDecodeError, csv.Error) as error:

@@ -11,16 +11,28 @@ A study verifies when all of these hold:
    file may be absent, and is then "not checked".
 6. The results are those of the newest run, by the same rule. Earlier runs' results may be absent.
 7. If the auditor pinned a registration, it is the one that produced the results.
-8. Every record's key is trusted: named by the auditor or, if they name none, their own.
+8. Every record's key is trusted, and the report's too: named by the auditor or, if they name none, their own.
+9. A report's seal covers all its bytes (``seal.read``), and follows the run that produced the results.
+   It may withhold no table that a check or a finding rests on.
+10. A time stamp is for its registration's bytes, a beacon round bears the beacon's signature, and
+    whichever of them a start record names is there, unchanged (``witnesses.gather``).
+
+Further claims are graded, and their absence is no fault:
+
+11. A third party's date needs a stamp under a trusted root, which the run's start record names.
+12. An unpredictable seed needs that stamp to precede the beacon's round by the stamp's accuracy.
+13. An audit counts if it is of this run and this report, under a key that the user trusts as an
+    auditor's and that signed nothing in the study. If such an audit found a difference, the study fails.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import cast
 
-from prereg import protocol, records
+from prereg import beacon, protocol, records
 from prereg.errors import BrokenEvidence
-from prereg.records import Amendment, Predicate, Record, Registration, RunEnd, RunStart
+from prereg.records import Amendment, Certificate, Predicate, Record, Registration, RunEnd, RunStart, Seal
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,13 @@ class Signers:
 
 
 @dataclass(frozen=True)
+class Stamp:
+    time: datetime
+    accuracy: timedelta
+    authority: str | None  # None unless its signature holds under a trusted root
+
+
+@dataclass(frozen=True)
 class Claim:
     id: str
     title: str
@@ -132,7 +151,7 @@ def link(contents: Mapping[str, bytes]) -> Chain:
 
 
 def _named_truly(name: str, content: bytes) -> Record[Predicate]:
-    record = records.read(name, content)
+    record = records.read(f"signatures/{name}", content)
     if record.name != name:
         raise BrokenEvidence(
             f"signatures/{name} holds the record {record.name}. Restore the published records."
@@ -205,41 +224,112 @@ def check_pin(chain: Chain, digest: str) -> None:
     )
 
 
-def strangers(chain: Chain, signers: Signers) -> list[str]:
+def strangers(signed: Iterable[Record[Predicate]], signers: Signers) -> list[str]:
     """Rule 8: the keys that are not trusted. If the user named their signers, any such key is a failure."""
-    unknown = [key for key in chain.fingerprints if key not in signers.fingerprints]
+    unknown = [record for record in signed if record.fingerprint not in signers.fingerprints]
     if unknown and signers.named:
         raise BrokenEvidence(
-            "The study is not signed by the key that you named. Ask the author about these records:",
-            [
-                f"signatures/{r.name} is signed by {r.fingerprint}"
-                for r in chain.records
-                if r.fingerprint in unknown
-            ],
+            "The study is not signed by the key that you named. Ask the author about these:",
+            [f"{record.name} is signed by {record.fingerprint}" for record in unknown],
         )
-    return unknown
+    return list(dict.fromkeys(record.fingerprint for record in unknown))
 
 
-def grade(chain: Chain, signers: Signers, checked: int, not_checked: int) -> tuple[Claim, ...]:
-    """What intact evidence proves, claim by claim."""
-    intact = f"{checked} files match their signed hashes"
+def check_seal(chain: Chain, seal: Record[Seal]) -> None:
+    """Rule 9. The tables that may not be withheld are checked once the protocol has been read."""
+    end = chain.attempts[-1].end if chain.attempts else None
+    if not end or end.says.outcome != "complete" or seal.says.previous != end.digest:
+        raise BrokenEvidence("results/report.pdf is the report of another run or study. Get the right one.")
+    if not all(map(is_table, seal.says.withheld)):
+        raise BrokenEvidence(
+            "results/report.pdf withholds results that the protocol publishes. Ask the author."
+        )
+
+
+def grade_bytes(chain: Chain, checked: int, not_checked: int) -> Claim:
+    detail = f"{checked} files match their signed hashes"
     if not_checked:
-        intact += f"; {not_checked} absent, not checked"
+        detail += f"; {not_checked} absent, not checked"
     if chain.graded is not chain.newest:
-        intact += "; the code that produced the results has since been amended, and is not checked"
-    unknown = strangers(chain, signers)
-    who = "signed by a key that you named" if signers.named else "signed by you"
+        detail += "; the code that produced the results has since been amended, and is not checked"
+    return Claim("bytes_intact", "Bytes intact", True, detail)
+
+
+def grade_signers(keys: Collection[str], unknown: Collection[str], signers: Signers) -> Claim:
+    detail = "signed by a key that you named" if signers.named else "signed by you"
     if unknown:
-        who = "signed by a key that you have not named"
-    if len(chain.fingerprints) > 1:
-        who += "; the key changed along the way, and continuity is unproved"
-    date = f"{chain.graded.says.signed_at:%Y-%m-%d %H:%M %Z}"
+        detail = "signed by a key that you have not named"
+    if len(keys) > 1:
+        detail += "; the key changed along the way, and continuity is unproved"
+    return Claim("signer_trusted", "Signer trusted", not unknown, detail)
+
+
+def grade_dating(chain: Chain, stamps: Mapping[str, Stamp]) -> tuple[Claim, Claim]:
+    """Rules 11 and 12."""
+    says, stamp = chain.graded.says, stamps.get(chain.graded.digest)
+    date, by = f"self-dated {says.signed_at:%Y-%m-%d %H:%M %Z}", None
+    if stamp and chain.attempts and not chain.attempts[-1].start.says.stamp:
+        date += "; its time stamp came after the run had started, and does not count"
+    elif stamp and not stamp.authority:
+        date += "; its time stamp does not verify under a root that you trust (see --tsa-root)"
+    elif stamp:
+        by = stamp.time + stamp.accuracy
+        date = f"registered by {by:%Y-%m-%d %H:%M:%S} UTC, according to {stamp.authority}"
+
+    seed, unpredictable = "the author's choice", False
+    if says.beacon_round:
+        due = beacon.time_of(says.beacon_round)
+        unpredictable = by is not None and by < due
+        proof = "after the trusted time stamp" if unpredictable else "but no trusted time stamp precedes it"
+        seed = f"round {says.beacon_round} of the quicknet beacon, at {due:%Y-%m-%d %H:%M:%S} UTC, {proof}"
     return (
-        Claim("bytes_intact", "Bytes intact", True, intact),
-        Claim("signer_trusted", "Signer trusted", not unknown, who),
-        Claim("third_party_date", "Dated by a third party", False, f"self-dated {date}"),
-        Claim("seed_unpredictable", "Seed unpredictable", False, "the author's choice"),
-        Claim("conditions_replayed", "Conditions replayed", False, "not checked"),
-        Claim("tables_rebuilt", "Tables rebuilt", False, "not checked"),
-        Claim("pages_compared", "Pages compared", False, "not checked"),
+        Claim("third_party_date", "Dated by a third party", by is not None, date),
+        Claim("seed_unpredictable", "Seed unpredictable", unpredictable, seed),
+    )
+
+
+def grade_audit(
+    chain: Chain,
+    report: str | None,
+    authors: Collection[str],
+    audit: Record[Certificate] | None,
+    auditors: Signers,
+) -> tuple[Claim, ...]:
+    """Rule 13. ``report`` is the SHA-256 of the whole PDF."""
+    grades = [(False, "not audited")] * 3
+    if audit:
+        says, run = audit.says, chain.current_run
+        if (
+            not run
+            or says.previous != run.digest
+            or (report and audit.files.get("report.pdf", report) != report)
+        ):
+            raise BrokenEvidence(
+                "The certificate is of another run or another report. Give the one for this report."
+            )
+        if audit.fingerprint in authors:
+            grades = [(False, "the certificate is signed by the author, and does not count")] * 3
+        elif audit.fingerprint not in auditors.fingerprints:
+            grades = [
+                (False, f"the certificate is signed by {audit.fingerprint}; name it with --auditor")
+            ] * 3
+        elif says.mismatches:
+            raise BrokenEvidence(
+                "The auditor found differences. Ask the author about these:", says.mismatches
+            )
+        else:
+            extent = "{} of {} conditions".format(*says.replayed) if says.conditions else "every step, whole"
+            pages = says.pages_compared and report is not None and "report.pdf" in audit.files
+            found = (
+                (says.re_executed, extent),
+                (says.re_executed, f"{says.outputs_rebuilt} rebuilt"),
+                (pages, "every page"),
+            )
+            grades = [
+                (ok, f"{what}, by {audit.fingerprint}" if ok else "not covered by the audit")
+                for ok, what in found
+            ]
+    titles = ("Conditions replayed", "Tables rebuilt", "Pages compared")
+    return tuple(
+        Claim(t.lower().replace(" ", "_"), t, *grade) for t, grade in zip(titles, grades, strict=True)
     )

@@ -1,32 +1,38 @@
 """Verifying a folder: gather what is on disk, and put it to the rules in ``trust``."""
 
+import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from prereg import files, keys, protocol, selection, store, trust
-from prereg.errors import BadInput, BrokenEvidence, UntrustedSigner
-from prereg.records import Record, Registration
+from prereg import files, keys, protocol, records, seal, store, trust, witnesses
+from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
+from prereg.inspection import Inspection, inspect_results, inspect_sources
+from prereg.records import Certificate, Record, Registration, RunEnd, Seal
+from prereg.seal import REPORT
 from prereg.selection import RESULTS
-from prereg.tables import Tables
+from prereg.tables import Tables, path_of
 
-REPORT, PILOT, EARLIER = "report.pdf", "pilot", "runs"
+_NOBODY = trust.Signers(frozenset(), named=False)
 
 
-@dataclass
-class Inspection:
-    """A set of signed files, as found on disk."""
+@dataclass(frozen=True)
+class Expectations:
+    """What the person who verifies brings from outside the study."""
 
-    paths: dict[str, str] = field(default_factory=dict)
-    altered: list[str] = field(default_factory=list)  # changed or added, each as a line for the user
-    missing: list[str] = field(default_factory=list)
-    not_checked: list[str] = field(default_factory=list)
-    checked: int = 0
+    signers: trust.Signers
+    registration: str | None = None
+    tsa_roots: tuple[Path, ...] = ()
+    certificate: Path | None = None
+    auditors: trust.Signers = _NOBODY
 
-    @property
-    def faults(self) -> list[str]:
-        return self.altered + [f"missing: {name}" for name in self.missing]
+
+@dataclass(frozen=True)
+class Report:
+    digest: str  # of the whole file
+    seal: Record[Seal]
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,9 @@ class Verified:
     protocol: protocol.Protocol
     sources: Inspection
     results: Inspection
+    witnesses: witnesses.Witnesses
+    report: Report | None
+    authors: tuple[str, ...]  # the keys of the records and of the seal
     strangers: tuple[str, ...]
     claims: tuple[trust.Claim, ...]
 
@@ -46,9 +55,21 @@ class Verified:
         return self.sources.not_checked + self.results.not_checked
 
     @property
+    def run(self) -> Record[RunEnd]:
+        if self.chain.current_run is None:
+            raise PreregError(
+                "The newest registration has no complete run. Its author runs `prereg run` first."
+            )
+        return self.chain.current_run
+
+    @property
     def tables(self) -> Tables | None:
-        run = self.chain.current_run
-        return Tables(self.results.paths, run.files) if run else None
+        return Tables(self.results.paths, self.run.files) if self.chain.current_run else None
+
+    @property
+    def evidence(self) -> dict[str, bytes]:
+        """The verified content of signatures/, by name."""
+        return {record.name: record.content for record in self.chain.records} | self.witnesses.files
 
     def require_trust(self) -> None:
         if self.strangers:
@@ -65,36 +86,89 @@ def signers(named: Iterable[str], own_key: Path | None = None) -> trust.Signers:
     return trust.Signers(keys.own_fingerprints(own_key), named=False)
 
 
-def verify(root: Path, trusted: trust.Signers, pin: str | None = None, *, for_run: bool = False) -> Verified:
-    """Raise unless the evidence is intact. A run may go ahead where results are only missing or unsigned."""
+def verify(
+    root: Path, expected: Expectations, purpose: Literal["verify", "report", "run"] = "verify"
+) -> Verified:
+    """Raise unless the evidence is intact.
+
+    A report that is about to be replaced need not hold, and a run may go ahead where results are only
+    missing or unsigned.
+    """
     chain = store.load(root)
-    sources, results = inspect_sources(root, chain.newest), _inspect_results(root, chain)
-    faults = sources.faults
-    if not for_run:
-        faults += results.faults
-    elif chain.current_run:
-        faults += results.altered
-    if faults:
-        advice = "Restore these files"
-        if sources.faults:
-            advice += '; the author can disclose a change with `prereg amend -m "REASON"`'
-        else:
-            advice += "; the author can move them away and make the results again with `prereg run`"
-        raise BrokenEvidence(f"The study differs from what was signed. {advice}:", faults)
+    try:
+        report = _report(root, chain)
+    except BrokenEvidence:
+        if purpose == "verify":
+            raise
+        report = None
+    sources = inspect_sources(root, chain.newest)
+    results = inspect_results(root, chain, report.seal.says.withheld if report else ())
+    _require_intact(
+        sources, results.faults if purpose != "run" else results.altered if chain.current_run else []
+    )
 
     plan = read_protocol(sources, chain.newest)
-    if (plan.title, plan.seed) != (chain.newest.says.title, chain.newest.says.seed):
+    _require_consistent(chain, plan, results if purpose != "run" else None)
+    found = witnesses.gather(root, chain, plan, expected.tsa_roots)
+    if expected.registration is not None:
+        trust.check_pin(chain, _digest(expected.registration))
+
+    signed = [*chain.records, *([report.seal] if report and purpose == "verify" else [])]
+    authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
+    strangers = tuple(trust.strangers(signed, expected.signers))
+    audit = None
+    if path := expected.certificate:
+        audit = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
+    claims = (
+        trust.grade_bytes(
+            chain,
+            sources.checked + results.checked + bool(report),
+            len(sources.not_checked + results.not_checked),
+        ),
+        trust.grade_signers(authors, strangers, expected.signers),
+        *trust.grade_dating(chain, found.stamps),
+        *trust.grade_audit(chain, report.digest if report else None, authors, audit, expected.auditors),
+    )
+    return Verified(root, chain, plan, sources, results, found, report, authors, strangers, claims)
+
+
+def _report(root: Path, chain: trust.Chain) -> Report | None:
+    path = root / RESULTS / REPORT
+    if not path.exists():
+        return None
+    content = files.read(path, seal.LARGEST)
+    sealed = seal.read(content, f"{RESULTS}/{REPORT}")
+    trust.check_seal(chain, sealed)
+    return Report(hashlib.sha256(content).hexdigest(), sealed)
+
+
+def _require_intact(sources: Inspection, result_faults: list[str]) -> None:
+    if faults := sources.faults + result_faults:
+        advice = "move them away and make the results again with `prereg run`"
+        if sources.faults:
+            advice = 'disclose a change with `prereg amend -m "REASON"`'
+        raise BrokenEvidence(
+            f"The study differs from what was signed. Restore these files; the author can {advice}:", faults
+        )
+
+
+def _require_consistent(chain: trust.Chain, plan: protocol.Protocol, results: Inspection | None) -> None:
+    """The records must say what the signed protocol says."""
+    says, run = chain.newest.says, chain.current_run
+    if (plan.title, *plan.promised_seed) != (says.title, says.seed, says.beacon_round):
         raise BrokenEvidence(
             f"signatures/{chain.newest.name} misstates its protocol's title or seed. Ask the author."
         )
-    run = chain.current_run
     if run and [step.name for step in run.says.steps] != [step.name for step in plan.steps]:
         raise BrokenEvidence(f"signatures/{run.name} did not run the protocol's steps. Ask the author.")
-    if pin is not None:
-        trust.check_pin(chain, _digest(pin))
-    absent = len(sources.not_checked) + len(results.not_checked)
-    claims = trust.grade(chain, trusted, sources.checked + results.checked, absent)
-    return Verified(root, chain, plan, sources, results, tuple(trust.strangers(chain, trusted)), claims)
+    if (
+        run
+        and results
+        and (hidden := sorted(set(map(path_of, plan.table_names)).intersection(results.not_checked)))
+    ):
+        raise BrokenEvidence(
+            "The report withholds tables that its checks or findings rest on. Ask for these:", hidden
+        )
 
 
 def _digest(pin: str) -> str:
@@ -107,58 +181,3 @@ def _digest(pin: str) -> str:
 def read_protocol(sources: Inspection, registration: Record[Registration]) -> protocol.Protocol:
     path, digest = Path(sources.paths[protocol.FILE]), registration.files[protocol.FILE]
     return protocol.parse(files.read_signed(path, digest, protocol.LARGEST))
-
-
-def inspect_sources(root: Path, registration: Record[Registration]) -> Inspection:
-    listing = selection.apply(root, registration.says.selection, registration.files)
-    return _inspect(listing, "", registration.files, registration.says.hash_only, Inspection())
-
-
-def _inspect_results(root: Path, chain: trust.Chain) -> Inspection:
-    found = Inspection()
-    latest = chain.attempts[-1] if chain.attempts else None
-    listing = selection.outputs(root / RESULTS, skip=(REPORT, PILOT, EARLIER))
-    if latest and latest.end:
-        _inspect(listing, f"{RESULTS}/", latest.end.files, latest.end.says.hash_only, found)
-    else:
-        # No record signs these. What could pass for the study's findings fails; a log or an old file does not.
-        names = [*listing.paths, *listing.refused, *([REPORT] if (root / RESULTS / REPORT).exists() else [])]
-        for name in names:
-            if not name.startswith("logs/") if latest else name == REPORT or name.startswith("tables/"):
-                found.altered.append(f"added: {RESULTS}/{name} (no run record signs it)")
-            else:
-                found.not_checked.append(f"{RESULTS}/{name}")
-    for attempt in chain.attempts[:-1]:
-        if attempt.end:
-            folder = f"{RESULTS}/{EARLIER}/{attempt.number:03}/"
-            signed = {folder + name.removeprefix(f"{RESULTS}/"): d for name, d in attempt.end.files.items()}
-            kept = selection.outputs(root / folder)
-            # Whatever else was lying in results/ was set aside with them, and was never claimed as signed.
-            kept.paths = {name: path for name, path in kept.paths.items() if folder + name in signed}
-            kept.refused = {name: fault for name, fault in kept.refused.items() if folder + name in signed}
-            _inspect(kept, folder, signed, signed, found)
-    return found
-
-
-def _inspect(
-    listing: selection.Listing,
-    prefix: str,
-    signed: Mapping[str, str],
-    optional: Collection[str],
-    into: Inspection,
-) -> Inspection:
-    paths = {prefix + name: path for name, path in listing.paths.items()}
-    refused = {prefix + name: fault for name, fault in listing.refused.items()}
-    hashed = files.digests({name: path for name, path in paths.items() if name in signed})
-    outcome = trust.compare(signed, dict.fromkeys(paths, "") | hashed | dict.fromkeys(refused, ""), optional)
-    for verb, names in (("changed", outcome.changed), ("added", outcome.added)):
-        for name in names:
-            note = refused.get(name)
-            if not note and name in signed and files.differs_only_in_line_endings(paths[name], signed[name]):
-                note = "only its line endings differ; put `* -text` in .gitattributes and check it out again"
-            into.altered.append(f"{verb}: {name} ({note})" if note else f"{verb}: {name}")
-    into.paths |= paths
-    into.missing += outcome.missing
-    into.not_checked += outcome.not_checked
-    into.checked += len(hashed)
-    return into

@@ -9,15 +9,15 @@ import tempfile
 import time
 import urllib.parse
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import files, selection
+from prereg import atomic, files, selection
 from prereg.errors import BadInput, BrokenEvidence, StepFailed
 from prereg.protocol import Step
 from prereg.records import StepOutcome, is_plain_path
-from prereg.selection import RESULTS, SIGNATURES
-from prereg.verification import EARLIER, PILOT, REPORT
+from prereg.seal import REPORT
+from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES
 
 # Told the step that is running and, if it reports progress, a line "DONE TOTAL LABEL".
 Watcher = Callable[[str, str], None]
@@ -45,10 +45,17 @@ class Workspace:
     root: Path  # the study that the files came from
     scratch: Path
     signed: Mapping[str, str]
+    lent: set[str] = field(default_factory=set)
 
     @property
     def folder(self) -> Path:
         return self.scratch / "study"
+
+    def lend(self, evidence: Mapping[str, bytes]) -> None:
+        """Put records and witnesses under signatures/, so that a step can verify its own folder."""
+        for name, content in evidence.items():
+            atomic.write(self.folder / SIGNATURES / name, content)
+            self.lent.add(f"{SIGNATURES}/{name}")
 
     def command(self, step: Step) -> list[str]:
         program, *arguments = step.command
@@ -124,11 +131,8 @@ class Workspace:
     def collect(self, destination: Path) -> None:
         """Move every file that the steps made. One whose place is taken or reserved goes under ``other/``."""
         listing = selection.outputs(self.folder)
-        made = [(name, path) for name, path in listing.paths.items() if name not in self.signed]
         made = [
-            (name, path)
-            for name, path in made
-            if not name.startswith(f"{SIGNATURES}/") or not name.endswith(".json")
+            item for item in listing.paths.items() if item[0] not in self.signed and item[0] not in self.lent
         ]
         for name in listing.refused:
             if not is_plain_path(name) and (self.folder / name).is_file():

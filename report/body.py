@@ -147,10 +147,14 @@ class Body:
 
     def whole_table(self, name: str) -> str:
         """A table as it stands, a few columns at a time, or only its hash if it is long."""
+        tables = self._subject.tables
+        digest = tables.digest(name)
+        if not tables.has(name) or not 0 < len(tables[name].rows) <= _WHOLE:  # not cited, so it stays private
+            told = Markup(
+                "<p><code>{}.csv</code> is empty or too long to print. Its SHA-256 is <code>{}</code>.</p>"
+            )
+            return self._prose.hold(told.format(name, digest))
         source = self._ledger.table(name)
-        if not 0 < len(source.rows) <= _WHOLE:
-            told = Markup("<p>{} has {} rows, and is not printed.</p>")
-            return self._prose.hold(told.format(self._source(source), len(source.rows)))
         attached = {source.error_column(c) for c in source.columns} | {f"{c}_note" for c in source.columns}
         first, *rest = [
             typeset.Column(c, escape(self._ledger.name(c))) for c in source.columns if c not in attached

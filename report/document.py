@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prereg import environment
+from prereg import beacon, environment
 from prereg.checks import Assessment
+from prereg.tables import path_of
 from report.body import Body
 from report.ledger import Ledger
 from report.subject import TEMPLATES, Subject
@@ -17,6 +18,7 @@ class Document:
     html: str
     assets: dict[str, bytes]
     dated: datetime
+    cited: tuple[str, ...]  # tables
 
 
 def compose(subject: Subject) -> Document:
@@ -32,7 +34,7 @@ def compose(subject: Subject) -> Document:
     # The run's own date, so that one run always gives the same bytes.
     dated = run.says.signed_at if run else datetime.now(UTC).replace(microsecond=0)
     machine = chain.attempts[-1].start.says.environment if chain else None
-    cited = {f"results/tables/{name}.csv" for name in ledger.tables}
+    cited = {path_of(name) for name in ledger.tables}
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
     html = frame.get_template("frame.html").render(
         protocol=subject.protocol,
@@ -42,6 +44,10 @@ def compose(subject: Subject) -> Document:
         run=run,
         dated=dated,
         machine=machine,
+        stamp=study.witnesses.stamps.get(chain.graded.digest)
+        if study and chain and chain.attempts[-1].start.says.stamp
+        else None,
+        round_time=beacon.time_of(number) if chain and (number := chain.graded.says.beacon_round) else None,
         moved=environment.differences(chain.newest.says.environment, machine) if chain and machine else [],
         other_outputs={
             name: digest for name, digest in (run.files if run else {}).items() if name not in cited
@@ -51,4 +57,4 @@ def compose(subject: Subject) -> Document:
         findings=findings,
         body=text,
     )
-    return Document(html, body.assets, dated)
+    return Document(html, body.assets, dated, tuple(ledger.tables))

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from prereg.carrier import ATTACHMENT
 from prereg.errors import PreregError
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def _strictly() -> Iterator[None]:
         )
 
 
-def write(document: "Document") -> bytes:
+def write(document: "Document", study: bytes | None = None) -> bytes:
     import matplotlib
 
     weasyprint = typesetter()
@@ -82,8 +83,17 @@ def write(document: "Document") -> bytes:
             kind = "image/svg+xml" if url.endswith(".svg") else "font/ttf"
             return URLFetcherResponse(url, allowed[url], {"Content-Type": kind})
 
+    about = {
+        "description": "The signed study",
+        "relationship": "Source",
+        "created": document.dated,
+        "modified": document.dated,
+    }
+    attached = [weasyprint.Attachment(file_obj=io.BytesIO(study), name=ATTACHMENT, **about)] if study else []
     os.environ["SOURCE_DATE_EPOCH"] = str(int(document.dated.timestamp()))  # for the embedded fonts
     with _strictly():
         page = weasyprint.HTML(string=document.html, url_fetcher=Assets())
-        content: bytes = page.write_pdf(font_config=FontConfiguration(), pdf_variant="pdf/a-3a")
+        content: bytes = page.write_pdf(
+            font_config=FontConfiguration(), pdf_variant="pdf/a-3a", attachments=attached
+        )
     return content

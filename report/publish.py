@@ -2,28 +2,40 @@
 
 from pathlib import Path
 
-from prereg import atomic, runner, store, trust, verification, workspace
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from prereg import atomic, environment, keys, published, runner, seal, store, trust, verification, workspace
+from prereg.records import Seal
+from prereg.seal import REPORT
 from prereg.selection import RESULTS
-from prereg.verification import REPORT
-from report import pdf, subject
+from report import document, pdf, subject
 
 
-def report(root: Path, trusted: trust.Signers) -> Path:
+def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> Path:
     with store.locked(root):
-        study = verification.verify(root, trusted)
+        study = verification.verify(root, verification.Expectations(trusted), "report")
         study.require_trust()
-        return _write(subject.of_run(study), root / RESULTS / REPORT)
+        composed = document.compose(subject.of_run(study))
+        atomic.write(root / RESULTS / REPORT, sealed(study, composed, keys.signing_key(key_file, root)))
+    return root / RESULTS / REPORT
+
+
+def sealed(study: verification.Verified, composed: document.Document, key: Ed25519PrivateKey) -> bytes:
+    """The PDF, with the study inside it and a seal over all its bytes."""
+    says = Seal(
+        number=study.run.says.number,
+        previous=study.run.digest,
+        signer=keys.public_line(key),
+        signed_at=study.run.says.signed_at,
+        withheld=published.withheld(study, composed.cited),
+        product=environment.product_digest(),
+    )
+    return seal.apply(pdf.write(composed, published.archive(study, says.withheld)), says, key)
 
 
 def pilot(root: Path, jobs: int | None, watch: workspace.Watcher) -> Path:
     with store.locked(root):
         pdf.typesetter()  # before the run, not after it
         done = runner.pilot(root, jobs, watch)
-        return _write(subject.of_pilot(done), done.folder / REPORT)
-
-
-def _write(about: subject.Subject, path: Path) -> Path:
-    from report import document
-
-    atomic.write(path, pdf.write(document.compose(about)))
-    return path
+        atomic.write(done.folder / REPORT, pdf.write(document.compose(subject.of_pilot(done))))
+    return done.folder / REPORT

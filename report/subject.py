@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prereg import files
-from prereg.errors import BadInput, PreregError
+from prereg.errors import BadInput
 from prereg.protocol import Protocol
 from prereg.runner import Pilot
 from prereg.tables import Tables
@@ -25,10 +25,9 @@ class Subject:
 
 
 def of_run(study: Verified) -> Subject:
-    if study.tables is None:
-        raise PreregError("The newest registration has no complete run to report. Run `prereg run` first.")
+    tables = Tables(study.results.paths, study.run.files)
     template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
-    return Subject(study.protocol, study.protocol.seed, template, study.tables, study)
+    return Subject(study.protocol, str(study.witnesses.seed), template, tables, study)
 
 
 def of_pilot(pilot: Pilot) -> Subject:

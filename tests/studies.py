@@ -98,7 +98,7 @@ def rewrite(folder, name, change, resign=False):
     change(content)
     payload = json.dumps(content).encode()
     if resign:
-        path.write_bytes(envelope.seal(payload, keys.signing_key(None, folder), ""))
+        path.write_bytes(envelope.seal(payload, keys.signing_key(None, folder)).encode(""))
     else:
         path.write_text(
             json.dumps(json.loads(path.read_text()) | {"payload": base64.b64encode(payload).decode()})

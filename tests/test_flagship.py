@@ -14,7 +14,7 @@ import pyarrow as pa
 import pypdf
 import pytest
 import tomli_w
-from studies import CHECKOUT, PREREG, prereg, statement, wait_until, write
+from studies import CHECKOUT, PREREG, new_key, prereg, statement, wait_until, write
 
 from prereg import protocol
 from prereg.checks import Assessment
@@ -44,7 +44,7 @@ def small_flagship(folder):
     return folder
 
 
-def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_report(tmp_path):
+def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound_report(tmp_path):
     plain, killed = small_flagship(tmp_path / "plain"), small_flagship(tmp_path / "killed")
     with subprocess.Popen([PREREG, "run", plain, "--jobs", "1"]) as steady:
         with subprocess.Popen([PREREG, "run", killed, "--jobs", "2"]) as victim:
@@ -64,6 +64,11 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_repor
     for words in ("Fails in 1 of 5 (ordered grid)", "2 attempts disclosed", "claims, by registered rules"):
         assert words in front
     assert "could not be evaluated" not in prereg("verify", killed).output.lower()
+    new_key(tmp_path / "auditor")
+    covered = ["found no difference", "30 of", "every page, in words and in ink"]
+    prereg(
+        "audit", killed / "results/report.pdf", "--sample", 30, "--key", tmp_path / "auditor", saying=covered
+    )
     with open(killed / "results/tables/failures.csv") as file:
         assert {row["failed"] for row in csv.DictReader(file) if row["campaign"] == "confirmatory"} == {"0"}
 

@@ -21,7 +21,9 @@ def about(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         folder = finished(tmp_path_factory.mktemp("study"), CUSTOM, files={"body.html": ""})
-        return subject.of_run(verification.verify(folder, verification.signers([])))
+        return subject.of_run(
+            verification.verify(folder, verification.Expectations(verification.signers([])))
+        )
 
 
 def compose(about, template):

@@ -164,7 +164,7 @@ def test_sign_refuses_by_name(tmp_path, cause):
         (PROTOCOL.replace("title", "titel"), "unknown key 'titel'; did you mean 'title'?"),
         (PROTOCOL.replace("command", "comand"), "step[1]: unknown key 'comand'; did you mean 'command'?"),
         (PROTOCOL.replace('["python", "study.py"]', '"python study.py"'), "write a list of words"),
-        (PROTOCOL.replace('"20270102"', "1.5"), "seed: write a whole number"),
+        (PROTOCOL.replace('"20270102"', "1.5"), "write a whole number"),
         (PROTOCOL.replace("simulate", "../x"), "step[1].name"),
         (PROTOCOL + PROTOCOL[PROTOCOL.index("[[") :], "more than one step is called 'simulate'"),
         ("title = ", "not valid TOML"),

@@ -1,0 +1,170 @@
+"""Re-executing a run, or a sample of its conditions, and comparing what comes out with what was signed."""
+
+import csv
+import io
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prereg import atomic, files, rules, runner, tables, trust, workspace
+from prereg.errors import StepFailed
+from prereg.rules import RuleError
+from prereg.selection import RESULTS
+from prereg.tables import BY_CONDITION, Table, Tables
+from prereg.verification import Verified
+
+_PREFIX = f"{BY_CONDITION}/"
+_SMALL = 0.1  # below this size, the tolerance is absolute
+
+
+@dataclass
+class Replay:
+    sampled: dict[str, tuple[int, int]] = field(
+        default_factory=dict
+    )  # campaign -> conditions replayed, of all
+    ran: bool = False
+    matched: int = 0  # tables and other outputs, apart from the per-condition tables
+    unread: int = 0  # outputs that differ in their bytes, and could not be compared by value
+    mismatches: list[str] = field(default_factory=list)
+    not_covered: list[str] = field(default_factory=list)
+
+
+def draw(sizes: Mapping[str, int], count: int) -> dict[str, set[int]]:
+    """Rows from the system's randomness, spread evenly over campaigns so that a small one is not overlooked."""
+    rng = secrets.SystemRandom()
+    orders = {name: rng.sample(range(size), min(size, count)) for name, size in sizes.items()}
+    turns = sorted(
+        (turn, rng.random(), name, row) for name, rows in orders.items() for turn, row in enumerate(rows)
+    )
+    chosen: dict[str, set[int]] = {name: set() for name in sizes}
+    for _, _, name, row in turns[:count]:
+        chosen[name].add(row)
+    return chosen
+
+
+def chance_of_catching(share: float, replayed: int, conditions: int) -> float:
+    """That a sample holds at least one forged condition, if this share of them is forged."""
+    honest = conditions - math.ceil(share * conditions)
+    return 1 - math.prod(max(0, honest - drawn) / (conditions - drawn) for drawn in range(replayed))
+
+
+def replay(
+    study: Verified, sample: int | None, tolerance: float, jobs: int | None, watch: workspace.Watcher
+) -> Replay:
+    """Run the steps again. ``sim.engine`` computes only the rows that it is not given; any other step runs whole."""
+    found, signed, chain = Replay(), Tables(study.results.paths, study.run.files), study.chain
+    if absent := study.sources.not_checked:
+        found.not_covered.append(
+            f"nothing was re-executed, since these inputs are absent: {', '.join(absent[:10])}"
+        )
+        return found
+    campaigns = {}
+    for name in (name for name in signed.names if name.startswith(_PREFIX) and signed.has(name)):
+        try:
+            campaigns[name] = signed[name]
+        except RuleError as error:
+            found.mismatches.append(str(error))
+    sizes = {name: len(table.rows) for name, table in campaigns.items()}
+    chosen = draw(sizes, sum(sizes.values()) if sample is None else sample)
+
+    with workspace.fresh(study.root, study.sources.paths, chain.newest.files) as space:
+        # The steps meet the folder as it was when the run started.
+        space.lend({name: content for name, content in study.evidence.items() if name != study.run.name})
+        given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
+        for name, table in campaigns.items():
+            atomic.write(given[name], _without(table, chosen[name]))
+        variables = runner.variables(str(study.witnesses.seed), jobs, False, chain.fingerprints)
+        variables["PREREG_REPLAY"] = str(space.scratch / "replay")
+        made = space.scratch / "results"
+        done = runner.execute(
+            space, study.protocol.steps, variables, space.scratch / "checkpoints", made, watch
+        )
+        if isinstance(done.failure, StepFailed):
+            raise StepFailed(
+                "The study's own code failed here, so nothing could be compared. Check that this machine has "
+                "what it needs. The end of its log:",
+                done.failure.details,
+            )
+        if done.failure:
+            raise done.failure
+        found.ran = True
+        for name, size in sizes.items():
+            found.sampled[name.removeprefix(_PREFIX)] = (
+                size if given[name].exists() else len(chosen[name]),
+                size,
+            )
+        _compare_outputs(study, *runner.outputs(made), tolerance, found)
+    return found
+
+
+def _without(table: Table, rows: set[int]) -> bytes:
+    text = io.StringIO()
+    kept = (row.values() for place, row in enumerate(table.rows) if place not in rows)
+    csv.writer(text).writerows([table.columns, *kept])
+    return text.getvalue().encode()
+
+
+def _compare_outputs(
+    study: Verified, paths: Mapping[str, str], digests: Mapping[str, str], tolerance: float, found: Replay
+) -> None:
+    is_partial = any(replayed < size for replayed, size in found.sampled.values())
+    unread = []
+    for name in sorted({*study.run.files, *digests}):
+        signed = study.run.files.get(name)
+        if name.startswith(f"{RESULTS}/logs/") or (is_partial and name.startswith(f"{RESULTS}/raw/")):
+            continue
+        if signed is None or name not in digests:
+            if signed or trust.is_table(name):
+                found.mismatches.append(
+                    f"{name}: " + ("the steps do not make it" if signed else "the run record leaves it out")
+                )
+            continue
+        difference = None
+        if signed != digests[name]:
+            if not name.endswith(".csv") or name not in study.results.paths:
+                unread.append(name)
+                continue
+            try:
+                theirs = tables.parse(
+                    name, signed, files.read_signed(Path(study.results.paths[name]), signed, tables.LARGEST)
+                )
+                difference = differing(
+                    theirs, tables.parse(name, "", files.read(Path(paths[name]), tables.LARGEST)), tolerance
+                )
+            except RuleError as error:
+                difference = str(error)
+        if difference:
+            found.mismatches.append(f"{name}: {difference}")
+        elif not name.startswith(f"{RESULTS}/tables/{_PREFIX}"):
+            found.matched += 1
+    if is_partial:
+        found.not_covered.append(
+            "the conditions outside the sample, whose signed rows were taken on trust, and the raw rows"
+        )
+    found.not_covered += [
+        f"{name} came out with other bytes, and is absent or not CSV, so last digits cannot be told from a forgery"
+        for name in unread
+    ]
+    found.unread = len(unread)
+
+
+def differing(signed: Table, rebuilt: Table, tolerance: float) -> str | None:
+    """The first cell that differs by more than last digits, and how many do."""
+    if signed.columns != rebuilt.columns or len(signed.rows) != len(rebuilt.rows):
+        return "the rebuilt table has other rows or columns"
+    cells = [
+        f"row {number}, {column}, is signed as {theirs[column]!r} and comes out as {ours[column]!r}"
+        for number, (theirs, ours) in enumerate(zip(signed.rows, rebuilt.rows, strict=True), 1)
+        for column in signed.columns
+        if theirs[column] != ours[column] and not _close(theirs[column], ours[column], tolerance)
+    ]
+    return cells[0] + (f" (and {len(cells) - 1} more cells)" if cells[1:] else "") if cells else None
+
+
+def _close(first: str, second: str, tolerance: float) -> bool:
+    a, b = rules.as_number(first), rules.as_number(second)
+    if a is None or b is None or (first.lstrip("-").isdigit() and second.lstrip("-").isdigit()):
+        return False  # words and counts have no last digits
+    return math.isclose(a, b, rel_tol=tolerance, abs_tol=tolerance * _SMALL)

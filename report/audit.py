@@ -1,0 +1,142 @@
+"""An audit: replay the study, render its report again, and sign what was found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import atomic, files, keys, published, records, replay, seal, workspace
+from prereg.errors import BadInput, PreregError
+from prereg.protocol import FILE
+from prereg.records import Certificate, Record
+from prereg.seal import REPORT
+from prereg.selection import RESULTS, SIGNATURES
+from prereg.verification import Expectations, Verified
+from report import pdf, subject
+
+FORGED_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    sample: int | None  # None: every condition
+    tolerance: float
+    jobs: int | None
+    key: Path | None
+    out: Path | None
+
+
+@dataclass(frozen=True)
+class Audit:
+    certificate: Record[Certificate]
+    path: Path
+    by_the_author: bool
+
+
+def audit(target: Path, expected: Expectations, options: Options, watch: workspace.Watcher) -> Audit:
+    with published.opened(target, expected) as study:
+        study.require_trust()
+        run, key = study.run, keys.signing_key(options.key, study.root)
+        folder = options.out.parent if options.out else _home(target)
+        if options.out and options.out.exists():
+            raise BadInput(f"{options.out} exists. Name a new file for the certificate.")
+        files.require_writable(folder, "Name another place for the certificate with --out.")
+
+        difference, pages_compared, page_gaps = _pages(
+            study
+        )  # before the author's code has run on this machine
+        found = replay.replay(study, options.sample, options.tolerance, options.jobs, watch)
+        says = Certificate(
+            number=run.says.number,
+            previous=run.digest,
+            signer=keys.public_line(key),
+            tolerance=options.tolerance,
+            re_executed=found.ran and not found.unread and bool(found.matched or found.sampled),
+            conditions=found.sampled,
+            outputs_rebuilt=found.matched,
+            pages_compared=pages_compared,
+            mismatches=(*found.mismatches, *([f"{REPORT}: {difference}"] if difference else [])),
+            not_covered=(*found.not_covered, *page_gaps),
+        )
+        about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
+        certificate = records.sign(says, about, key)
+        path = options.out or folder / f"audit-{certificate.digest[:12]}.json"
+        atomic.write(path, certificate.content)
+        return Audit(certificate, path, certificate.fingerprint in study.authors)
+
+
+def _home(target: Path) -> Path:
+    """Beside a PDF, unless that would add a file to a study."""
+    if target.is_dir():
+        return target / SIGNATURES / "audits"
+    study = next(
+        (p for p in target.resolve().parents if (p / FILE).exists() and (p / SIGNATURES).is_dir()), None
+    )
+    return study / SIGNATURES / "audits" if study else target.parent
+
+
+def _pages(study: Verified) -> tuple[str | None, bool, list[str]]:
+    """A difference, whether words and ink were both compared, and what was not."""
+    if study.report is None:
+        return None, False, ["the pages, since there is no report"]
+    try:
+        pdf.typesetter()
+    except PreregError as error:
+        return None, False, [f"the pages. {error.message}"]
+    from prereg import environment
+    from report import document, pages
+
+    theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
+    try:
+        found = pages.compare(theirs, pdf.write(document.compose(subject.of_run(study))))
+    except PreregError as error:
+        found = pages.Comparison(
+            f"it cannot be rendered again from its own template and tables ({error})", False
+        )
+    if found.difference:
+        other = study.report.seal.says.product != environment.product_digest()
+        return (
+            found.difference
+            + ("; its seal names another version of prereg-verifier, so try that one" if other else ""),
+            False,
+            [],
+        )
+    gaps = (
+        []
+        if found.ink_compared
+        else ["the figures and the look of the pages, which break differently here; the words match"]
+    )
+    return None, found.ink_compared, gaps
+
+
+def as_text(done: Audit) -> Iterator[str]:
+    says = done.certificate.says
+    yield (
+        "The audit found differences."
+        if says.mismatches
+        else "The audit found no difference in what it covered."
+    )
+    yield "Covered:"
+    replayed, total = says.replayed
+    if total:
+        yield f"  {replayed} of {total} conditions, in {len(says.conditions)} campaigns, replayed from their seeds"
+    elif says.re_executed:
+        yield "  every step, re-executed whole"
+    yield f"  tables and other outputs rebuilt and equal, to a relative tolerance of {says.tolerance:g}: {says.outputs_rebuilt}"
+    if says.pages_compared:
+        yield "  every page, in words and in ink, against a fresh rendering"
+    if says.not_covered:
+        yield "Not covered:"
+        yield from (f"  {gap}" for gap in says.not_covered)
+    if replayed < total:
+        anywhere = replay.chance_of_catching(FORGED_SHARE, replayed, total)
+        confined = min(
+            replay.chance_of_catching(FORGED_SHARE, *counts) for counts in says.conditions.values()
+        )
+        yield (
+            f"Had {FORGED_SHARE:.0%} of the conditions been forged, at random, this sample would catch it with "
+            f"probability {anywhere:.3f}; had {FORGED_SHARE:.0%} of one campaign's, at least {confined:.3f}. "
+            "`--sample all` replays every condition."
+        )
+    yield f"Certificate: {done.path}, signed by {done.certificate.fingerprint}."
+    if done.by_the_author:
+        yield "That key is also the author's, so the certificate will not count."

@@ -1,0 +1,461 @@
+"""What a stranger can learn from the PDF alone, and what an author with the real key cannot get past them."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import pypdf
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import hypergeom
+from studies import CHECK, CHECKOUT, PREREG, SCRIPT, finished, new_key, prereg, rewrite, write
+
+from prereg import carrier, keys, replay, seal, verification
+from report import document, pdf, publish, subject
+
+TEMPLATE = "<p>It covers {{ cite('cover', 'cover', '.1%', method='z') }}.</p>"
+TEMPLATE += "{{ figure('cover', 'Coverage.', kind='dots', x='cover', y='method') }}"
+PRIVATE = "pathlib.Path('results/tables/patients.csv').write_text('name\\nPrivate' + ' Person\\n')\n"
+
+
+@pytest.fixture(scope="module")
+def honest(tmp_path_factory):
+    base = tmp_path_factory.mktemp("honest")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(base / "config"))
+        extra, files = CHECK + '[report]\ntemplate = "body.html"', {"body.html": TEMPLATE, "lib/é.py": ""}
+        prereg("report", finished(base / "study", extra, SCRIPT + PRIVATE, files))
+        prereg("report", finished(base / "other", files={"data.csv": "Private Person"}))
+    return base
+
+
+@pytest.fixture
+def study(honest, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(honest / "config"))
+    return shutil.copytree(honest / "study", tmp_path / "study")
+
+
+@pytest.fixture
+def report(study, tmp_path):
+    return shutil.copy(study / "results/report.pdf", tmp_path / "paper.pdf")
+
+
+def carried(path):
+    with zipfile.ZipFile(io.BytesIO(pypdf.PdfReader(path).attachments[carrier.ATTACHMENT][0])) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_the_pdf_verifies_alone_anywhere_without_heavy_libraries(report, tmp_path):
+    (author,) = keys.own_fingerprints()
+    stranger = os.environ | {
+        "XDG_CONFIG_HOME": str(tmp_path / "none"),
+        "TZ": "Pacific/Auckland",
+        "LC_ALL": "C",
+    }
+    command = [sys.executable, "-X", "importtime", PREREG, "verify", report]
+    found = subprocess.run([*command, "--signer", author], env=stranger, capture_output=True, text=True)
+    assert found.returncode == 0
+    assert "F1  Intervals cover" in found.stdout
+    assert not any(name in found.stderr for name in ("numpy", "weasyprint", "jinja2", "prereg.network"))
+    assert subprocess.run(command, env=stranger, capture_output=True).returncode == 3
+    prereg(
+        "verify", report, "--signer", new_key(tmp_path / "other"), expect=1, saying="report.pdf is signed by"
+    )
+
+
+def test_data_logs_and_uncited_tables_stay_behind(honest, report):
+    records = {f"signatures/{name}.json" for name in ("registration-001", "run-001.start", "run-001")}
+    assert set(carried(report)) == {
+        "protocol.toml",
+        "study.py",
+        "body.html",
+        "lib/é.py",
+        "results/tables/cover.csv",
+        *records,
+    }
+    assert b"Private Person" not in b"".join(carried(honest / "other/results/report.pdf").values())
+
+
+def test_extract_gives_a_study_that_verifies_and_overwrites_nothing(report, tmp_path):
+    prereg("extract", report, tmp_path / "out")
+    assert (tmp_path / "out/study.py").read_text() == SCRIPT + PRIVATE
+    prereg("verify", tmp_path / "out", saying="results/tables/patients.csv")
+    prereg("extract", report, tmp_path / "out", expect=2, saying="not an empty folder")
+    prereg("extract", report, report, expect=2)
+    prereg("extract", report, tmp_path / "no", "--signer", new_key(tmp_path / "other"), expect=1)
+    assert not (tmp_path / "no").exists()
+
+
+def test_explain_traces_a_number(study, report, monkeypatch):
+    table, code = (
+        hashlib.sha256((study / name).read_bytes()).hexdigest()
+        for name in ("results/tables/cover.csv", "study.py")
+    )
+    trail = [
+        "= 0.88, Monte Carlo error 0.01",
+        "declared failure F1",
+        "method = z",
+        table,
+        code,
+        *keys.own_fingerprints(),
+    ]
+    assert "cover:2:cover" in pypdf.PdfReader(report).pages[-1].extract_text()
+    prereg("explain", report, "cover:2:cover", saying=trail)
+    monkeypatch.chdir(study)
+    prereg("explain", "cover:2:cover", saying=trail)
+    for wrong in ("cover:0:cover", "cover:3:cover", "cover:1:bias", "patients:1:name", "cover"):
+        prereg("explain", report, wrong, expect=2)
+
+
+def test_any_flipped_bit_of_the_pdf_is_caught(report):
+    original = report.read_bytes()
+
+    @given(
+        st.integers(5, len(original) - 1) | st.integers(original.rindex(b"%prereg"), len(original) - 1),
+        st.integers(0, 7),
+    )
+    def flipped(place, bit):
+        content = bytearray(original)
+        content[place] ^= 1 << bit
+        report.write_bytes(content)
+        assert "Verified" not in prereg("verify", report, expect=1).output
+
+    flipped()
+
+
+def saved_again(content, _):
+    out = io.BytesIO()
+    pypdf.PdfWriter(clone_from=io.BytesIO(content)).write(out)
+    return out.getvalue()
+
+
+def page_rotated(content, _):
+    writer, out = pypdf.PdfWriter(io.BytesIO(content), incremental=True), io.BytesIO()
+    writer.pages[0].rotate(90)
+    writer.write(out)
+    return out.getvalue()
+
+
+def before_seal(content):
+    return content[: content.rindex(b"%prereg-seal")]
+
+
+EDITS = {
+    "bytes appended": (lambda c, _: c + b"\n", "bytes added or changed after its seal"),
+    "page edited by an update": (page_rotated, "bytes added or changed after its seal"),
+    "bytes put in front": (lambda c, _: b" " + c, "has changed since it was sealed"),
+    "cut short": (lambda c, _: c[:-3], "after its seal"),
+    "cut in the seal": (lambda c, _: c[:-300], "is damaged"),
+    "seal removed": (lambda c, _: before_seal(c), "bears no seal"),
+    "saved by a viewer": (saved_again, "bears no seal"),
+    "seal respaced": (lambda c, _: c.replace(b'{"payloadType":', b'{"payloadType": '), "after its seal"),
+    "start of the index moved": (lambda c, _: re.sub(rb"\d+\n%%EOF\n\Z", b"9\n%%EOF\n", c), "after its seal"),
+    "another report's seal": (
+        lambda c, base: (
+            before_seal(c)
+            + b"%prereg-seal"
+            + (base / "other/results/report.pdf").read_bytes().rpartition(b"%prereg-seal")[2]
+        ),
+        "has changed since it was sealed",
+    ),
+    "a record as the seal": (
+        lambda c, base: (
+            before_seal(c) + b"%prereg-seal " + (base / "study/signatures/run-001.json").read_bytes()
+        ),
+        "wrong kind",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edited_pdf_is_refused_alone_and_in_its_folder(honest, study, name):
+    path, (edit, cause) = study / "results/report.pdf", EDITS[name]
+    path.write_bytes(edit(path.read_bytes(), honest))
+    for target in (path, study):
+        prereg("verify", target, expect=1, saying=cause)
+
+
+def test_another_studys_report_is_refused_and_a_new_one_replaces_it(honest, study):
+    shutil.copy(honest / "other/results/report.pdf", study / "results")
+    prereg("verify", study, expect=1, saying="the report of another run or study")
+    prereg("report", study)
+    prereg("verify", study)
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def sealed_anew(report, attachments, pages=None, **says):
+    """A PDF that the author has sealed with the real key, around any content."""
+    writer, out = pypdf.PdfWriter(), io.BytesIO()
+    writer.add_blank_page(100, 100)
+    for content in attachments:
+        writer.add_attachment(carrier.ATTACHMENT, content)
+    writer.write(out)
+    original = seal.read(report.read_bytes(), "").says.model_copy(update=says)
+    report.write_bytes(seal.apply(pages or out.getvalue(), original, keys.signing_key(None, report)))
+
+
+def without(files, name):
+    return {key: content for key, content in files.items() if key != name}
+
+
+def claiming_size(archive, size):
+    at = archive.rindex(b"PK\x01\x02") + 24
+    return archive[:at] + size.to_bytes(4, "little") + archive[at + 4 :]
+
+
+TABLE = "results/tables/cover.csv"
+ARCHIVES = {
+    "edited code": (lambda f: [zipped(f | {"study.py": b""})], 1, "changed: study.py"),
+    "edited table": (lambda f: [zipped(f | {TABLE: b""})], 1, f"changed: {TABLE}"),
+    "code left out": (lambda f: [zipped(without(f, "study.py"))], 1, "missing: study.py"),
+    "table left out": (lambda f: [zipped(without(f, TABLE))], 1, f"missing: {TABLE}"),
+    "run left out": (lambda f: [zipped(without(f, "signatures/run-001.json"))], 1, "report of another run"),
+    "added code": (lambda f: [zipped(f | {"numpy.py": b""})], 1, "added: numpy.py"),
+    "added bytecode": (lambda f: [zipped(f | {"__pycache__/a.pyc": b""})], 1, "files that no record signs"),
+    "git settings": (lambda f: [zipped(f | {".git/config": b""})], 1, "not a plain path"),
+    "path upwards": (lambda f: [zipped(f | {"../escaped": b""})], 1, "not a plain path"),
+    "absolute path": (lambda f: [zipped(f | {"/escaped": b""})], 1, "not a plain path"),
+    "backslash": (lambda f: [zipped(f | {"..\\escaped": b""})], 1, "not a plain path"),
+    "file and folder": (lambda f: [zipped(f | {"study.py/x": b""})], 1, "two files of one name"),
+    "deep folders": (lambda f: [zipped(f | {"a/" * 1500 + "x": b""})], 1, "not allowed"),
+    "a report inside": (
+        lambda f: [zipped(f | {"results/report.pdf": b""})],
+        1,
+        "does not carry a registered study",
+    ),
+    "unbounded compression": (lambda f: [zipped(f, zipfile.ZIP_BZIP2)], 1, "not allowed"),
+    "too large unpacked": (lambda f: [claiming_size(zipped(f), 2**31)], 2, "over the limits"),
+    "size understated": (
+        lambda f: [claiming_size(zipped(f | {"x": bytes(10**7)}), 10)],
+        1,
+        "damaged archive",
+    ),
+    "too many files": (lambda f: [b"PK\x01\x02" * 200_000], 2, "over the limits"),
+    "not an archive": (lambda f: [b"junk"], 1, "damaged archive"),
+    "empty archive": (lambda f: [zipped({})], 1, "does not carry a registered study"),
+    "no attachment": (lambda f: [], 1, "is not one attachment"),
+    "two attachments": (lambda f: [zipped(f), zipped(f)], 1, "is not one attachment"),
+}
+
+
+@pytest.mark.parametrize("name", ARCHIVES)
+def test_a_bad_archive_is_refused_even_under_the_real_key(report, tmp_path, name):
+    attachments, code, cause = ARCHIVES[name]
+    sealed_anew(report, attachments(carried(report)))
+    prereg("verify", report, expect=code, saying=cause)
+    prereg("extract", report, tmp_path / "in/out", expect=code, saying=cause)
+    assert not (tmp_path / "in").exists()
+
+
+def test_a_table_behind_a_failed_check_cannot_be_withheld(report):
+    sealed_anew(
+        report, [zipped(without(carried(report), TABLE))], withheld=(TABLE, "results/tables/patients.csv")
+    )
+    prereg("verify", report, expect=1, saying="withholds tables that its checks")
+
+
+def test_malformed_and_oversized_files_are_refused(study, report):
+    sealed_anew(report, [], pages=b"%PDF-1.7\n" + b"[" * 10**5 + b"\nstartxref\n9\n%%EOF\n")
+    prereg("verify", report, expect=1, saying="the PDF is malformed")
+    prereg("verify", study / "study.py", expect=2, saying="neither a PDF nor a folder")
+    for target, path in ((report, report), (study, study / "signatures/run-001.json")):
+        os.truncate(path, 200 << 20)
+        prereg("verify", target, expect=2, saying="over the limit")
+
+
+def test_an_audits_certificate_counts_only_for_this_report_and_another_key(honest, report, tmp_path):
+    auditor = new_key(tmp_path / "auditor")
+    covered = ["runs the author's code", "every step, re-executed whole", "every page"]
+    prereg("audit", report, "--key", tmp_path / "auditor", "--out", tmp_path / "theirs.json", saying=covered)
+    prereg("audit", report, saying="will not count")
+    (own,) = tmp_path.glob("audit-*.json")
+
+    def proved(*options):
+        return [
+            claim["proved"]
+            for claim in json.loads(prereg("verify", report, "--json", *options).stdout)["claims"][4:]
+        ]
+
+    assert proved("--audit", tmp_path / "theirs.json", "--auditor", auditor) == [True] * 3
+    assert proved("--audit", tmp_path / "theirs.json") == proved("--audit", own) == proved() == [False] * 3
+    theirs = "--audit", tmp_path / "theirs.json", "--auditor", auditor
+    prereg("verify", honest / "other", *theirs, expect=1, saying="another run or another report")
+    sealed_anew(report, [zipped(carried(report))])
+    prereg("verify", report, *theirs, expect=1, saying="another run or another report")
+
+
+def test_an_audit_runs_nothing_for_a_stranger_and_says_what_it_could_not_do(
+    honest, report, tmp_path, monkeypatch
+):
+    prereg(
+        "audit",
+        honest / "other/results/report.pdf",
+        "--out",
+        tmp_path / "c",
+        saying="these inputs are absent: data.csv",
+    )
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "stranger"))
+    prereg("audit", report, expect=3)
+
+
+def forge_table(study, name, old, new):
+    """As an author could: edit a result, sign the run record again, and make a new report."""
+    path = study / name
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+    digest = {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    rewrite(
+        study,
+        "run-001.json",
+        lambda s: next(x for x in s["subject"] if x["name"] == name).update(digest=digest),
+        True,
+    )
+    prereg("report", study)
+    prereg("verify", study / "results/report.pdf")
+    return study / "results/report.pdf"
+
+
+def test_an_audit_catches_an_edited_table_but_not_last_digits(study, tmp_path):
+    prereg("audit", forge_table(study, TABLE, "0.88", "0.880000001"))
+    report, auditor = forge_table(study, TABLE, "0.880000001", "0.95"), new_key(tmp_path / "auditor")
+    options = "--key", tmp_path / "auditor", "--out", tmp_path / "c.json"
+    prereg(
+        "audit",
+        report,
+        *options,
+        expect=1,
+        saying="row 2, cover, is signed as '0.95' and comes out as '0.88'",
+    )
+    prereg(
+        "verify",
+        report,
+        "--audit",
+        tmp_path / "c.json",
+        "--auditor",
+        auditor,
+        expect=1,
+        saying="found differences",
+    )
+
+
+def edited_html(pattern, new):
+    return lambda composed: replace(composed, html=re.sub(pattern, new, composed.html, flags=re.S))
+
+
+PAGES = {
+    "a number": (edited_html(r"88\.0%", "95.0%"), "where a fresh rendering reads"),
+    "a sign": (edited_html(r">88\.0%", ">-88.0%"), "report.pdf: page"),
+    "a dropped failure": (edited_html(r'(<p id="failure-1">).*?</p>', r"\1</p>"), "page 1 reads"),
+    "an invisible mark": (edited_html("</style>", ".mark { color: white }</style>"), "does not look like"),
+    "a figure": (
+        lambda c: replace(c, assets={k: v.replace(b"#0072b2", b"#ffffff") for k, v in c.assets.items()}),
+        "page 2 has the right words",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_an_audit_catches_an_edited_page_that_was_sealed_again(study, report, name):
+    edit, cause = PAGES[name]
+    verified = verification.verify(study, verification.Expectations(verification.signers([])))
+    forged = edit(document.compose(subject.of_run(verified)))
+    report.write_bytes(publish.sealed(verified, forged, keys.signing_key(None, study)))
+    prereg("verify", report)
+    prereg("audit", report, expect=1, saying=cause)
+
+
+def test_without_pango_an_audit_leaves_the_pages_out(report, monkeypatch):
+    def absent():
+        raise pdf.PreregError("Writing a PDF needs the Pango library.")
+
+    monkeypatch.setattr(pdf, "typesetter", absent)
+    assert "every page" not in prereg("audit", report, saying="the pages. Writing a PDF needs").output
+
+
+ON_THE_ENGINE = """
+import os, pathlib
+from sim import engine
+
+def draw(mean, rng):
+    print(mean, file=open(os.environ["TEST_DRAWN"], "a"))
+    return {"estimate": rng.normal(mean)}
+
+campaign = engine.Campaign("toy", {f"mean-{m}": m for m in range(20)}, 3, draw, {"plain": dict}, ("estimate",))
+found = engine.run([campaign], os.environ["PREREG_SEED"], pathlib.Path("results"), jobs=1)["toy"]
+pathlib.Path("results/tables/pooled.csv").write_text(f"name,value\\nall,{found.by_method('estimate').mean()}\\n")
+"""
+
+
+def test_an_audit_replays_a_sample_and_rebuilds_the_pooled_tables_without_raw_rows(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEST_DRAWN", str(tmp_path / "drawn"))
+    study = finished(tmp_path / "study", script=ON_THE_ENGINE)
+    prereg("report", study)
+    (tmp_path / "drawn").unlink()
+    prereg(
+        "audit",
+        study / "results/report.pdf",
+        "--sample",
+        5,
+        saying=["5 of 20 conditions", "probability 0.447"],
+    )
+    assert len(set((tmp_path / "drawn").read_text().split())) == 5
+    prereg("verify", study)
+
+    forged = forge_table(study, "results/tables/pooled.csv", "all,", "all,1")
+    prereg("audit", forged, "--sample", 1, expect=1, saying="pooled.csv: row 1, value")
+    forged = forge_table(study, "results/tables/by_condition/toy.csv", "mean-7,3,0", "mean-7,3,1")
+    prereg("audit", forged, "--sample", "all", expect=1, saying="toy.csv: row 8, plain.failed")
+
+
+def test_samples_are_even_and_unforeseeable_and_their_odds_are_hypergeometric():
+    sizes = {"small": 2, "middle": 60, "large": 4000}
+    first, second = replay.draw(sizes, 30), replay.draw(sizes, 30)
+    assert {name: len(rows) for name, rows in first.items()} == {"small": 2, "middle": 14, "large": 14}
+    assert first != second
+    assert replay.chance_of_catching(0.1, 12, 60) == pytest.approx(hypergeom.sf(0, 60, 6, 12))
+
+
+@pytest.mark.skipif(
+    not all(map(shutil.which, ("openssl", "jq", "sha256sum", "pdfdetach"))), reason="needs their tools"
+)
+@pytest.mark.parametrize("fault", [None, "key", "code", "added", "record", "chain", "page"])
+def test_the_manuals_recipe_works_as_printed(honest, report, tmp_path, fault):
+    manual = (CHECKOUT / "docs/without-our-code.md").read_text()
+    unpack, check = re.findall(r"```sh\n(.*?)```", manual, re.S)
+    place = tmp_path / "desk"
+    write(
+        place,
+        {
+            "report.pdf": report.read_bytes(),
+            "author.pub": (honest / "study/signatures/signer.pub").read_bytes(),
+        },
+    )
+    subprocess.run(["bash", "-ec", unpack], cwd=place, check=True, capture_output=True)
+    faults = {
+        "key": lambda: new_key(place / "author"),
+        "code": lambda: write(place, {"study/study.py": ""}),
+        "added": lambda: write(place, {"study/lib/extra.py": ""}),
+        "record": lambda: rewrite(
+            place / "study", "run-001.json", lambda s: s["predicate"].update(outcome="failed")
+        ),
+        "chain": lambda: (place / "study/signatures/run-001.start.json").unlink(),
+        "page": lambda: write(place, {"report.pdf": page_rotated(report.read_bytes(), None)}),
+    }
+    faults.get(fault, lambda: None)()
+    done = subprocess.run(["bash", "-c", check], cwd=place, capture_output=True, text=True)
+    assert (done.returncode == 0, "all holds" in done.stdout) == (fault is None, fault is None), done
