@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 from prereg import rules, sentences
 from prereg.protocol import Check, Finding, Marks, Protocol
 from prereg.rules import RuleError
 from prereg.tables import Cell, Table, Tables
+
+MOST_SENTENCES = 200
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,28 @@ class Assessment:
     def marks(self, cell: Cell) -> list[int]:
         """The declared failures, counted from one, on which this number depends."""
         table, row = cell.table, cell.table.rows[cell.row]
+        printed = {
+            cell.column,
+            table.error_column(cell.column) or cell.column,
+        }  # a number comes with its error
         found = {
             number
             for number, marks, keys, everywhere in self._marked
             if marks.table == table.name
-            and any(cell.column in (column, table.error_column(column)) for column in marks.columns)
-            and (everywhere or (_key(row, marks) in keys and _holds(marks.where, row)))
+            and any(
+                printed.intersection((column, table.error_column(column) or column))
+                for column in marks.columns
+            )
+            and (everywhere or (_key(row, marks) in keys and rules.selects(marks.where, row)))
         }
         return sorted(found)
+
+    def decisions(self) -> dict[str, object]:
+        """What the rules decided, apart from the digits that they read."""
+        found: dict[str, object] = {f"the check {o.check.id}": self.extent(o) for o in self.outcomes}
+        for finding, own in groupby(self.statements, lambda statement: statement.finding.id):
+            found[f"the finding {finding}"] = [part for s in own for part in s.parts if isinstance(part, str)]
+        return found
 
     def extent(self, outcome: Outcome) -> str:
         """Where a check failed, in words."""
@@ -112,9 +129,10 @@ class Assessment:
     def _state(self, finding: Finding) -> list[Statement]:
         try:
             table = self.tables[finding.table]
-            stated = [
-                Statement(finding, tuple(_fill(finding, table, row))) for row in table.select(finding.where)
-            ]
+            rows = table.select(finding.where)
+            if len(rows) > MOST_SENTENCES:
+                raise RuleError(f"it selects over {MOST_SENTENCES} rows")
+            stated = [Statement(finding, tuple(_fill(finding, table, row))) for row in rows]
             if stated:
                 return stated
             if finding.if_no_rows is None:

@@ -118,11 +118,15 @@ def timestamp(folder: Path, url: str) -> None:
     """Have a third party date the newest registration."""
     from prereg import witnesses
 
-    registration, stamp, missed = witnesses.stamp(folder, url)
-    say(f"signatures/{registration.name} is stamped {stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
-    if stamp.authority is None:
+    done = witnesses.stamp(folder, url)
+    say(f"{done.path} dates the registration {done.stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
+    if not done.is_new:
+        say(
+            f"It was there already, so {url} was not asked. Until a run names it, you may delete it and stamp again."
+        )
+    if done.stamp.authority is None:
         say("This authority's root is not pinned here. Auditors need it from the authority, for --tsa-root.")
-    if missed:
+    if done.missed_by_the_run:
         say("The newest run started without the stamp, so the stamp does not count for its results.")
 
 

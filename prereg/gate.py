@@ -43,6 +43,6 @@ def admit(folder: Path) -> Admission:
 
     study = verification.verify(folder, verification.Expectations(trusted), "run")
     under_way, seed = isinstance(study.chain.records[-1].says, records.RunStart), study.witnesses.seed
-    if study.sources.not_checked or not under_way or seed is None:
-        raise PreregError("No run is under way in this folder, or a signed file is absent. Use `prereg run`.")
+    if not under_way or seed is None:
+        raise PreregError("No run is under way in this folder. Use `prereg run`.")
     return Admission(study.protocol, seed, is_pilot=False)

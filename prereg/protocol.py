@@ -152,8 +152,8 @@ class Protocol(Section):
     methods: str = ""
     performance_measures: str = ""
     files: Files = Files()
-    checks: tuple[Check, ...] = Field(default=(), alias="check")
-    findings: tuple[Finding, ...] = Field(default=(), alias="finding")
+    checks: tuple[Check, ...] = Field(default=(), alias="check", max_length=200)
+    findings: tuple[Finding, ...] = Field(default=(), alias="finding", max_length=200)
     report: Report = Report()
     study: dict[str, Any] = {}
 

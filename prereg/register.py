@@ -33,6 +33,8 @@ def sign(root: Path, key_file: Path | None = None) -> Signing:
 def amend(root: Path, reason: str, key_file: Path | None = None) -> Signing:
     if not reason.strip():
         raise BadInput("An amendment needs a reason. Give one with -m.")
+    if not "".join(reason.split()).isprintable():  # it would stay in the chain, and no report could print it
+        raise BadInput("The reason holds a control character, or bytes that are not text. Type it again.")
     with store.locked(root):
         return _register(root, key_file, store.load(root), reason.strip())
 

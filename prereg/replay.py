@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import atomic, files, rules, runner, tables, trust, workspace
+from prereg import atomic, rules, runner, tables, trust, workspace
+from prereg.checks import Assessment
 from prereg.errors import StepFailed
 from prereg.rules import RuleError
 from prereg.selection import RESULTS
-from prereg.tables import BY_CONDITION, Table, Tables
+from prereg.tables import BY_CONDITION, Table, Tables, TooLarge
 from prereg.verification import Verified
 
 _PREFIX = f"{BY_CONDITION}/"
@@ -26,9 +27,13 @@ class Replay:
     )  # campaign -> conditions replayed, of all
     ran: bool = False
     matched: int = 0  # tables and other outputs, apart from the per-condition tables
-    unread: int = 0  # outputs that differ in their bytes, and could not be compared by value
-    mismatches: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # other bytes, and no way to compare the values
+    mismatches: dict[str, str] = field(
+        default_factory=dict
+    )  # what differs -> how, which may quote private values
     not_covered: list[str] = field(default_factory=list)
+    failure: StepFailed | None = None
+    printable: set[str] = field(default_factory=set)  # rebuilt tables that a report would print whole
 
 
 def draw(sizes: Mapping[str, int], count: int) -> dict[str, set[int]]:
@@ -55,21 +60,17 @@ def replay(
 ) -> Replay:
     """Run the steps again. ``sim.engine`` computes only the rows that it is not given; any other step runs whole."""
     found, signed, chain = Replay(), Tables(study.results.paths, study.run.files), study.chain
-    if absent := study.sources.not_checked:
-        found.not_covered.append(
-            f"nothing was re-executed, since these inputs are absent: {', '.join(absent[:10])}"
-        )
-        return found
+    present = {name: digest for name, digest in chain.newest.files.items() if name in study.sources.paths}
     campaigns = {}
     for name in (name for name in signed.names if name.startswith(_PREFIX) and signed.has(name)):
         try:
             campaigns[name] = signed[name]
         except RuleError as error:
-            found.mismatches.append(str(error))
+            found.mismatches[tables.path_of(name)] = str(error)
     sizes = {name: len(table.rows) for name, table in campaigns.items()}
     chosen = draw(sizes, sum(sizes.values()) if sample is None else sample)
 
-    with workspace.fresh(study.root, study.sources.paths, chain.newest.files) as space:
+    with workspace.fresh(study.root, study.sources.paths, present) as space:
         # The steps meet the folder as it was when the run started.
         space.lend({name: content for name, content in study.evidence.items() if name != study.run.name})
         given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
@@ -81,12 +82,12 @@ def replay(
         done = runner.execute(
             space, study.protocol.steps, variables, space.scratch / "checkpoints", made, watch
         )
+        if absent := study.sources.not_checked:
+            found.not_covered.append(f"the steps ran without these hash-only files: {', '.join(absent[:10])}")
         if isinstance(done.failure, StepFailed):
-            raise StepFailed(
-                "The study's own code failed here, so nothing could be compared. Check that this machine has "
-                "what it needs. The end of its log:",
-                done.failure.details,
-            )
+            found.failure = done.failure
+            found.not_covered.append("the conditions and the tables, since a step failed here")
+            return found
         if done.failure:
             raise done.failure
         found.ran = True
@@ -95,7 +96,9 @@ def replay(
                 size if given[name].exists() else len(chosen[name]),
                 size,
             )
-        _compare_outputs(study, *runner.outputs(made), tolerance, found)
+        paths, digests = runner.outputs(made)
+        _compare_outputs(study, paths, digests, tolerance, found)
+        _compare_decisions(study, signed, Tables(paths, digests), found)
     return found
 
 
@@ -110,33 +113,30 @@ def _compare_outputs(
     study: Verified, paths: Mapping[str, str], digests: Mapping[str, str], tolerance: float, found: Replay
 ) -> None:
     is_partial = any(replayed < size for replayed, size in found.sampled.values())
-    unread = []
     for name in sorted({*study.run.files, *digests}):
-        signed = study.run.files.get(name)
+        signed, difference = study.run.files.get(name), None
         if name.startswith(f"{RESULTS}/logs/") or (is_partial and name.startswith(f"{RESULTS}/raw/")):
             continue
-        if signed is None or name not in digests:
-            if signed or trust.is_table(name):
-                found.mismatches.append(
-                    f"{name}: " + ("the steps do not make it" if signed else "the run record leaves it out")
-                )
+        if signed is None:
+            if trust.is_table(name):
+                found.mismatches[name] = "the run record leaves it out"
             continue
-        difference = None
-        if signed != digests[name]:
-            if not name.endswith(".csv") or name not in study.results.paths:
-                unread.append(name)
-                continue
+        if name not in digests:
+            difference = "the steps do not make it"
+        elif signed != digests[name] and not (name.endswith(".csv") and name in study.results.paths):
+            found.unread.append(name)
+            continue
+        elif signed != digests[name]:
             try:
-                theirs = tables.parse(
-                    name, signed, files.read_signed(Path(study.results.paths[name]), signed, tables.LARGEST)
-                )
-                difference = differing(
-                    theirs, tables.parse(name, "", files.read(Path(paths[name]), tables.LARGEST)), tolerance
-                )
+                theirs = tables.load(name, Path(study.results.paths[name]), signed)
+                difference = differing(theirs, tables.load(name, Path(paths[name]), digests[name]), tolerance)
+            except TooLarge:
+                found.unread.append(name)
+                continue
             except RuleError as error:
                 difference = str(error)
         if difference:
-            found.mismatches.append(f"{name}: {difference}")
+            found.mismatches[name] = difference
         elif not name.startswith(f"{RESULTS}/tables/{_PREFIX}"):
             found.matched += 1
     if is_partial:
@@ -144,10 +144,17 @@ def _compare_outputs(
             "the conditions outside the sample, whose signed rows were taken on trust, and the raw rows"
         )
     found.not_covered += [
-        f"{name} came out with other bytes, and is absent or not CSV, so last digits cannot be told from a forgery"
-        for name in unread
+        f"{name}, which came out with other bytes and could not be compared by value" for name in found.unread
     ]
-    found.unread = len(unread)
+
+
+def _compare_decisions(study: Verified, signed: Tables, rebuilt: Tables, found: Replay) -> None:
+    """A change within the tolerance could still tip a rule."""
+    theirs, ours = (Assessment(study.protocol, source).decisions() for source in (signed, rebuilt))
+    found.mismatches |= {
+        what: "it is decided otherwise on the rebuilt tables" for what in theirs if theirs[what] != ours[what]
+    }
+    found.printable = {name for name in rebuilt.names if not signed.has(name) and rebuilt.is_printable(name)}
 
 
 def differing(signed: Table, rebuilt: Table, tolerance: float) -> str | None:

@@ -62,13 +62,22 @@ def parse(rule: str) -> ast.expr:
     return tree
 
 
-def columns(rule: str) -> set[str]:
+@cache
+def columns(rule: str) -> frozenset[str]:
     """The columns that a rule reads."""
-    return {node.id for node in ast.walk(parse(rule)) if isinstance(node, ast.Name)} - {"abs"}
+    return frozenset(node.id for node in ast.walk(parse(rule)) if isinstance(node, ast.Name)) - {"abs"}
 
 
 def holds(rule: str, row: Mapping[str, str]) -> bool:
-    return bool(_number(_value(parse(rule), row)))
+    needed = (name for name in columns(rule) if name in row)
+    return selects(
+        rule, {name: _Missing(row[name]) if row[name] in ("", "NA") else row[name] for name in needed}
+    )
+
+
+def selects(where: str, row: Mapping[str, str]) -> bool:
+    """For choosing rows, where an empty cell is simply not the text that was asked for."""
+    return bool(_number(_value(parse(where), row)))
 
 
 def as_number(text: str) -> float | None:
@@ -87,13 +96,21 @@ def _number(value: Any) -> float:
     return float(number)
 
 
-def _equal(left: Any, right: Any, quoted: bool) -> bool:
+def _equal(left: Any, right: Any) -> bool:
     """Text in quotes is compared as text, and all else as numbers."""
-    return bool(left == right) if quoted else _number(left) == _number(right)
+    if not isinstance(left, _Quoted) and not isinstance(right, _Quoted):
+        return _number(left) == _number(right)
+    if left != right and any(isinstance(side, _Missing) for side in (left, right)):
+        raise RuleError("a value is missing")
+    return bool(left == right)
 
 
-def _is_quoted(node: ast.expr) -> bool:
-    return any(isinstance(part, ast.Constant) and isinstance(part.value, str) for part in ast.walk(node))
+class _Quoted(str):
+    """Text that the rule itself holds."""
+
+
+class _Missing(str):
+    """A cell with no value, where a rule needs one."""
 
 
 def _compare(test: ast.cmpop, first: ast.expr, second: ast.expr, row: Mapping[str, str]) -> bool:
@@ -103,15 +120,14 @@ def _compare(test: ast.cmpop, first: ast.expr, second: ast.expr, row: Mapping[st
     listed = isinstance(test, ast.In | ast.NotIn)
     if listed != isinstance(right, list):
         raise RuleError("a list of values goes after 'in', and nothing else does")
-    quoted = _is_quoted(first) or _is_quoted(second)
-    found = any(_equal(left, item, quoted) for item in (right if listed else [right]))
+    found = any(_equal(left, item) for item in (right if listed else [right]))
     return found == isinstance(test, ast.Eq | ast.In)
 
 
 def _value(node: ast.expr, row: Mapping[str, str]) -> Any:
     match node:
         case ast.Constant(value):
-            return value
+            return _Quoted(value) if isinstance(value, str) else value
         case ast.Name(name) if name in row:
             return row[name]
         case ast.Tuple(items) | ast.List(items):

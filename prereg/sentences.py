@@ -21,9 +21,13 @@ def bare_figure(prose: str) -> str | None:
     return None
 
 
-def check_label(text: str) -> str:
-    """A label is a name that happens to hold digits, so it must hold a letter too, and no decimal."""
-    if not any(character.isalpha() for character in text) or re.search(r"\d[.,]\d|%", text):
+def check_label(text: str, most_words: float = 2) -> str:
+    """A label is a name that happens to hold digits: it is short, and has a letter and no decimal."""
+    if (
+        len(text.split()) > most_words
+        or not any(character.isalpha() for character in text)
+        or re.search(r"\d[.,]\d|%", text)
+    ):
         raise ValueError(f"{text!r} is a figure, not a label; cite it from a table")
     return text
 

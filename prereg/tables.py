@@ -12,7 +12,14 @@ from prereg import files, rules
 from prereg.rules import RuleError
 
 LARGEST = 64 << 20
+PRINTED_WHOLE = 200  # rows
+MOST_ROWS = 200_000
+MOST_CELLS = 4_000_000  # in all the tables that one report or verification reads
 BY_CONDITION = "by_condition"  # under results/tables/: tables whose rows an audit can replay one by one
+
+
+class TooLarge(RuleError):
+    """A table is past the limits on what is read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +36,7 @@ class Table:
 
     def select(self, where: str) -> list[int]:
         self.require(rules.columns(where))
-        return [index for index, row in enumerate(self.rows) if rules.holds(where, row)]
+        return [index for index, row in enumerate(self.rows) if rules.selects(where, row)]
 
     def error_column(self, column: str) -> str | None:
         """The Monte Carlo error of ``x`` stands in ``x_mcse``; that of ``value`` may stand in ``mcse``."""
@@ -70,8 +77,9 @@ class Cell:
         value = self.number
         if value is None:
             return self.raw or "n/a"
-        if not spec and self.raw.strip().isdigit() and not self.error:
-            return self.raw.strip()
+        written = self.raw.strip()
+        if not spec and not self.error and (written.isdigit() or len(written) <= 8):
+            return written.replace("-", "−")
         text = format(value, spec or self._natural_format(value))
         # A value that rounds to zero has no sign.
         return (text if text.strip("+-0.,%") else text.lstrip("+-")).replace("-", "−")
@@ -117,14 +125,22 @@ class Tables:
         """A report does not carry the tables that it does not cite."""
         return path_of(name) in self._paths
 
+    def is_printable(self, name: str) -> bool:
+        """Whether a report that is asked for the whole table prints it, and so carries it."""
+        if not self.has(name) or Path(self._paths[path_of(name)]).stat().st_size > 1 << 20:
+            return False
+        try:
+            return 0 < len(self[name].rows) <= PRINTED_WHOLE
+        except RuleError:
+            return False
+
     def __getitem__(self, name: str) -> Table:
         if name not in self._read:
             digest = self.digest(name)
             if not self.has(name):
                 raise RuleError(f"{path_of(name)} is signed, but was not published with the report")
-            self._read[name] = parse(
-                name, digest, files.read_signed(Path(self._paths[path_of(name)]), digest, LARGEST)
-            )
+            room = MOST_CELLS - sum(len(table.rows) * len(table.columns) for table in self._read.values())
+            self._read[name] = load(name, Path(self._paths[path_of(name)]), digest, room)
         return self._read[name]
 
 
@@ -132,7 +148,13 @@ def path_of(name: str) -> str:
     return f"results/tables/{name}.csv"
 
 
-def parse(name: str, digest: str, content: bytes) -> Table:
+def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:
+    content = files.read_signed(path, digest, LARGEST) if path.stat().st_size <= LARGEST else None
+    count = 0 if content is None else max(content.count(b"\n"), content.count(b"\r"))
+    if content is None or count > MOST_ROWS or count + content.count(b",") > cells:
+        raise TooLarge(
+            f"the table {name} is over the limits of {MOST_ROWS:,} rows, 64 MB, and {MOST_CELLS:,} cells in all"
+        )
     try:
         lines = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
     except (UnicodeDecodeError, csv.Error) as error:

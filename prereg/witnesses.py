@@ -26,6 +26,14 @@ class Witnesses:
         return hashlib.sha256(self.files[name]).hexdigest() if name in self.files else None
 
 
+@dataclass(frozen=True)
+class Stamping:
+    path: Path
+    stamp: trust.Stamp
+    is_new: bool
+    missed_by_the_run: bool
+
+
 def stamp_name(registration: Record[Registration]) -> str:
     return registration.name.removesuffix(".json") + ".tsr"
 
@@ -82,21 +90,21 @@ def _payload(registration: Record[Registration]) -> bytes:
     return envelope.decode(registration.content).payload
 
 
-def stamp(root: Path, authority: str) -> tuple[Record[Registration], trust.Stamp, bool]:
-    """Stamp the newest registration, unless it has a stamp. Also says whether a run has missed the stamp."""
+def stamp(root: Path, authority: str) -> Stamping:
+    """Stamp the newest registration, unless it has a stamp."""
     from prereg import stamps
 
     with store.locked(root):
         chain = store.load(root)
         path, message = root / SIGNATURES / stamp_name(chain.newest), _payload(chain.newest)
-        if not path.exists():
+        if is_new := not path.exists():
             atomic.write(path, stamps.request(message, authority))
         try:
             found = stamps.judge(files.read(path, _LARGEST), message, stamps.anchors())
         except ValueError as error:
             raise BrokenEvidence(f"{path} {error}. Remove it, and stamp again.") from None
         missed = any(a.registration is chain.newest and not a.start.says.stamp for a in chain.attempts[-1:])
-        return chain.newest, found, missed
+        return Stamping(path, found, is_new, missed)
 
 
 def take_round(root: Path, promised: Beacon, source: str | None) -> tuple[str, bytes]:

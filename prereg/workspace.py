@@ -134,9 +134,15 @@ class Workspace:
         made = [
             item for item in listing.paths.items() if item[0] not in self.signed and item[0] not in self.lent
         ]
-        for name in listing.refused:
-            if not is_plain_path(name) and (self.folder / name).is_file():
-                made.append((urllib.parse.quote(os.fsencode(name)), str(self.folder / name)))
+        # An odd name is escaped, and a link to a file elsewhere is copied. What is left cannot be kept.
+        files_too = [name for name in listing.refused if (self.folder / name).is_file()]
+        for name in files_too:
+            made.append(
+                (
+                    name if is_plain_path(name) else urllib.parse.quote(os.fsencode(name)),
+                    str(self.folder / name),
+                )
+            )
         # Files reached through a link are copied, before their targets move. Then results/ has first choice.
         linked = {path for _, path in made if os.path.realpath(path) != path}
         made.sort(key=lambda item: (item[1] not in linked, not item[0].startswith(f"{RESULTS}/")))
@@ -151,6 +157,14 @@ class Workspace:
                 shutil.copyfile(path, target)
             else:
                 shutil.move(path, target)
+        if lost := [
+            f"{name}: {fault}"
+            for name, fault in listing.refused.items()
+            if name not in files_too and (self.folder / name).is_dir()
+        ]:
+            raise StepFailed(
+                "These folders cannot be kept as outputs. Have the step write plain files:", lost
+            )
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, files, keys, published, records, replay, seal, workspace
-from prereg.errors import BadInput, PreregError
+from prereg import atomic, environment, files, keys, published, records, replay, seal, trust, workspace
+from prereg.errors import BadInput, BrokenEvidence, PreregError, StepFailed
 from prereg.protocol import FILE
 from prereg.records import Certificate, Record
 from prereg.seal import REPORT
@@ -30,6 +30,8 @@ class Audit:
     certificate: Record[Certificate]
     path: Path
     by_the_author: bool
+    mismatches: dict[str, str]
+    failure: StepFailed | None
 
 
 def audit(target: Path, expected: Expectations, options: Options, watch: workspace.Watcher) -> Audit:
@@ -41,27 +43,28 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
             raise BadInput(f"{options.out} exists. Name a new file for the certificate.")
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
-        difference, pages_compared, page_gaps = _pages(
-            study
-        )  # before the author's code has run on this machine
+        pages = _pages(study)  # before the author's code has run on this machine
         found = replay.replay(study, options.sample, options.tolerance, options.jobs, watch)
+        mismatches = found.mismatches | ({REPORT: pages.difference} if pages.difference else {})
+        if hidden := sorted(found.printable.intersection(pages.unprinted)):
+            mismatches[REPORT] = f"it leaves out tables that its template prints: {', '.join(hidden)}"
         says = Certificate(
             number=run.says.number,
             previous=run.digest,
             signer=keys.public_line(key),
             tolerance=options.tolerance,
-            re_executed=found.ran and not found.unread and bool(found.matched or found.sampled),
+            re_executed=bool(found.matched or found.sampled) and not any(map(trust.is_table, found.unread)),
             conditions=found.sampled,
             outputs_rebuilt=found.matched,
-            pages_compared=pages_compared,
-            mismatches=(*found.mismatches, *([f"{REPORT}: {difference}"] if difference else [])),
-            not_covered=(*found.not_covered, *page_gaps),
+            pages_compared=pages.compared and (found.ran or not pages.unprinted),
+            mismatches=tuple(mismatches),  # by name only: how a file differs may be private
+            not_covered=(*found.not_covered, *([pages.gap] if pages.gap else [])),
         )
         about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
         certificate = records.sign(says, about, key)
         path = options.out or folder / f"audit-{certificate.digest[:12]}.json"
         atomic.write(path, certificate.content)
-        return Audit(certificate, path, certificate.fingerprint in study.authors)
+        return Audit(certificate, path, certificate.fingerprint in study.authors, mismatches, found.failure)
 
 
 def _home(target: Path) -> Path:
@@ -74,47 +77,65 @@ def _home(target: Path) -> Path:
     return study / SIGNATURES / "audits" if study else target.parent
 
 
-def _pages(study: Verified) -> tuple[str | None, bool, list[str]]:
-    """A difference, whether words and ink were both compared, and what was not."""
+@dataclass(frozen=True)
+class _Pages:
+    difference: str | None = None
+    compared: bool = False  # in words and in ink
+    gap: str | None = None
+    unprinted: tuple[str, ...] = ()
+
+
+def _pages(study: Verified) -> _Pages:
     if study.report is None:
-        return None, False, ["the pages, since there is no report"]
+        return _Pages(gap="the pages, since there is no report")
     try:
         pdf.typesetter()
     except PreregError as error:
-        return None, False, [f"the pages. {error.message}"]
-    from prereg import environment
+        return _Pages(gap=f"the pages. {error.message}")
     from report import document, pages
 
     theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
+    is_other_version = study.report.seal.says.product != environment.product_digest()
+    hint = "; its seal names another version of prereg-verifier, so try that one" if is_other_version else ""
     try:
-        found = pages.compare(theirs, pdf.write(document.compose(subject.of_run(study))))
+        fresh = document.compose(subject.of_run(study, study.report.seal.fingerprint))
+        found = pages.compare(theirs, pdf.write(fresh))
     except PreregError as error:
-        found = pages.Comparison(
-            f"it cannot be rendered again from its own template and tables ({error})", False
-        )
+        return _Pages(f"it cannot be rendered again from its own template and tables ({error}){hint}")
     if found.difference:
-        other = study.report.seal.says.product != environment.product_digest()
-        return (
-            found.difference
-            + ("; its seal names another version of prereg-verifier, so try that one" if other else ""),
-            False,
-            [],
+        return _Pages(found.difference + hint)
+    gap = "the figures and the look of the pages, which break differently here; the words match"
+    return _Pages(None, found.ink_compared, None if found.ink_compared else gap, fresh.unprinted)
+
+
+def require_clean(done: Audit) -> None:
+    if done.mismatches:
+        details = [f"{what}: {how}" for what, how in done.mismatches.items()]
+        raise BrokenEvidence(
+            "The signed results are not what the signed code gives. Ask the author about these:", details
         )
-    gaps = (
-        []
-        if found.ink_compared
-        else ["the figures and the look of the pages, which break differently here; the words match"]
-    )
-    return None, found.ink_compared, gaps
+    if done.failure:
+        raise StepFailed(
+            "The study's own code failed here, so nothing was rebuilt. Check that this machine has the packages "
+            "and the data that it needs. The end of its log:",
+            done.failure.details,
+        )
+    if not done.certificate.says.re_executed:
+        raise PreregError(
+            "The results could not be compared by value. Ask the author for the study's folder, and audit that."
+        )
 
 
 def as_text(done: Audit) -> Iterator[str]:
     says = done.certificate.says
-    yield (
-        "The audit found differences."
-        if says.mismatches
-        else "The audit found no difference in what it covered."
-    )
+    if says.mismatches:
+        yield "The audit found differences."
+    else:
+        yield (
+            "The audit found no difference in what it covered."
+            if says.re_executed
+            else "The audit could not check the results."
+        )
     yield "Covered:"
     replayed, total = says.replayed
     if total:

@@ -1,5 +1,6 @@
 """Running a study's template. The public methods of ``Body`` are all that a template can call."""
 
+import math
 import re
 import traceback
 from collections.abc import Mapping, Sequence
@@ -32,12 +33,12 @@ _CALLS = (
     "ref",
 )
 _AT_A_TIME = 7  # columns of a whole table
-_WHOLE = 200  # rows of a whole table
 
 
 class Body:
     def __init__(self, subject: Subject, ledger: Ledger) -> None:
         self.assets: dict[str, bytes] = {}
+        self.unprinted: list[str] = []
         self._subject, self._ledger = subject, ledger
         self._prose, self._painter = Prose(), figures.Painter(ledger)
         self._counts = {"Table": 0, "Figure": 0}
@@ -54,7 +55,15 @@ class Body:
         try:
             page = self._prose.html(sandbox.from_string(self._subject.template).render(context))
             return Markup(re.sub("<!--(.*?)-->", self._float_name, page))
-        except (TemplateError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        except (
+            TemplateError,
+            AttributeError,
+            ValueError,
+            TypeError,
+            LookupError,
+            ArithmeticError,
+            RecursionError,
+        ) as error:
             lines = [
                 frame.lineno
                 for frame in traceback.extract_tb(error.__traceback__)
@@ -119,7 +128,7 @@ class Body:
 
     def formula(self, tex: str) -> str:
         """Mathematics in matplotlib's subset of TeX."""
-        svg, depth = figures.formula(check_label(tex))
+        svg, depth = figures.formula(check_label(tex, most_words=math.inf))
         image = Markup('<img class="formula" src="{}" alt="{}" style="vertical-align: -{:.1f}pt">')
         return self._prose.hold(image.format(self._asset(svg), tex, depth))
 
@@ -149,9 +158,10 @@ class Body:
         """A table as it stands, a few columns at a time, or only its hash if it is long."""
         tables = self._subject.tables
         digest = tables.digest(name)
-        if not tables.has(name) or not 0 < len(tables[name].rows) <= _WHOLE:  # not cited, so it stays private
+        if not tables.is_printable(name):  # it is not cited, so it stays private
+            self.unprinted.append(name)
             told = Markup(
-                "<p><code>{}.csv</code> is empty or too long to print. Its SHA-256 is <code>{}</code>.</p>"
+                "<p><code>{}.csv</code> is not printed, which is meant for tables that are long, empty or unreadable. Its SHA-256 is <code>{}</code>.</p>"
             )
             return self._prose.hold(told.format(name, digest))
         source = self._ledger.table(name)

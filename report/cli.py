@@ -1,12 +1,12 @@
 """The subcommands that render a PDF."""
 
+import math
 import signal
 from pathlib import Path
 
 import click
 
 from prereg.cli import folder_argument, jobs_option, key_option, pin_option, signer_option, target_argument
-from prereg.errors import BrokenEvidence
 from prereg.terminal import progress, say
 
 
@@ -76,6 +76,8 @@ def audit(
     from prereg import verification
     from report import audit as auditing
 
+    if math.isnan(tolerance):
+        raise click.BadParameter("give a number", param_hint="--tolerance")
     say(
         "An audit runs the author's code with your rights, once it verifies. Use a machine that holds nothing private.",
         error=True,
@@ -86,7 +88,4 @@ def audit(
         done = auditing.audit(target, expected, auditing.Options(sample, tolerance, jobs, key, out), watch)
     for line in auditing.as_text(done):
         say(line)
-    if mismatches := done.certificate.says.mismatches:
-        raise BrokenEvidence(
-            "The signed results are not what the signed code gives. Ask the author about these:", mismatches
-        )
+    auditing.require_clean(done)

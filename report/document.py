@@ -19,6 +19,7 @@ class Document:
     assets: dict[str, bytes]
     dated: datetime
     cited: tuple[str, ...]  # tables
+    unprinted: tuple[str, ...]  # tables that were asked for whole, and left out
 
 
 def compose(subject: Subject) -> Document:
@@ -39,6 +40,7 @@ def compose(subject: Subject) -> Document:
     html = frame.get_template("frame.html").render(
         protocol=subject.protocol,
         seed=subject.seed,
+        signers=subject.signers,
         study=study,
         chain=chain,
         run=run,
@@ -57,4 +59,4 @@ def compose(subject: Subject) -> Document:
         findings=findings,
         body=text,
     )
-    return Document(html, body.assets, dated, tuple(ledger.tables))
+    return Document(html, body.assets, dated, tuple(ledger.tables), tuple(body.unprinted))

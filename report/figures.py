@@ -251,10 +251,10 @@ class Painter:
                 spot: Any = {
                     "xycoords": ("data", "axes fraction"),
                     "textcoords": "offset points",
-                    "xytext": (2, -2),
+                    "xytext": (0, 2),
                 }
                 axes.annotate(
-                    guide.label, (guide.at, 1), rotation=90, va="top", fontsize=8, color="#555555", **spot
+                    guide.label, (guide.at, 1), ha="center", va="bottom", fontsize=8, color="#555555", **spot
                 )
 
 

@@ -37,11 +37,11 @@ class Ledger:
         return Markup('<a class="number" href="#{}">{}</a>').format(anchor, shown) + self._caveats(cell)
 
     def in_table(self, cell: Cell, spec: str = "", verbatim: bool = False) -> Markup:
-        """A number in a column of words is ``verbatim``: it keeps the digits that it was written with."""
+        """A key, or a number in a column of words, is ``verbatim``: it keeps the digits that it was written with."""
         if not cell.raw:
-            return Markup("–")
+            return Markup("–") + self._caveats(cell)
         if verbatim and cell.number is not None and cell.error is None:
-            return escape(cell.raw) + self._caveats(cell)
+            return escape(cell.raw.replace("-", "−")) + self._caveats(cell)
         error = cell.error_text(spec)
         shown = self._value(cell, spec) + (
             Markup('\u00a0<span class="error">({})</span>').format(error) if error else ""

@@ -15,8 +15,9 @@ def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> Path:
     with store.locked(root):
         study = verification.verify(root, verification.Expectations(trusted), "report")
         study.require_trust()
-        composed = document.compose(subject.of_run(study))
-        atomic.write(root / RESULTS / REPORT, sealed(study, composed, keys.signing_key(key_file, root)))
+        key = keys.signing_key(key_file, root)
+        composed = document.compose(subject.of_run(study, keys.fingerprint(keys.public_line(key))))
+        atomic.write(root / RESULTS / REPORT, sealed(study, composed, key))
     return root / RESULTS / REPORT
 
 

@@ -22,12 +22,20 @@ class Subject:
     template: str
     tables: Tables
     study: Verified | None  # None for a pilot
+    signers: tuple[str, ...] = ()  # the fingerprints that a reader must name: the records' and the seal's
 
 
-def of_run(study: Verified) -> Subject:
+def of_run(study: Verified, sealer: str) -> Subject:
     tables = Tables(study.results.paths, study.run.files)
     template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
-    return Subject(study.protocol, str(study.witnesses.seed), template, tables, study)
+    return Subject(
+        study.protocol,
+        str(study.witnesses.seed),
+        template,
+        tables,
+        study,
+        tuple(dict.fromkeys((*study.chain.fingerprints, sealer))),
+    )
 
 
 def of_pilot(pilot: Pilot) -> Subject:

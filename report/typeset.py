@@ -60,7 +60,7 @@ def typeset(
 
     def cells(line: dict[str, int], opens_group: bool) -> Markup:
         first = next(iter(line.values()))
-        found = [ledger.in_table(Cell(table, first, key.name), key.format) for key in keys]
+        found = [ledger.in_table(Cell(table, first, key.name), key.format, not key.format) for key in keys]
         if not opens_group:
             found[0] = Markup()
         values = (

@@ -222,3 +222,30 @@ def test_bad_arguments_are_named(change, message):
 def test_a_missing_value_is_located():
     with pytest.raises(ValueError, match=r"subject\[1, 0\] is missing"):
         Design([[1.0], [np.nan]], [[1.0]], [False])
+
+
+@pytest.mark.parametrize("n", [20, 40])
+def test_a_trace_that_some_penalty_gives_is_found_even_in_tiny_samples(n):
+    found = 0
+    for seed in range(120):
+        data = cohort(seed, n=n, periods=3, columns=16)
+        try:
+            target = fit_hazard(*data, penalty=0.1 + seed / 40).edf
+        except FitError:
+            continue
+        assert fit_hazard(*data, edf=target).edf == pytest.approx(target, abs=1e-7)
+        found += 1
+    assert found > 60
+
+
+def test_bad_data_are_not_mistaken_for_a_target_out_of_reach():
+    design, followed, event = cohort(0)
+    dated = Design(
+        np.c_[design.subject, np.full(300, 20240101)], np.c_[design.period, np.ones(8)], np.arange(11) > 1
+    )
+    for data, cause in (
+        ((design, followed, event & False), "separates"),
+        ((dated, followed, event), "centre and scale"),
+    ):
+        with pytest.raises(FitError, match=cause):
+            fit_hazard(*data, edf=5)

@@ -24,6 +24,7 @@ from sim.engine import Results, results
 from sim.measures.performance import Measure
 from sim.study import analysis, campaigns, settings
 from sim.study.analysis import tables
+from sim.study.analysis.superiority import largest_contrast
 
 PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
 FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
@@ -195,6 +196,9 @@ def test_a_planted_reversal_is_flagged_beside_the_pooled_figure(tmp_path):
     assert cell(found, "replication", "ours", "claim == 'Axis beats wide in most worlds'").note
     assert cell(found, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw == "reverses"
     assert "No difference beyond the margin can be put down" in said(found)
+    assert found.marks(cell(found, "verdicts", "tipping", "margin == 'article'"))
+    assert found.marks(cell(found, "replication", "ours", "number == 2"))
+    assert not any(failure.obstacle for failure in found.failures)
     assert {"oracle-bias", "oracle-coverage", "coverage"} <= {failure.check.id for failure in found.failures}
 
 
@@ -209,3 +213,17 @@ def test_the_repair_finds_a_known_generator_variance_and_resampling_does_not(tmp
     ratio = cell(found, "instruments", "ratio", "instrument == 'resampling' and generator == 'nominal'")
     assert ratio.number == pytest.approx(1, abs=3 * ratio.error)
     assert found.marks(ratio)
+
+
+def test_a_strong_trend_in_the_trace_is_seen_and_equal_copulas_rarely_differ():
+    plan, rng = (
+        settings.read(PROTOCOL["study"]).analysis.model_copy(update={"resamples": 200}),
+        np.random.default_rng(0),
+    )
+    rising = (rng.random((400, 1)) < np.linspace(0.25, 0.75, 5)).astype(float)
+    assert largest_contrast(rising, np.delete(np.eye(5) - np.eye(5)[2], 2, 0), True, plan, rng)["lower"] > 0.1
+    alike = (rng.normal(1, 1, (300, 150, 1)) + rng.normal(size=(300, 150, 6)) > 0).astype(float)
+    kinder = [
+        largest_contrast(won, np.eye(6)[1:] - np.eye(6)[0], False, plan, rng)["lower"] > 0 for won in alike
+    ]
+    assert np.mean(kinder) < 0.05

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from scipy.stats import hypergeom
 from studies import CHECK, CHECKOUT, PREREG, SCRIPT, finished, new_key, prereg, rewrite, write
 
-from prereg import carrier, keys, replay, seal, verification
+from prereg import carrier, envelope, keys, replay, seal, verification
 from report import document, pdf, publish, subject
 
 TEMPLATE = "<p>It covers {{ cite('cover', 'cover', '.1%', method='z') }}.</p>"
@@ -299,18 +299,56 @@ def test_an_audits_certificate_counts_only_for_this_report_and_another_key(hones
     prereg("verify", report, *theirs, expect=1, saying="another run or another report")
 
 
-def test_an_audit_runs_nothing_for_a_stranger_and_says_what_it_could_not_do(
-    honest, report, tmp_path, monkeypatch
-):
-    prereg(
-        "audit",
-        honest / "other/results/report.pdf",
-        "--out",
-        tmp_path / "c",
-        saying="these inputs are absent: data.csv",
-    )
+def test_an_audit_runs_nothing_for_a_stranger(report, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "stranger"))
     prereg("audit", report, expect=3)
+
+
+def test_absent_private_files_stop_an_audit_only_if_the_steps_need_them(tmp_path):
+    dated = SCRIPT + "import time\nopen('session.txt', 'w').write(str(time.time()))"
+    study = finished(tmp_path / "free", script=dated, files={"README.md": ""})
+    prereg("report", study)
+    prereg("audit", study / "results/report.pdf", saying=["no difference", "files: README.md", "session.txt"])
+    prereg("audit", forge_table(study, TABLE, "0.88", "0.99"), expect=1, saying="is signed as '0.99'")
+
+    study = finished(tmp_path / "needy", script=SCRIPT + "open('data.csv')", files={"data.csv": ""})
+    prereg("report", study)
+    prereg(
+        "audit",
+        study / "results/report.pdf",
+        expect=1,
+        saying=["could not check the results", "FileNotFoundError"],
+    )
+    prereg("audit", study)
+
+
+def test_last_digits_cannot_be_used_to_drop_a_declared_failure(tmp_path):
+    study = finished(tmp_path, CHECK.replace(">= 0.95 - 3 * cover_mcse", "> 0.88"))
+    prereg(
+        "audit",
+        forge_table(study, TABLE, "0.88", "0.8800001"),
+        expect=1,
+        saying="the check cover: it is decided",
+    )
+
+
+def test_a_short_table_cannot_be_passed_off_as_too_long_to_print(tmp_path, monkeypatch):
+    study = finished(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("prereg.tables.PRINTED_WHOLE", 0)
+        prereg("report", study)
+    prereg(
+        "audit",
+        study / "results/report.pdf",
+        expect=1,
+        saying="leaves out tables that its template prints: cover",
+    )
+
+
+def test_a_certificate_quotes_no_value(study, tmp_path):
+    forge_table(study, "results/tables/patients.csv", "Person", "Other")
+    prereg("audit", study, "--out", tmp_path / "c.json", expect=1, saying="Private Person")
+    assert b"Private" not in envelope.decode((tmp_path / "c.json").read_bytes()).payload
 
 
 def forge_table(study, name, old, new):
@@ -373,7 +411,7 @@ PAGES = {
 def test_an_audit_catches_an_edited_page_that_was_sealed_again(study, report, name):
     edit, cause = PAGES[name]
     verified = verification.verify(study, verification.Expectations(verification.signers([])))
-    forged = edit(document.compose(subject.of_run(verified)))
+    forged = edit(document.compose(subject.of_run(verified, *verified.authors)))
     report.write_bytes(publish.sealed(verified, forged, keys.signing_key(None, study)))
     prereg("verify", report)
     prereg("audit", report, expect=1, saying=cause)

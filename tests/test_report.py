@@ -3,7 +3,7 @@ import sys
 
 import pypdf
 import pytest
-from studies import CHECK, PROTOCOL, SCRIPT, finished, make, prereg, write
+from studies import CHECK, PROTOCOL, SCRIPT, finished, make, new_key, prereg, write
 
 from prereg import store, verification
 from prereg.errors import PreregError
@@ -22,7 +22,7 @@ def about(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         folder = finished(tmp_path_factory.mktemp("study"), CUSTOM, files={"body.html": ""})
         return subject.of_run(
-            verification.verify(folder, verification.Expectations(verification.signers([])))
+            verification.verify(folder, verification.Expectations(verification.signers([]))), ""
         )
 
 
@@ -103,6 +103,8 @@ def test_labels_and_settings_may_hold_digits(about):
         ("&#57;&#53;%", "bare figure"),
         ("٩٥", "bare figure"),
         ("{{ label('0.95') }}", "a figure, not a label"),
+        ("{{ label('coverage was 99 per cent') }}", "a figure, not a label"),
+        ("{{ setting(3) }}", "line 1"),
         ("{{ formula('p = 0.95') }}", "a figure, not a label"),
         ("{{ table('cover', 'All above 90', columns=[('cover', '')]) }}", "bare figure"),
         ("{{ cite('cover', 'cover', method='z') | upper }}", "cannot be altered"),
@@ -162,3 +164,17 @@ def test_missing_pango_names_the_install_command(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "weasyprint", raising=False)
     prereg("report", "--check-tools", expect=1, saying=["needs the Pango library", "pango"])
+
+
+def test_the_standard_report_keeps_keys_notes_and_marked_errors_and_names_its_sealer(tmp_path):
+    rows = "dose,bias,bias_mcse,bias_note\\n0.10000001,0.5,0.2,\\n1000.5,,,diverged\\n"
+    script = f"open('results/tables/t.csv', 'w').write('{rows}')\nopen('results/tables/long.csv', 'w').write('x\\n' * 10**6)"
+    check = '[[check]]\nid="a"\ntitle="Precise"\ntable="t"\nrule="bias_mcse < 0.01"\nmarks=[{table="t",columns=["bias_mcse"]}]'
+    folder, sealer = finished(tmp_path / "study", check, script), new_key(tmp_path / "other")
+    prereg("report", folder, "--key", tmp_path / "other")
+    front, results, *_ = (
+        page.replace(" ", "").replace("\u2060", "") for page in pages(folder / "results/report.pdf")
+    )
+    assert sealer in front
+    for shown in ("0.10000001", "1000.5", "(0.20)F1", "diverged", "long.csvisnotprinted"):
+        assert shown in results

@@ -95,3 +95,16 @@ def test_a_table_swapped_after_verification_is_not_read(tmp_path):
     write(tmp_path, {"results/tables/cover.csv": "x\n2\n"})
     with pytest.raises(BrokenEvidence, match="changed after it was verified"):
         found["cover"]
+
+
+def test_text_and_numbers_may_share_a_list_and_an_empty_cell_passes_no_check():
+    assert not rules.holds("n not in (100, 'all')", {"n": "100"})
+    assert rules.holds("note == ''", {"note": ""})
+    assert rules.selects("status != 'failed'", {"status": ""})
+    with pytest.raises(rules.RuleError, match="missing"):
+        rules.holds("status != 'failed'", {"status": ""})
+
+
+def test_a_huge_table_is_refused_before_it_is_parsed(tmp_path):
+    found = assess(tmp_path, "method,cover,cover_mcse\n" + "t,1,1\n" * 200_001)
+    assert "over the limits" in found.extent(found.failures[0])

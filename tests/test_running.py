@@ -205,3 +205,10 @@ def test_a_full_disk_while_keeping_outputs_stops_the_run_resumably(tmp_path, mon
         prereg("run", tmp_path, expect=1, saying=["No space left on device", "resume"])
     prereg("run", tmp_path)
     prereg("verify", tmp_path, saying="failed, complete")
+
+
+def test_an_output_linked_from_elsewhere_is_kept_or_named(tmp_path):
+    script = "import os\nc = os.environ['PREREG_CHECKPOINT']\nopen(c + '/x', 'w').write('kept')\nos.symlink(c + '/x', 'x')\n"
+    assert (finished(tmp_path / "file", script=script) / "results/x").read_text() == "kept"
+    prereg("sign", make(tmp_path / "folder", script=script + "os.symlink(c, 'all')"))
+    prereg("run", tmp_path / "folder", expect=1, saying="all: it is a link that leaves")

@@ -34,6 +34,8 @@ def test_an_amendment_gives_its_reason_its_files_and_its_timing(tmp_path):
     (tmp_path / "old.py").rename(tmp_path / "new.py")
     write(tmp_path, {"protocol.toml": PROTOCOL + "\n"})
     prereg("amend", tmp_path, "-m", " ", expect=2, saying="needs a reason")
+    for unprintable in ("a \x1b[0m", "caf\udce9"):
+        prereg("amend", tmp_path, "-m", unprintable, expect=2, saying="control character")
     prereg("amend", tmp_path, "-m", "A better name")
     assert statement(tmp_path, "registration-002.json")["predicate"]["amendment"] == {
         "reason": "A better name",

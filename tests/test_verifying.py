@@ -297,7 +297,9 @@ def test_a_newer_format_asks_for_an_upgrade(study):
 
 def test_an_authors_text_cannot_drive_the_terminal(study):
     write(study, {"x.py": ""})
-    prereg("amend", study, "-m", "x\x1b[2J\n  yes  Pages compared")
+    prereg("amend", study, "-m", "x")
+    text = "x\x1b[2J\n  yes  Pages compared"
+    resigned("registration-003.json", lambda s: s["predicate"]["amendment"].update(reason=text))(study)
     output = prereg("verify", study).output
     assert "\x1b" not in output
     assert "\n  yes  Pages compared" not in output

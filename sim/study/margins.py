@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.interpolate import make_interp_spline
 from scipy.special import ndtri
 
 from prereg.protocol import Section
@@ -75,7 +76,9 @@ class Continuous(Section):
 
     def redrawn(self, rng: np.random.Generator, covariate: Covariate) -> "Continuous":
         """What another trial of the same size would have published."""
-        sample = self.values(rng.standard_normal(self.n), covariate)
+        at, values = self.knots  # continued in straight lines, since another trial may have other extremes
+        quantiles = make_interp_spline(at, np.log(values) if covariate.log else values, k=1)
+        sample = quantiles(rng.standard_normal(self.n))
         sample = np.exp(sample) if covariate.log else sample
         count = int((sample > self.above.value).sum()) if self.above else 0
         return Continuous(

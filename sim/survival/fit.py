@@ -1,6 +1,7 @@
 """A discrete-time hazard by penalised logistic regression, at a given penalty or a given trace."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 from sim.arrays import Flags, Floats, Ints
 from sim.survival import newton
 from sim.survival.design import Design
+
+_STRIDE = 0.25  # in log λ
 
 
 class FitError(ValueError):
@@ -89,41 +92,69 @@ def fit_hazard(
             f"and cannot exceed all {size}"
         )
 
-    target = 0.0 if edf is None or edf == size else float(edf)
-    status, column, coef, information, inverse, lam, trace, loglik = newton.solve(
-        design.subject.T,
-        design.period.T,
-        followed,
-        happened,
-        design.full_penalty(),
-        float(penalty or 0),
-        target,
-        tolerance,
-    )
-    # Columns that are collinear even under the first penalty are the design's fault, not the target's.
-    vanishing = status == newton.SINGULAR and edf is not None and design.penalised[column]
-    if status == newton.OUT_OF_REACH or vanishing:
-        raise TraceOutOfReach(f"a trace of {edf:g} is out of reach: it exceeds the rank of the design")
-    if status == newton.SINGULAR:
-        raise FitError(
-            f"column {column} is empty, repeats earlier columns, or with them separates the outcome; "
-            "remove it or penalise it"
+    def solve(lam: float, target: float = 0.0) -> HazardFit:
+        status, column, coef, information, inverse, lam, trace, loglik = newton.solve(
+            design.subject.T,
+            design.period.T,
+            followed,
+            happened,
+            design.full_penalty(),
+            lam,
+            target,
+            tolerance,
         )
-    if status == newton.SEPARATED and not allow_separation:
-        raise FitError(
-            f"column {column} separates events from survivals, so its coefficient is infinite; "
-            "remove it or penalise it"
+        if status != newton.CONVERGED and not (status == newton.SEPARATED and allow_separation):
+            remedy = (
+                "centre and scale it, or raise the penalty"
+                if design.penalised[column] and lam
+                else "remove it or penalise it"
+            )
+            raise FitError(_FAULTS[status].format(column=column, remedy=remedy))
+        separated = status == newton.SEPARATED
+        return HazardFit(
+            coef[:size], lam, trace, information[:, :size], inverse[:, :size], -2 * loglik, separated
         )
-    if status == newton.STALLED:
-        raise FitError("the fit did not converge; the columns may separate events from survivals")
-    return HazardFit(
-        coef[:size],
-        lam,
-        trace,
-        information[:, :size],
-        inverse[:, :size],
-        -2 * loglik,
-        status == newton.SEPARATED,
+
+    if edf is None:
+        return solve(float(penalty or 0))
+    try:
+        return solve(0.0, float(edf) if edf < size else 0.0)
+    except FitError:
+        return _by_bracket(solve, design, edf)
+
+
+_FAULTS = {
+    newton.SINGULAR: "column {column} is empty, repeats earlier columns, or with them separates the outcome; {remedy}",
+    newton.SEPARATED: "column {column} separates events from survivals, so its coefficient is infinite; {remedy}",
+    newton.STALLED: "the fit did not converge; the columns may separate events from survivals",
+}
+
+
+def _by_bracket(solve: Callable[[float], HazardFit], design: Design, edf: float) -> HazardFit:
+    """The slow and sure way, for small samples, where the trace need not even be monotone in λ.
+
+    Walks down from a penalty that leaves only the unpenalised columns, to the first crossing of the target.
+    """
+    from scipy.optimize import brentq
+
+    sizes = (design.subject**2).sum(axis=0) * (design.period**2).sum(axis=0)
+    scales = sizes[design.penalised] / design.full_penalty().diagonal()[design.penalised]
+    scales = np.log(scales[scales > 0]) if scales.any() else np.zeros(1)
+    traces: list[float] = []
+    for log_penalty in np.arange(scales.max() + 25, scales.min() - 25, -_STRIDE):
+        try:
+            traces.append(solve(math.exp(log_penalty)).edf)
+        except FitError:
+            if len(traces) < 2 or traces[-1] > traces[-2] + 1e-4:
+                raise  # the data gave out while the trace was still rising
+            break
+        if traces[-1] >= edf and len(traces) > 1:
+            root = brentq(
+                lambda at: solve(math.exp(at)).edf - edf, log_penalty, log_penalty + _STRIDE, xtol=1e-10
+            )
+            return solve(math.exp(root))
+    raise TraceOutOfReach(
+        f"a trace of {edf:g} is out of reach: no penalty gave these data more than {max(traces):.6g}"
     )
 
 

@@ -17,11 +17,10 @@ from sim.survival.likelihood import (
     zeros,
 )
 
-CONVERGED, SEPARATED, SINGULAR, OUT_OF_REACH, STALLED = range(5)
+CONVERGED, SEPARATED, SINGULAR, STALLED = range(4)
 
 _MOST_STEPS = 400
-_JOINT_STEPS = 15  # after these, the penalty moves only from settled fits, inside a bracket
-_PENALTY_RANGE = 23.0  # how far log λ may stray from the scale of the information
+_MOST_JOINT_STEPS = 30  # it takes about seven; after these, the caller falls back on a bracket
 
 
 @inner
@@ -152,10 +151,10 @@ def solve(
     matching = target > 0.0
     # Squared lengths of a step, in standard errors: one that ends the fit, and one that leaves H as it is.
     converged, negligible = 0.1 * tolerance**2, 200.0 * tolerance**2
-    low = high = floor = lost = loglik = 0.0
+    lost = loglik = 0.0
     best = length = last_decrement = math.inf
     culprit, status, learning = -1, STALLED, False
-    for iteration in range(_MOST_STEPS):
+    for iteration in range(_MOST_JOINT_STEPS if matching else _MOST_STEPS):
         if length > negligible:
             loglik = dot(observed, coef, size) - evaluate(layout, coef, work, expected, information)
         else:  # the weights have not moved, so the quadratic model is exact and the rows need no visit
@@ -173,19 +172,11 @@ def solve(
             continue
 
         if matching and iteration == 0:
-            low, high, typical = math.inf, -math.inf, 0.0
+            typical = 0.0
             for j in range(size):
-                if penalty[j, j] > 0.0 and information[j, j] > 0.0:
-                    scale = information[j, j] / penalty[j, j]
-                    low = min(low, math.log(scale) - _PENALTY_RANGE)
-                    high = max(high, math.log(scale) + _PENALTY_RANGE)
-                    typical += scale / penalised
-            if typical == 0.0:
-                status = OUT_OF_REACH
-                break
-            floor = low
+                if penalty[j, j] > 0.0:
+                    typical += information[j, j] / penalty[j, j] / penalised
             lam = 0.7 * typical * (size - target) / (penalised - size + target)
-            lam = min(max(lam, math.exp(low + 1.0)), math.exp(high - 1.0))
 
         for j in range(size):
             if iteration == 0:
@@ -216,23 +207,12 @@ def solve(
                 break
         last_decrement = decrement
 
-        settled = decrement < 1e-12
-        if matching and (settled or iteration < _JOINT_STEPS):
-            here = math.log(lam)
+        if matching:
             _times(inverse, pull, drift)
             if learning:
                 add_scaled(tilt, gap, taken, size)
-            elif iteration == _JOINT_STEPS:
-                fill(tilt, 0.0, size)
-            if settled and abs(gap) > 1e-5:
-                low, high = (here, high) if gap > 0.0 else (low, here)
-                if here < floor + 1.0 and gap < 0.0:
-                    status = OUT_OF_REACH
-                    break
             slope = max(0.5 * slope, slope + lam * dot(tilt, drift, size))
             move = _penalty_move(lost - dot(tilt, step, size), slope, size - target, penalised)
-            if not low < here + move < high:
-                move = 0.5 * ((high if move > 0.0 else low) - here)
             change = lam * math.expm1(move)
             lam += change
             add_scaled(step, -change, drift, size)
@@ -240,7 +220,7 @@ def solve(
             # `tilt` learns it from the gaps that each small step leaves (Broyden's update).
             add_scaled(score, -change, pull, size)
             length = dot(step, score, size)
-            learning = iteration < _JOINT_STEPS - 1 and abs(move) < 0.1 and 1e-24 < length < 1.0
+            learning = abs(move) < 0.1 and 1e-24 < length < 1.0
             fill(taken, 0.0, size)
             add_scaled(taken, 1.0 / length if learning else 0.0, score, size)
         best = 0.5 * lam * roughness - loglik

@@ -69,13 +69,19 @@ def own_margin(run: Run) -> Measure:
         * largest
         * math.sqrt(plan.exploratory_replications / plan.replications)
     )
-    # A standard deviation's error: from the replications behind it, and from the resamples.
-    behind = (
-        plan.exploratory_replications
-        * len(run.worlds("exploratory"))
-        / len(run.settings.analysis.primary_regimes)
-    )
-    return Measure(margin, margin * math.sqrt(0.5 / behind + 0.5 / run.settings.analysis.resamples))
+    return Measure(margin, margin * _vagueness(run, "exploratory"))
+
+
+def _vagueness(run: Run, campaign: str) -> float:
+    """The relative error of a contrast's error: from the replications behind it, and from the resamples."""
+    plan, table = run.settings.analysis, run.results[campaign]
+    conditions = min(len(run.in_regime(campaign, regime)) for regime in plan.primary_regimes)
+    return math.sqrt((0.5 / table.campaign.replications + 0.5 / plan.resamples) / conditions)
+
+
+def _ratio(top: Floats, bottom: float, relative_error: float) -> Measure:
+    ratio = measured(top / bottom)
+    return Measure(ratio.value, math.hypot(ratio.mcse, ratio.value * relative_error))
 
 
 def sign_across_penalties(directions: list[int]) -> str:
@@ -125,7 +131,7 @@ def tables(run: Run) -> Tables:
         "bias_by_penalty": list(_bias_by_penalty(run)),
         "holm": [test for own in tests for test in own],
         "verdicts": [
-            {"margin": key, **_verdict(main, margin, names, signs)} for key, margin in margins.items()
+            {"margin": key, **_verdict(run, main, margin, names, signs)} for key, margin in margins.items()
         ],
         "tipping": [
             {"delta": delta, "verdict": word, "contrasts": main.verdicts(delta).count(word)}
@@ -155,7 +161,9 @@ def _holm(run: Run, names: list[dict[str, str]]) -> list[list[Row]]:
     return found
 
 
-def _verdict(main: _Contrasts, margin: Measure, names: list[dict[str, str]], signs: list[str]) -> Row:
+def _verdict(
+    run: Run, main: _Contrasts, margin: Measure, names: list[dict[str, str]], signs: list[str]
+) -> Row:
     found = main.verdicts(margin.value)
     beyond = Counter(sign for sign, word in zip(signs, found, strict=True) if word == "exceeds")
     # The article finds large contrasts only in the temporal regime, or against hierarchical in the non-linear.
@@ -167,7 +175,6 @@ def _verdict(main: _Contrasts, margin: Measure, names: list[dict[str, str]], sig
     )
     tipping = contrasts.tipping_margin(main.draws, main.half_widths)
     deciding = measured(main.draws[:, np.argmax(np.abs(main.draws[0]) - main.half_widths)])
-    ratio, vagueness = measured(tipping / margin.value), np.nan_to_num(margin.mcse) / margin.value
     return {
         "delta": margin,
         "contrasts": len(names),
@@ -177,8 +184,8 @@ def _verdict(main: _Contrasts, margin: Measure, names: list[dict[str, str]], sig
         "exceeds_elsewhere": elsewhere["exceeds"],
         "inconclusive_elsewhere": elsewhere["inconclusive"],
         "tipping": measured(tipping),
-        "tipping_over_delta": Measure(ratio.value, math.hypot(ratio.mcse, ratio.value * vagueness)),
-        "tipping_over_error": measured(tipping / deciding.mcse),
+        "tipping_over_delta": _ratio(tipping, margin.value, np.nan_to_num(margin.mcse) / margin.value),
+        "tipping_over_error": _ratio(tipping, deciding.mcse, _vagueness(run, "confirmatory")),
     }
 
 
@@ -190,7 +197,13 @@ def _bias_by_penalty(run: Run) -> Iterator[Row]:
                 kind: average(run.measures(campaign, f"{name}.bias", regime))
                 for kind, campaign in sources.items()
             }
-            yield {"regime": regime, "pipeline": name, **biases}
+            small = {
+                f"{kind}_near_zero": sum(
+                    map(run.is_near_zero, run.measures(campaign, f"{name}.bias", regime))
+                )
+                for kind, campaign in sources.items()
+            }
+            yield {"regime": regime, "pipeline": name, **biases, **small}
 
 
 def _place_of_hierarchical(main: _Contrasts) -> Iterator[Row]:

@@ -25,10 +25,6 @@ def _all_measured(world: World) -> bool:
     return all(term.is_measured for term in world.mechanism.hazard)
 
 
-def _near_zero(run: Run, bias: Measure) -> bool:
-    return abs(bias.value) < run.settings.analysis.near_zero_errors * bias.mcse
-
-
 def _pooled(run: Run, regime: str, pipeline: str, measure: str) -> Measure:
     return average(run.measures("confirmatory", f"{pipeline}.resampled_{measure}", regime))
 
@@ -43,7 +39,7 @@ def _regimes(run: Run) -> Iterator[Row]:
                 "regime": regime,
                 "pipeline": pipeline,
                 "conditions": len(run.in_regime("confirmatory", regime)),
-                "near_zero": sum(_near_zero(run, bias) for bias in biases),
+                "near_zero": sum(run.is_near_zero(bias) for bias in biases),
                 **{measure: _pooled(run, regime, pipeline, measure) for measure in _BY_REGIME},
             }
 
@@ -76,7 +72,7 @@ def _conditions(run: Run) -> Iterator[Row]:
                 "truth": truths[c],
                 **found,
                 "bias_over_sd": Measure(ratio, np.sqrt((1 + ratio**2 / 2) / nsim)),
-                "near_zero": _near_zero(run, found["bias"]),
+                "near_zero": run.is_near_zero(found["bias"]),
             }
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 from prereg import rules
 from prereg.errors import BadInput
+from sim.study.analysis.guard import POOLED
 from sim.study.analysis.tables import Row, Tables, as_text
 from sim.study.settings import Claim, Settings
 
@@ -28,35 +29,22 @@ def tables(settings: Settings, ours: Tables) -> Tables:
 
 
 def _answer(claim: Claim, table: list[dict[str, str]], errors: float) -> dict[str, str]:
-    selected = [row for row in table if rules.holds(claim.where, row)]
+    selected = [row for row in table if rules.selects(claim.where, row)]
     needed = {claim.column, *rules.columns(claim.holds), *rules.columns(claim.fails)} - {"low", "high"}
     if len(selected) != 1 or not needed <= selected[0].keys():
         raise BadInput(
             f"The claim “{claim.claim}” must select one row of {claim.table}, with {sorted(needed)}."
         )
     row = selected[0]
+    verdict = _verdict(claim, row, errors)
     ours = {f"ours{suffix}": row.get(claim.column + suffix, "") for suffix in ("", "_mcse", "_note")}
-    value, error = rules.as_number(ours["ours"]), rules.as_number(ours["ours_mcse"])
-    low, high = (
-        ("", "")
-        if value is None or error is None
-        else (str(value - errors * error), str(value + errors * error))
-    )
-    try:
-        holds, fails = (
-            rules.holds(rule, row | {"low": low, "high": high}) for rule in (claim.holds, claim.fails)
-        )
-    except rules.RuleError:  # a number that could not be computed decides nothing
-        holds = fails = False
-    verdict = (
-        "inconclusive"
-        if holds == fails
-        else "does_not_hold"
-        if fails
-        else "by_construction"
-        if claim.by_construction
-        else "holds"
-    )
+    if row.get("regime") == POOLED and verdict != "inconclusive":
+        # What contradicts a pooled claim is the opposite verdict, by the same rule, in one regime.
+        parts = [part for part in table if rules.selects(claim.where, part | {"regime": POOLED})]
+        against = [
+            part["regime"] for part in parts if _verdict(claim, part, errors) not in (verdict, "inconclusive")
+        ]
+        ours["ours_note"] = f"contradicted by {', '.join(against)}" if against else ""
     # Where the number came from, so that a failed check can mark this copy of it too.
     source = {key: row.get(key, "") for key in ("regime", "pipeline", "instrument")}
     return {
@@ -68,3 +56,17 @@ def _answer(claim: Claim, table: list[dict[str, str]], errors: float) -> dict[st
         "column": claim.column,
         **source,
     }
+
+
+def _verdict(claim: Claim, row: dict[str, str], errors: float) -> str:
+    value, error = (rules.as_number(row.get(claim.column + suffix, "")) for suffix in ("", "_mcse"))
+    bounds = {"low": "", "high": ""}
+    if value is not None and error is not None:
+        bounds = {"low": str(value - errors * error), "high": str(value + errors * error)}
+    try:
+        holds, fails = (rules.holds(rule, row | bounds) for rule in (claim.holds, claim.fails))
+    except rules.RuleError:  # a number that could not be computed decides nothing
+        return "inconclusive"
+    if holds == fails:
+        return "inconclusive"
+    return "does_not_hold" if fails else "by_construction" if claim.by_construction else "holds"

@@ -1,6 +1,6 @@
 """The probability that one pipeline has the smaller absolute bias in a world, and what moves it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +10,10 @@ import numpy as np
 from sim.arrays import Floats
 from sim.measures.performance import Measure, critical_value, mean, share
 from sim.measures.pooling import wilson, wins
-from sim.measures.resampling import measured, resampled_means
+from sim.measures.resampling import resampled_means
 from sim.study.analysis.guard import by_regime
 from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.settings import CONTENDERS, PAIRS
+from sim.study.settings import CONTENDERS, PAIRS, Analysis
 
 
 @dataclass(frozen=True)
@@ -22,20 +22,35 @@ class _Sweep:
 
     campaign: str  # any campaign that holds exactly these worlds
     biases: Mapping[Any, Floats]  # by level: worlds by contenders
-    trends: Mapping[str, Callable[[Floats], Floats]]  # each from draws by level
+    trends: Mapping[str, Floats]  # contrasts by level; of several, the largest counts
 
 
-def slope(levels: Floats, draws: Floats) -> Floats:
-    """By least squares."""
-    centred = levels - levels.mean()
-    slopes: Floats = draws @ centred / (centred @ centred)
-    return slopes
+def _slope(levels: Floats) -> Floats:
+    """The weights of a least-squares slope."""
+    centred: Floats = levels - levels.mean()
+    return centred[None] / float(centred @ centred)
 
 
-def largest_shift(reference: int, draws: Floats) -> Floats:
-    """The change from the reference level to the level that lies farthest from it."""
-    shifts = draws - draws[:, [reference]]
-    return np.take_along_axis(shifts, np.abs(shifts).argmax(axis=1)[:, None], axis=1)[:, 0]
+def _against(reference: int, levels: int) -> Floats:
+    """Each other level less the reference."""
+    return np.asarray(np.delete(np.eye(levels) - np.eye(levels)[reference], reference, axis=0))
+
+
+def largest_contrast(
+    won: Floats, weights: Floats, absolute: bool, plan: Analysis, rng: np.random.Generator
+) -> Row:
+    """The largest of some contrasts between levels, with Bonferroni's bounds, since it was picked from several."""
+    draws = resampled_means(won, plan.resamples, rng) @ weights.T
+    # Where few worlds change their winner, resampling sees too little error. One world's worth is the least.
+    errors = np.maximum(draws[1:].std(axis=0, ddof=1), np.abs(weights).max(axis=1) / len(won))
+    values = np.abs(draws[0]) if absolute else draws[0]
+    widths = critical_value(1 - (1 - plan.level) / len(weights)) * errors
+    top = values.argmax()
+    return {
+        "value": Measure(values[top], errors[top]),
+        "lower": (values - widths).max(),
+        "upper": (values + widths).max(),
+    }
 
 
 def _sweeps(run: Run) -> dict[str, _Sweep]:
@@ -50,36 +65,36 @@ def _sweeps(run: Run) -> dict[str, _Sweep]:
         sorted([(1.0, base), *zip(others, np.hsplit(bias("complexity"), len(others)), strict=True)])
     )
     families = {"gaussian": base[: plan.copula_worlds]} | {f: bias(f"copula-{f}") for f in plan.copulas}
-    copula_trends: dict[str, Callable[[Floats], Floats]] = {
-        "others_less_gaussian": lambda p: p[:, 1:].mean(axis=1) - p[:, 0],
-        "best_other_less_gaussian": lambda p: p[:, 1:].max(axis=1) - p[:, 0],
+    from_gaussian = _against(0, len(families))
+    copula_trends = {
+        "others_less_gaussian": from_gaussian.mean(axis=0)[None],
+        "best_other_less_gaussian": from_gaussian,
     }
     if "clayton" in families:
-        at = list(families).index("clayton")
-        copula_trends["clayton_less_worst_other"] = lambda p: p[:, at] - np.delete(p, at, axis=1).min(axis=1)
+        copula_trends["clayton_less_worst_other"] = -_against(list(families).index("clayton"), len(families))
     log_n, half = np.log(plan.sizes), len(plan.sizes) // 2
     return {
         "worlds": _Sweep("worlds", {"all": base}, {}),
         "noise": _Sweep(
             "noise",
             {count: bias("noise", f"bias_of_{count}") for count in plan.noise_replications},
-            {"most_less_fewest": lambda p: p[:, -1] - p[:, 0]},
+            {"most_less_fewest": _against(0, len(plan.noise_replications))[-1:]},
         ),
         "complexity": _Sweep(
             "worlds",
             multiples,
-            {"largest_shift": partial(largest_shift, list(multiples).index(1.0))},
+            {"largest_shift": _against(list(multiples).index(1.0), len(multiples))},
         ),
         "no_oracle": _Sweep(
             "no-oracle",
             {"oracle": base[: plan.validation_worlds], "validated": bias("no-oracle")},
-            {"validated_less_oracle": lambda p: p[:, 1] - p[:, 0]},
+            {"validated_less_oracle": _against(0, 2)},
         ),
         "copula": _Sweep(f"copula-{plan.copulas[0]}", families, copula_trends),
         "size": _Sweep(
             f"size-{plan.sizes[0]}",
             {size: bias(f"size-{size}") for size in plan.sizes},
-            {"slope": partial(slope, log_n), "late_slope": lambda p: slope(log_n[half:], p[:, half:])},
+            {"slope": _slope(log_n), "late_slope": np.pad(_slope(log_n[half:]), ((0, 0), (half, 0)))},
         ),
     }
 
@@ -107,19 +122,19 @@ def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tu
         gaps = np.abs(first) - np.abs(second)
         return {**_probability(wins(first, second), plan.level), "difference": mean(gaps[~np.isnan(gaps)])}
 
-    def trend(read: Callable[[Floats], Floats], regime: str, places: list[int]) -> Row:
+    def trend(statistic: str, regime: str, places: list[int]) -> Row:
         won = np.column_stack([wins(bias[places, i], bias[places, j]) for bias in sweep.biases.values()])
-        found = measured(read(resampled_means(won, plan.resamples, run.rng("trend", name, regime))))
-        # If no world changes its winner, resampling sees no error; one world's worth is the least there is.
-        return {"value": Measure(found.value, found.mcse if found.mcse > 1e-9 else 1 / len(places))}
+        return largest_contrast(
+            won, sweep.trends[statistic], statistic == "largest_shift", plan, run.rng("trend", name, regime)
+        )
 
     for level, bias in sweep.biases.items():
         nulls = {"probability": 0.5, "difference": 0.0}
         for row in by_regime(run, sweep.campaign, partial(superiority, bias), nulls, **keys, level=level):
             yield "superiority", row
-    for statistic, read in sweep.trends.items():
+    for statistic in sweep.trends:
         for row in by_regime(
-            run, sweep.campaign, partial(trend, read), {"value": 0.0}, **keys, statistic=statistic
+            run, sweep.campaign, partial(trend, statistic), {"value": 0.0}, **keys, statistic=statistic
         ):
             yield "trends", row
 
@@ -137,9 +152,7 @@ def tables(run: Run) -> Tables:
         return _probability(wins(bias[p], *np.delete(bias, p, axis=0)), run.settings.analysis.level)
 
     for p, pipeline in enumerate(CONTENDERS):
-        found["best"] += by_regime(
-            run, "worlds", partial(best, p), {"probability": 1 / len(CONTENDERS)}, pipeline=pipeline
-        )
+        found["best"] += by_regime(run, "worlds", partial(best, p), {"probability": 0.5}, pipeline=pipeline)
     chosen, oracle = (run.results[name].by_method("target")[:, 0] for name in ("no-oracle", "worlds"))
     found["traces"] = by_regime(
         run, "no-oracle", lambda _, at: {"validated": mean(chosen[at]), "oracle": mean(oracle[at])}, {}

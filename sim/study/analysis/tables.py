@@ -35,6 +35,9 @@ class Run:
         every = list(map(Measure, table.column(column), table.column(f"{column}_mcse")))
         return [every[place] for place in self.in_regime(campaign, regime)] if regime else every
 
+    def is_near_zero(self, bias: Measure) -> bool:
+        return bool(abs(bias.value) < self.settings.analysis.near_zero_errors * bias.mcse)
+
     def rng(self, *address: str) -> np.random.Generator:
         """The stream for one resampling."""
         return generator(self.seed, "analysis", *address)
