@@ -42,6 +42,12 @@ class Section(BaseModel):
         return data
 
 
+def _text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it cannot be empty")
+    return text
+
+
 def _rule(text: str) -> str:
     rules.parse(text)
     return text
@@ -66,7 +72,7 @@ def _words(value: Any) -> Any:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
-Text = Annotated[str, Field(pattern=r"\S")]
+Text = Annotated[str, AfterValidator(_text)]
 Rule = Annotated[str, AfterValidator(_rule)]
 Sentence = Annotated[str, AfterValidator(_sentence)]
 

@@ -32,7 +32,9 @@ class Table:
     def require(self, columns: Iterable[str]) -> None:
         for column in sorted(columns):
             if column not in self.columns:
-                raise RuleError(f"the table {self.name} has no column {column!r}")
+                raise RuleError(
+                    f"the table {self.name} has no column {column!r}, only {', '.join(self.columns[:30])}"
+                )
 
     def select(self, where: str) -> list[int]:
         self.require(rules.columns(where))
@@ -156,10 +158,15 @@ def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:
             f"the table {name} is over the limits of {MOST_ROWS:,} rows, 64 MB, and {MOST_CELLS:,} cells in all"
         )
     try:
-        lines = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
+        lines = list(
+            csv.reader(
+                io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True, skipinitialspace=True
+            )
+        )
     except (UnicodeDecodeError, csv.Error) as error:
         raise RuleError(f"the table {name} is not comma-separated UTF-8 text ({error})") from None
-    header, *body = [line for line in lines if line] or [[]]
+    header, *body = [[cell.strip() for cell in line] for line in lines if line] or [[]]
+    body = [line for line in body if any(line) or len(header) == 1]  # alone in its row, an empty cell is data
     if not header or len(set(header)) != len(header):
         raise RuleError(f"the table {name} needs a first line that names each column once")
     if len(header) == 1 and (";" in header[0] or "\t" in header[0]):

@@ -93,7 +93,8 @@ def write(document: "Document", study: bytes | None = None) -> bytes:
     os.environ["SOURCE_DATE_EPOCH"] = str(int(document.dated.timestamp()))  # for the embedded fonts
     with _strictly():
         page = weasyprint.HTML(string=document.html, url_fetcher=Assets())
+        # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
         content: bytes = page.write_pdf(
-            font_config=FontConfiguration(), pdf_variant="pdf/a-3a", attachments=attached
+            pdf_version="1.4", font_config=FontConfiguration(), pdf_variant="pdf/a-3a", attachments=attached
         )
     return content

@@ -68,7 +68,7 @@ def test_a_mistyped_mark_fails_its_check(tmp_path):
 
 
 def test_a_table_as_r_writes_it_is_read(tmp_path):
-    found = assess(tmp_path, '\ufeff"","method","cover","cover_mcse"\r\n"1","t",0.95,7e-03\r\n\r\n')
+    found = assess(tmp_path, '\ufeff"","method","cover","cover_mcse"\r\n"1","t",0.95,7e-03 \r\n,,,\r\n  \r\n')
     assert not found.failures
     assert found.plain(found.statements[0]) == "The t interval covers: 95.0% ± 0.7%."
 
