@@ -68,6 +68,13 @@ def _strictly() -> Iterator[None]:
         )
 
 
+def _without_cid_sets(document: Any, pdf: Any) -> None:
+    """WeasyPrint adds these lists of glyphs for version 1.4. PDF/A-3 does not need them, and finds them incomplete."""
+    for item in pdf.objects:
+        if isinstance(item, dict):
+            item.pop("CIDSet", None)
+
+
 def write(document: "Document", study: bytes | None = None) -> bytes:
     import matplotlib
 
@@ -95,6 +102,10 @@ def write(document: "Document", study: bytes | None = None) -> bytes:
         page = weasyprint.HTML(string=document.html, url_fetcher=Assets())
         # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
         content: bytes = page.write_pdf(
-            pdf_version="1.4", font_config=FontConfiguration(), pdf_variant="pdf/a-3a", attachments=attached
+            pdf_version="1.4",
+            finisher=_without_cid_sets,
+            font_config=FontConfiguration(),
+            pdf_variant="pdf/a-3a",
+            attachments=attached,
         )
     return content
