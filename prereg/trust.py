@@ -319,7 +319,7 @@ def grade_audit(
             )
         else:
             extent = "{} of {} conditions".format(*says.replayed) if says.conditions else "every step, whole"
-            extent += f" (the certificate lists {len(says.not_covered)} gaps)" if says.not_covered else ""
+            extent += " (the certificate lists what was not covered)" if says.not_covered else ""
             pages = says.pages_compared and report is not None and "report.pdf" in audit.files
             found = (
                 (says.re_executed, extent),
