@@ -166,7 +166,8 @@ def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:
     except (UnicodeDecodeError, csv.Error) as error:
         raise RuleError(f"the table {name} is not comma-separated UTF-8 text ({error})") from None
     header, *body = [[cell.strip() for cell in line] for line in lines if line] or [[]]
-    body = [line for line in body if any(line) or len(header) == 1]  # alone in its row, an empty cell is data
+    # A line of blanks is no row. A row of empty cells is one: its values are missing, and a check must see that.
+    body = [line for line in body if line != [""] or len(header) == 1]
     if not header or len(set(header)) != len(header):
         raise RuleError(f"the table {name} needs a first line that names each column once")
     if len(header) == 1 and (";" in header[0] or "\t" in header[0]):

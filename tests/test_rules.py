@@ -50,6 +50,7 @@ def test_a_missing_value_is_never_quietly_true(rule, value):
     ("text", "extent"),
     [
         ("method,cover,cover_mcse\nt,,0.01\n", "Fails in 1 of 1 (t)"),
+        ("method,cover,cover_mcse\nt,1,1\n,,\n", "Fails in 1 of 2"),
         ("method,cover,cover_mcse\n", "no row of the table cover is selected"),
         ("method,cover\nt,0.95\n", "has no column 'cover_mcse'"),
         ("method;cover;cover_mcse\nt;0,95;0,01\n", "separated by semicolons"),
@@ -68,7 +69,7 @@ def test_a_mistyped_mark_fails_its_check(tmp_path):
 
 
 def test_a_table_as_r_writes_it_is_read(tmp_path):
-    found = assess(tmp_path, '\ufeff"","method","cover","cover_mcse"\r\n"1","t",0.95,7e-03 \r\n,,,\r\n  \r\n')
+    found = assess(tmp_path, '\ufeff"","method","cover","cover_mcse"\r\n"1","t",0.95,7e-03 \r\n\r\n  \r\n')
     assert not found.failures
     assert found.plain(found.statements[0]) == "The t interval covers: 95.0% ± 0.7%."
 
