@@ -11,7 +11,7 @@ from prereg.verification import Verified
 
 def explain(study: Verified, number_id: str) -> Iterator[str]:
     run, registration = study.run, study.chain.graded
-    tables = Tables(study.results.paths, run.files)
+    tables = study.tables
     cell = _cell(tables, number_id.strip())
     assessed, row = Assessment(study.protocol, tables), cell.table.rows[cell.row]
 

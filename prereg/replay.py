@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import atomic, rules, runner, tables, trust, workspace
+from prereg import atomic, execution, rules, tables, trust, workspace
 from prereg.checks import Assessment
 from prereg.errors import StepFailed
 from prereg.rules import RuleError
@@ -22,15 +22,12 @@ _SMALL = 0.1  # below this size, the tolerance is absolute
 
 @dataclass
 class Replay:
-    sampled: dict[str, tuple[int, int]] = field(
-        default_factory=dict
-    )  # campaign -> conditions replayed, of all
-    ran: bool = False
+    # For each campaign: the conditions replayed, and all of them.
+    sampled: dict[str, tuple[int, int]] = field(default_factory=dict)
     matched: int = 0  # tables and other outputs, apart from the per-condition tables
     unread: list[str] = field(default_factory=list)  # other bytes, and no way to compare the values
-    mismatches: dict[str, str] = field(
-        default_factory=dict
-    )  # what differs -> how, which may quote private values
+    # What differs, and how. The latter may quote private values.
+    mismatches: dict[str, str] = field(default_factory=dict)
     not_covered: list[str] = field(default_factory=list)
     failure: StepFailed | None = None
     printable: set[str] = field(default_factory=set)  # rebuilt tables that a report would print whole
@@ -59,7 +56,7 @@ def replay(
     study: Verified, sample: int | None, tolerance: float, jobs: int | None, watch: workspace.Watcher
 ) -> Replay:
     """Run the steps again. ``sim.engine`` computes only the rows that it is not given; any other step runs whole."""
-    found, signed, chain = Replay(), Tables(study.results.paths, study.run.files), study.chain
+    found, signed, chain = Replay(), study.tables, study.chain
     present = {name: digest for name, digest in chain.newest.files.items() if name in study.sources.paths}
     campaigns = {}
     for name in (name for name in signed.names if name.startswith(_PREFIX) and signed.has(name)):
@@ -76,10 +73,10 @@ def replay(
         given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
         for name, table in campaigns.items():
             atomic.write(given[name], _without(table, chosen[name]))
-        variables = runner.variables(str(study.witnesses.seed), jobs, False, chain.fingerprints)
+        variables = execution.variables(str(study.witnesses.seed), jobs, False, chain.fingerprints)
         variables["PREREG_REPLAY"] = str(space.scratch / "replay")
         made = space.scratch / "results"
-        done = runner.execute(
+        done = execution.execute(
             space, study.protocol.steps, variables, space.scratch / "checkpoints", made, watch
         )
         if absent := study.sources.not_checked:
@@ -90,13 +87,12 @@ def replay(
             return found
         if done.failure:
             raise done.failure
-        found.ran = True
         for name, size in sizes.items():
             found.sampled[name.removeprefix(_PREFIX)] = (
                 size if given[name].exists() else len(chosen[name]),
                 size,
             )
-        paths, digests = runner.outputs(made)
+        paths, digests = execution.outputs(made)
         _compare_outputs(study, paths, digests, tolerance, found)
         _compare_decisions(study, signed, Tables(paths, digests), found)
     return found

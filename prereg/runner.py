@@ -4,8 +4,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -14,12 +14,10 @@ from prereg import (
     atomic,
     beacon,
     environment,
-    files,
     keys,
     manifest,
     patterns,
     records,
-    selection,
     store,
     trust,
     verification,
@@ -27,8 +25,9 @@ from prereg import (
     workspace,
 )
 from prereg.errors import BadInput, StepFailed
-from prereg.protocol import FILE, Protocol, Step
-from prereg.records import Outcome, PilotPermit, Record, RunEnd, RunStart, StepOutcome
+from prereg.execution import execute, outputs, variables
+from prereg.protocol import FILE, Protocol
+from prereg.records import PilotPermit, Record, RunEnd, RunStart
 from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES, STATE
 from prereg.tables import Tables
 
@@ -47,28 +46,13 @@ class Pilot:
     tables: Tables
 
 
-@dataclass
-class Execution:
-    steps: list[StepOutcome] = field(default_factory=list)
-    outcome: Outcome = "complete"
-    failure: BaseException | None = None
-
-
-def every_core() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _unwatched(step: str, progress: str) -> None:
-    """For callers that show no progress."""
-
-
 def run(
     root: Path,
     trusted: trust.Signers,
-    key_file: Path | None = None,
-    jobs: int | None = None,
-    watch: workspace.Watcher = _unwatched,
-    beacon_source: str | None = None,
+    key_file: Path | None,
+    jobs: int | None,
+    watch: workspace.Watcher,
+    beacon_source: str | None,
 ) -> Run:
     with store.locked(root):
         study = verification.verify(root, verification.Expectations(trusted), "run")
@@ -150,7 +134,7 @@ def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, d
     return seed, {beacon.file_name(plan.seed.round): content}
 
 
-def pilot(root: Path, jobs: int | None = None, watch: workspace.Watcher = _unwatched) -> Pilot:
+def pilot(root: Path, jobs: int | None, watch: workspace.Watcher) -> Pilot:
     """Run the study as it stands, unregistered, on a seed of its own. The caller holds the lock."""
     study = manifest.build(root)
     plan, key = study.protocol, Ed25519PrivateKey.generate()
@@ -194,70 +178,10 @@ def pilot_seed(plan: Protocol) -> str:
     return str(seed + (seed == int(registered)))
 
 
-def variables(seed: str, jobs: int | None, is_pilot: bool, signers: Iterable[str]) -> dict[str, str]:
-    given = {
-        "PREREG_SEED": seed,
-        "PREREG_JOBS": str(jobs or every_core()),
-        "PREREG_SIGNERS": " ".join(signers),
-    }
-    return given | ({"PREREG_PILOT": "1"} if is_pilot else {})
-
-
-def execute(
-    space: workspace.Workspace,
-    steps: Iterable[Step],
-    variables: Mapping[str, str],
-    checkpoints: Path,
-    results: Path,
-    watch: workspace.Watcher,
-) -> Execution:
-    """Run steps until one fails, and keep what they made. A failure is returned, to be signed first."""
-    done = Execution()
-    try:
-        try:
-            for step in steps:
-                log = results / "logs" / f"{step.name}.log"
-                (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
-                outcome = space.run(
-                    step, {**variables, "PREREG_CHECKPOINT": str(checkpoints / step.name)}, log, watch
-                )
-                done.steps.append(outcome)
-                if outcome.exit_code != 0:
-                    raise StepFailed(
-                        f"The step {step.name} failed with exit code {outcome.exit_code}. Run it again to resume; "
-                        f"a change to a registered study needs `prereg amend`. The end of {log}:",
-                        _tail(log),
-                    )
-                if changed := space.altered():
-                    raise StepFailed(
-                        f"The step {step.name} altered signed files. Have it write new ones:", changed
-                    )
-        finally:
-            space.collect(results)
-    except (StepFailed, BadInput, OSError) as failure:
-        done.outcome, done.failure = "failed", failure
-    except KeyboardInterrupt as interruption:
-        done.outcome, done.failure = "interrupted", interruption
-    return done
-
-
-def _tail(log: Path) -> list[str]:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 4000))
-        return file.read().decode(errors="replace").splitlines()[-12:]
-
-
-def outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """Paths and hashes, under the names that a run record gives them."""
-    listing = selection.outputs(folder, skip=(PILOT, EARLIER))
-    paths = {f"{RESULTS}/{name}": path for name, path in listing.paths.items()}
-    return paths, files.digests(paths)
-
-
-def _private(plan: Protocol, outputs: Iterable[str]) -> tuple[str, ...]:
+def _private(plan: Protocol, made: Iterable[str]) -> tuple[str, ...]:
     published = patterns.within(plan.files.publish_results)
-    public = {name for name in outputs if trust.is_table(name) or published(name.removeprefix(f"{RESULTS}/"))}
-    return tuple(sorted(set(outputs) - public))
+    public = {name for name in made if trust.is_table(name) or published(name.removeprefix(f"{RESULTS}/"))}
+    return tuple(sorted(set(made) - public))
 
 
 def _set_aside(results: Path, number: int) -> None:

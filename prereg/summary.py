@@ -57,8 +57,8 @@ def of_signing(signing: "Signing") -> Iterator[str]:
 
 def of_verification(study: Verified) -> dict[str, Any]:
     """The document that ``verify --json`` prints, and from which the text is made."""
-    chain, tables = study.chain, study.tables
-    assessed = Assessment(study.protocol, tables) if tables else None
+    chain = study.chain
+    assessed = Assessment(study.protocol, study.tables) if chain.current_run else None
     moved = (
         environment.differences(chain.graded.says.environment, chain.attempts[-1].start.says.environment)
         if chain.attempts
@@ -70,7 +70,7 @@ def of_verification(study: Verified) -> dict[str, Any]:
         "registration": chain.graded.digest,
         "signers": study.authors,
         "report": study.report.digest if study.report else None,
-        "has_results": tables is not None,
+        "has_results": assessed is not None,
         "state": _state(study),
         "claims": [asdict(claim) for claim in study.claims],
         "amendments": [

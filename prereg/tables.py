@@ -63,7 +63,7 @@ class Cell:
 
     @property
     def number(self) -> float | None:
-        return None if self.raw.strip().isalpha() else rules.as_number(self.raw)
+        return None if self.raw.isalpha() else rules.as_number(self.raw)
 
     @property
     def error(self) -> float | None:
@@ -79,9 +79,8 @@ class Cell:
         value = self.number
         if value is None:
             return self.raw or "n/a"
-        written = self.raw.strip()
-        if not spec and not self.error and (written.isdigit() or len(written) <= 8):
-            return written.replace("-", "−")
+        if not spec and not self.error and (self.raw.isdigit() or len(self.raw) <= 8):
+            return self.raw.replace("-", "−")
         text = format(value, spec or self._natural_format(value))
         # A value that rounds to zero has no sign.
         return (text if text.strip("+-0.,%") else text.lstrip("+-")).replace("-", "−")

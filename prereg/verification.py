@@ -63,8 +63,8 @@ class Verified:
         return self.chain.current_run
 
     @property
-    def tables(self) -> Tables | None:
-        return Tables(self.results.paths, self.run.files) if self.chain.current_run else None
+    def tables(self) -> Tables:
+        return Tables(self.results.paths, self.run.files)
 
     @property
     def evidence(self) -> dict[str, bytes]:

@@ -64,9 +64,10 @@ def gather(root: Path, chain: trust.Chain, plan: Protocol, tsa_roots: Sequence[P
         trusted = stamps.anchors(tsa_roots)
         for registration in with_stamps:
             name = stamp_name(registration)
-            content = found.setdefault(name, files.read(folder / name, _LARGEST))
+            if name not in found:
+                found[name] = files.read(folder / name, _LARGEST)
             try:
-                stamped[registration.digest] = stamps.judge(content, _payload(registration), trusted)
+                stamped[registration.digest] = stamps.judge(found[name], _payload(registration), trusted)
             except ValueError as error:
                 raise broken(name, error) from None
 

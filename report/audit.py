@@ -56,7 +56,7 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
             re_executed=bool(found.matched or found.sampled) and not any(map(trust.is_table, found.unread)),
             conditions=found.sampled,
             outputs_rebuilt=found.matched,
-            pages_compared=pages.compared and (found.ran or not pages.unprinted),
+            pages_compared=pages.compared and (not found.failure or not pages.unprinted),
             mismatches=tuple(mismatches),  # by name only: how a file differs may be private
             not_covered=(*found.not_covered, *([pages.gap] if pages.gap else [])),
         )

@@ -26,7 +26,7 @@ class Subject:
 
 
 def of_run(study: Verified, sealer: str) -> Subject:
-    tables = Tables(study.results.paths, study.run.files)
+    tables = study.tables
     template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
     return Subject(
         study.protocol,
