@@ -1,0 +1,1 @@
+"""The statistics as commands, on a user's own files."""
