@@ -34,6 +34,21 @@ jobs_option = click.option(
 )
 
 
+def positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise click.BadParameter("give a number above zero")
+    return value
+
+
+timeout_option = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    callback=positive,
+    help="When one of the engine's replications counts as hung; by default the study says.",
+)
+
+
 def _as_sentence(error: PreregError | OSError) -> PreregError:
     if isinstance(error, PreregError):
         return error
@@ -133,20 +148,38 @@ def timestamp(folder: Path, url: str) -> None:
 @main.command()
 @folder_argument
 @jobs_option
+@timeout_option
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Compute the engine's replications on this Dask cluster."
+)
 @key_option
 @signer_option
 @click.option(
     "--beacon", metavar="SOURCE", help="The promised round: a file, a relay's address, or 'download'."
 )
 def run(
-    folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ...], beacon: str | None
+    folder: Path,
+    jobs: int | None,
+    timeout: float | None,
+    scheduler: str | None,
+    key: Path | None,
+    signers: tuple[str, ...],
+    beacon: str | None,
 ) -> None:
     """Verify, then run the study or resume it."""
     from prereg import runner, verification
+    from prereg.execution import Resources
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress() as watch:
-        done = runner.run(folder, verification.signers(signers, key), key, jobs, watch, beacon)
+        done = runner.run(
+            folder,
+            verification.signers(signers, key),
+            key,
+            Resources(jobs, timeout, scheduler),
+            watch,
+            beacon,
+        )
     state = "was already complete" if done.was_complete else "is complete"
     say(
         f"Run {done.record.says.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."

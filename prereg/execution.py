@@ -1,6 +1,9 @@
 """Taking a protocol's steps through a workspace, alike for a run, a pilot and an audit."""
 
+import importlib.util
 import os
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,17 +22,50 @@ class Execution:
     failure: BaseException | None = None
 
 
-def every_core() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@dataclass(frozen=True)
+class Resources:
+    """Choices that change how a study is computed, and none of its results."""
+
+    jobs: int | None = None
+    timeout: float | None = None
+    scheduler: str | None = None
+
+    @property
+    def cores(self) -> int:
+        every = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.jobs or every or 1
+
+    def require_reachable(self) -> None:
+        if not self.scheduler:
+            return
+        if not importlib.util.find_spec("distributed"):
+            raise BadInput(
+                '--scheduler needs Dask. In the clone of prereg-verifier, run `pip install ".[dask]"`.'
+            )
+        # In a process of its own, which keeps Dask and its logging out of the one that holds the key.
+        probe = "import sys, distributed; distributed.Client(sys.argv[1], timeout=10).close()"
+        answer = subprocess.run(
+            [sys.executable, "-Pc", probe, self.scheduler], capture_output=True, text=True
+        )
+        if answer.returncode:
+            raise BadInput(
+                f"No Dask scheduler answers at {self.scheduler}. Start it, or correct the address:",
+                answer.stderr.splitlines()[-1:],
+            )
 
 
-def variables(seed: str, jobs: int | None, is_pilot: bool, signers: Iterable[str]) -> dict[str, str]:
+def variables(
+    seed: str, replications: int | None, resources: Resources, signers: Iterable[str]
+) -> dict[str, str]:
     given = {
         "PREREG_SEED": seed,
-        "PREREG_JOBS": str(jobs or every_core()),
+        "PREREG_REPLICATIONS": replications,
+        "PREREG_JOBS": resources.cores,
+        "PREREG_TIMEOUT": resources.timeout,
+        "PREREG_SCHEDULER": resources.scheduler,
         "PREREG_SIGNERS": " ".join(signers),
     }
-    return given | ({"PREREG_PILOT": "1"} if is_pilot else {})
+    return {name: str(value) for name, value in given.items() if value is not None}
 
 
 def execute(

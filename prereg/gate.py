@@ -7,9 +7,9 @@ from pathlib import Path
 from prereg import records, store, trust, verification
 from prereg.errors import BrokenEvidence, PreregError
 from prereg.inspection import inspect_sources
+from prereg.piloting import pilot_seed
 from prereg.protocol import Protocol
 from prereg.records import PilotPermit
-from prereg.runner import pilot_seed
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,13 @@ class Admission:
     is_pilot: bool
 
 
-def admit(folder: Path) -> Admission:
+def admit(folder: Path, signers: str | None = None) -> Admission:
     """Verify the folder that the step's code lies in, and return its protocol and seed.
 
     The seed and the pilot flag come from the signed record, not from the environment, so no variable
     can turn a registered run into something else. Earlier steps must have written under ``results/``.
     """
-    trusted = trust.Signers(frozenset(os.environ.get("PREREG_SIGNERS", "").split()), named=True)
+    trusted = trust.Signers(frozenset((signers or os.environ.get("PREREG_SIGNERS", "")).split()), named=True)
     if not trusted.fingerprints:
         raise PreregError(
             "This study starts only after its signature verifies. Use `prereg run` or `prereg pilot`."

@@ -9,6 +9,7 @@ from pathlib import Path
 from prereg import files, patterns, protocol, selection
 from prereg.errors import BadInput
 from prereg.records import Selection
+from prereg.shadows import shadows
 
 # What a reader needs in order to judge the study. All else is private unless the protocol publishes it.
 _SOURCE_ENDINGS = (
@@ -34,10 +35,13 @@ class Manifest:
 
 def build(root: Path) -> Manifest:
     if not (root / protocol.FILE).is_file():
-        raise BadInput(f"{root} has no {protocol.FILE}. Name the study's folder, or write a protocol there.")
+        raise BadInput(
+            f"{root} has no {protocol.FILE}. Name the study's folder, or start one with `prereg init`."
+        )
     plan = protocol.parse(files.read(root / protocol.FILE, protocol.LARGEST))
     rule, listing = selection.choose(root, plan.files)
     refused = listing.refused | _case_collisions(listing.paths) | _empty_submodules(root, listing)
+    refused |= shadows(plan, listing.paths)
 
     def inspect(name: str, head: bytes) -> None:
         if head.startswith(b"PuTTY-User-Key-File") or _PRIVATE_KEY.search(head):

@@ -152,11 +152,15 @@ class Protocol(Section):
         Discriminator(lambda value: "beacon" if isinstance(value, dict) else "number"),
     ]
     steps: tuple[Step, ...] = Field(alias="step", min_length=1)
+    replications: int | None = Field(default=None, ge=2, le=10**9, strict=True)
     aims: str = ""
     data_generating_mechanisms: str = ""
     estimands: str = ""
     methods: str = ""
     performance_measures: str = ""
+    earlier_pilots: str = ""
+    reason_for_replications: str = ""
+    handling_of_failures: str = ""
     files: Files = Files()
     checks: tuple[Check, ...] = Field(default=(), alias="check", max_length=200)
     findings: tuple[Finding, ...] = Field(default=(), alias="finding", max_length=200)
@@ -186,9 +190,10 @@ class Protocol(Section):
 
     @property
     def ademp(self) -> dict[str, str]:
-        """The five sections of Morris, White and Crowther (2019); an unanswered one is empty."""
+        """The five sections of Morris, White and Crowther (2019), and three more; an unanswered one is empty."""
         keys = ("aims", "data_generating_mechanisms", "estimands", "methods", "performance_measures")
-        return {key: getattr(self, key).strip() for key in keys}
+        more = ("earlier_pilots", "reason_for_replications", "handling_of_failures")
+        return {key: getattr(self, key).strip() for key in (*keys, *more)}
 
 
 S = TypeVar("S", bound=BaseModel)

@@ -7,10 +7,13 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from prereg import atomic, execution, rules, tables, trust, workspace
 from prereg.checks import Assessment
 from prereg.errors import StepFailed
+from prereg.execution import Resources
+from prereg.protocol import Protocol
 from prereg.rules import RuleError
 from prereg.selection import RESULTS
 from prereg.tables import BY_CONDITION, Table, Tables, TooLarge
@@ -18,6 +21,12 @@ from prereg.verification import Verified
 
 _PREFIX = f"{BY_CONDITION}/"
 _SMALL = 0.1  # below this size, the tolerance is absolute
+TOLERANCE = 1e-6
+
+
+class Outputs(NamedTuple):
+    paths: Mapping[str, str]  # of those that are at hand
+    digests: Mapping[str, str]
 
 
 @dataclass
@@ -53,48 +62,62 @@ def chance_of_catching(share: float, replayed: int, conditions: int) -> float:
 
 
 def replay(
-    study: Verified, sample: int | None, tolerance: float, jobs: int | None, watch: workspace.Watcher
+    study: Verified, sample: int | None, tolerance: float, resources: Resources, watch: workspace.Watcher
+) -> Replay:
+    chain, plan = study.chain, study.protocol
+    present = {name: digest for name, digest in chain.newest.files.items() if name in study.sources.paths}
+    with workspace.fresh(study.root, study.sources.paths, present) as space:
+        # The steps meet the folder as it was when the run started.
+        space.lend({name: content for name, content in study.evidence.items() if name != study.run.name})
+        given = execution.variables(
+            str(study.witnesses.seed), plan.replications, resources, chain.fingerprints
+        )
+        found = again(
+            space, plan, given, Outputs(study.results.paths, study.run.files), sample, tolerance, watch
+        )
+    if absent := study.sources.not_checked:
+        found.not_covered.insert(0, f"the steps ran without these hash-only files: {', '.join(absent[:10])}")
+    return found
+
+
+def again(
+    space: workspace.Workspace,
+    plan: Protocol,
+    variables: Mapping[str, str],
+    first: Outputs,
+    sample: int | None,
+    tolerance: float,
+    watch: workspace.Watcher,
 ) -> Replay:
     """Run the steps again. ``sim.engine`` computes only the rows that it is not given; any other step runs whole."""
-    found, signed, chain = Replay(), study.tables, study.chain
-    present = {name: digest for name, digest in chain.newest.files.items() if name in study.sources.paths}
+    found, signed = Replay(), Tables(*first)
     campaigns = {}
     for name in (name for name in signed.names if name.startswith(_PREFIX) and signed.has(name)):
         try:
             campaigns[name] = signed[name]
+        except TooLarge:
+            continue  # none of its rows is given, so all are replayed
         except RuleError as error:
             found.mismatches[tables.path_of(name)] = str(error)
     sizes = {name: len(table.rows) for name, table in campaigns.items()}
     chosen = draw(sizes, sum(sizes.values()) if sample is None else sample)
+    given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
+    for name, table in campaigns.items():
+        atomic.write(given[name], _without(table, chosen[name]))
 
-    with workspace.fresh(study.root, study.sources.paths, present) as space:
-        # The steps meet the folder as it was when the run started.
-        space.lend({name: content for name, content in study.evidence.items() if name != study.run.name})
-        given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
-        for name, table in campaigns.items():
-            atomic.write(given[name], _without(table, chosen[name]))
-        variables = execution.variables(str(study.witnesses.seed), jobs, False, chain.fingerprints)
-        variables["PREREG_REPLAY"] = str(space.scratch / "replay")
-        made = space.scratch / "results"
-        done = execution.execute(
-            space, study.protocol.steps, variables, space.scratch / "checkpoints", made, watch
-        )
-        if absent := study.sources.not_checked:
-            found.not_covered.append(f"the steps ran without these hash-only files: {', '.join(absent[:10])}")
-        if isinstance(done.failure, StepFailed):
-            found.failure = done.failure
-            found.not_covered.append("the conditions and the tables, since a step failed here")
-            return found
-        if done.failure:
-            raise done.failure
-        for name, size in sizes.items():
-            found.sampled[name.removeprefix(_PREFIX)] = (
-                size if given[name].exists() else len(chosen[name]),
-                size,
-            )
-        paths, digests = execution.outputs(made)
-        _compare_outputs(study, paths, digests, tolerance, found)
-        _compare_decisions(study, signed, Tables(paths, digests), found)
+    variables, made = {**variables, "PREREG_REPLAY": str(space.scratch / "replay")}, space.scratch / "results"
+    done = execution.execute(space, plan.steps, variables, space.scratch / "checkpoints", made, watch)
+    if isinstance(done.failure, StepFailed):
+        found.failure = done.failure
+        found.not_covered.append("the conditions and the tables, since a step failed here")
+        return found
+    if done.failure:
+        raise done.failure
+    for name, size in sizes.items():
+        found.sampled[name.removeprefix(_PREFIX)] = size if given[name].exists() else len(chosen[name]), size
+    second = Outputs(*execution.outputs(made))
+    _compare_outputs(first, second, tolerance, found)
+    _compare_decisions(plan, Tables(*first), Tables(*second), found)
     return found
 
 
@@ -105,12 +128,11 @@ def _without(table: Table, rows: set[int]) -> bytes:
     return text.getvalue().encode()
 
 
-def _compare_outputs(
-    study: Verified, paths: Mapping[str, str], digests: Mapping[str, str], tolerance: float, found: Replay
-) -> None:
+def _compare_outputs(first: Outputs, second: Outputs, tolerance: float, found: Replay) -> None:
+    paths, digests = second
     is_partial = any(replayed < size for replayed, size in found.sampled.values())
-    for name in sorted({*study.run.files, *digests}):
-        signed, difference = study.run.files.get(name), None
+    for name in sorted({*first.digests, *digests}):
+        signed, difference = first.digests.get(name), None
         if name.startswith(f"{RESULTS}/logs/") or (is_partial and name.startswith(f"{RESULTS}/raw/")):
             continue
         if signed is None:
@@ -119,12 +141,12 @@ def _compare_outputs(
             continue
         if name not in digests:
             difference = "the steps do not make it"
-        elif signed != digests[name] and not (name.endswith(".csv") and name in study.results.paths):
+        elif signed != digests[name] and not (name.endswith(".csv") and name in first.paths):
             found.unread.append(name)
             continue
         elif signed != digests[name]:
             try:
-                theirs = tables.load(name, Path(study.results.paths[name]), signed)
+                theirs = tables.load(name, Path(first.paths[name]), signed)
                 difference = differing(theirs, tables.load(name, Path(paths[name]), digests[name]), tolerance)
             except TooLarge:
                 found.unread.append(name)
@@ -144,9 +166,9 @@ def _compare_outputs(
     ]
 
 
-def _compare_decisions(study: Verified, signed: Tables, rebuilt: Tables, found: Replay) -> None:
+def _compare_decisions(plan: Protocol, signed: Tables, rebuilt: Tables, found: Replay) -> None:
     """A change within the tolerance could still tip a rule."""
-    theirs, ours = (Assessment(study.protocol, source).decisions() for source in (signed, rebuilt))
+    theirs, ours = (Assessment(plan, source).decisions() for source in (signed, rebuilt))
     found.mismatches |= {
         what: "it is decided otherwise on the rebuilt tables" for what in theirs if theirs[what] != ours[what]
     }
@@ -158,7 +180,7 @@ def differing(signed: Table, rebuilt: Table, tolerance: float) -> str | None:
     if signed.columns != rebuilt.columns or len(signed.rows) != len(rebuilt.rows):
         return "the rebuilt table has other rows or columns"
     cells = [
-        f"row {number}, {column}, is signed as {theirs[column]!r} and comes out as {ours[column]!r}"
+        f"row {number}, {column}, was {theirs[column]!r} and comes out as {ours[column]!r}"
         for number, (theirs, ours) in enumerate(zip(signed.rows, rebuilt.rows, strict=True), 1)
         for column in signed.columns
         if theirs[column] != ours[column] and not _close(theirs[column], ours[column], tolerance)

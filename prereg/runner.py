@@ -1,4 +1,4 @@
-"""Running a study: a registered run between two signed records, or a pilot."""
+"""Running a registered study, between two signed records."""
 
 import hashlib
 import os
@@ -8,15 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg import (
     atomic,
     beacon,
     environment,
     keys,
-    manifest,
     patterns,
+    pilots,
     records,
     store,
     trust,
@@ -25,11 +23,10 @@ from prereg import (
     workspace,
 )
 from prereg.errors import BadInput, StepFailed
-from prereg.execution import execute, outputs, variables
+from prereg.execution import Resources, execute, outputs, variables
 from prereg.protocol import FILE, Protocol
-from prereg.records import PilotPermit, Record, RunEnd, RunStart
+from prereg.records import Record, RunEnd, RunStart
 from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES, STATE
-from prereg.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -38,19 +35,11 @@ class Run:
     was_complete: bool
 
 
-@dataclass(frozen=True)
-class Pilot:
-    manifest: manifest.Manifest
-    seed: str
-    folder: Path
-    tables: Tables
-
-
 def run(
     root: Path,
     trusted: trust.Signers,
     key_file: Path | None,
-    jobs: int | None,
+    resources: Resources,
     watch: workspace.Watcher,
     beacon_source: str | None,
 ) -> Run:
@@ -69,6 +58,9 @@ def run(
         seed, inputs = _seed(root, plan, beacon_source)
         key = keys.signing_key(key_file, root)
         signer, number = keys.public_line(key), len(chain.attempts) + 1
+        if log := pilots.as_bytes([*study.pilots, *pilots.logged(root)]):
+            inputs[pilots.input_name(number)] = log
+        resources.require_reachable()
         machine = environment.describe(plan.steps)
         with workspace.fresh(root, study.sources.paths, registration.files) as space:
             for step in plan.steps:
@@ -98,7 +90,7 @@ def run(
                 f"prereg checkpoints {registration.digest} {machine.model_dump_json()}".encode()
             )
             checkpoints = root.resolve() / STATE / "checkpoints" / hashlib.sha256(secret).hexdigest()[:32]
-            given = variables(seed, jobs, False, [*chain.fingerprints, start.fingerprint])
+            given = variables(seed, plan.replications, resources, [*chain.fingerprints, start.fingerprint])
             done = execute(space, plan.steps, given, checkpoints, root / RESULTS, watch)
 
         made = outputs(root / RESULTS)[1]
@@ -132,50 +124,6 @@ def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, d
         return plan.seed, {}
     seed, content = witnesses.take_round(root, plan.seed, beacon_source)
     return seed, {beacon.file_name(plan.seed.round): content}
-
-
-def pilot(root: Path, jobs: int | None, watch: workspace.Watcher) -> Pilot:
-    """Run the study as it stands, unregistered, on a seed of its own. The caller holds the lock."""
-    study = manifest.build(root)
-    plan, key = study.protocol, Ed25519PrivateKey.generate()
-    seed = pilot_seed(plan)
-    permit = records.sign(
-        PilotPermit(
-            number=1,
-            previous=None,
-            signer=keys.public_line(key),
-            title=plan.title,
-            seed=seed,
-            selection=study.rule,
-            environment=environment.describe(plan.steps),
-        ),
-        study.files,
-        key,
-    )
-    folder = root / RESULTS / PILOT
-    with workspace.fresh(root, study.listing.paths, study.files) as space:
-        space.lend({permit.name: permit.content})
-        if folder.exists():
-            if not (folder / "PILOT.txt").exists() and any(folder.iterdir()):
-                raise BadInput(
-                    f"{folder} holds files that no pilot made. Move them, since a pilot replaces it."
-                )
-            shutil.rmtree(folder)
-        atomic.write(
-            folder / "PILOT.txt", f"A pilot on seed {seed}: unregistered, small, and no evidence.\n".encode()
-        )
-        given = variables(seed, jobs, True, [permit.fingerprint])
-        done = execute(space, plan.steps, given, space.scratch / "checkpoints", folder, watch)
-    if done.failure:
-        raise done.failure
-    return Pilot(study, seed, folder, Tables(*outputs(folder)))
-
-
-def pilot_seed(plan: Protocol) -> str:
-    """Never the registered seed, and small enough for R's ``set.seed``."""
-    registered = plan.promised_seed[0] or "0"
-    seed = int.from_bytes(hashlib.sha256(f"pilot {registered}".encode()).digest()[:4]) >> 2
-    return str(seed + (seed == int(registered)))
 
 
 def _private(plan: Protocol, made: Iterable[str]) -> tuple[str, ...]:

@@ -43,7 +43,9 @@ def locked(root: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     if not (root / "protocol.toml").exists() and not (root / SIGNATURES).exists():
-        raise BadInput(f"{root} has no protocol.toml. Name the study's folder, or write a protocol there.")
+        raise BadInput(
+            f"{root} has no protocol.toml. Name the study's folder, or start one with `prereg init`."
+        )
     if not (root / STATE / ".gitignore").exists():
         atomic.write(root / STATE / ".gitignore", b"*\n")
     try:

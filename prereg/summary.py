@@ -82,6 +82,7 @@ def of_verification(study: Verified) -> dict[str, Any]:
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
         ],
+        "pilots": [pilot.model_dump(mode="json") for pilot in study.pilots],
         "not_checked": study.not_checked,
         "environment_differences": [name for name, _, _ in moved],
         "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
@@ -125,6 +126,9 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
     outcomes = ", ".join(attempt["outcome"] for attempt in document["attempts"])
     count = len(document["attempts"])
     yield f"{count} attempt{'' if count == 1 else 's'} disclosed" + (f": {outcomes}." if outcomes else ".")
+    if pilots := document["pilots"]:
+        late = sum(pilot["after_registering"] for pilot in pilots)
+        yield f"{len(pilots)} pilot{'' if len(pilots) == 1 else 's'} disclosed, {late} of them after registering."
     for change in document["amendments"]:
         when = "after a run had started" if change["after_a_run_started"] else "before any run"
         yield f"Amended in registration {change['number']}, {when}: {change['reason']}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from prereg import files, keys, protocol, records, seal, store, trust, witnesses
+from prereg import files, keys, pilots, protocol, records, seal, store, trust, witnesses
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
 from prereg.inspection import Inspection, inspect_results, inspect_sources
 from prereg.records import Certificate, Record, Registration, RunEnd, Seal
@@ -70,6 +70,10 @@ class Verified:
     def evidence(self) -> dict[str, bytes]:
         """The verified content of signatures/, by name."""
         return {record.name: record.content for record in self.chain.records} | self.witnesses.files
+
+    @property
+    def pilots(self) -> list[pilots.Pilot]:
+        return pilots.disclosed(self.witnesses.files)
 
     def require_trust(self) -> None:
         if self.strangers:

@@ -61,6 +61,8 @@ class Workspace:
         program, *arguments = step.command
         if program == "python":
             return [sys.executable, *arguments]
+        if program == "prereg":  # this very one, whatever the study's files are called
+            return [sys.executable, "-P", "-m", "prereg", *arguments]
         if "/" in program:
             inside = Path(os.path.normpath(self.root / program))
             if any(map(selection.is_environment, inside.parents)) or not inside.is_relative_to(self.root):
@@ -76,7 +78,9 @@ class Workspace:
     def run(self, step: Step, variables: Mapping[str, str], log: Path, watch: Watcher) -> StepOutcome:
         """Run a step to its end. Nothing that it started outlives it, or outlives this process."""
         progress = self.scratch / f"{step.name}.progress"
-        progress.touch()
+        progress.write_bytes(b"")
+        self.forecast(step).write_bytes(b"")
+        channels = {"PREREG_PROGRESS": str(progress), "PREREG_FORECAST": str(self.forecast(step))}
         began = time.monotonic()
         log.parent.mkdir(parents=True, exist_ok=True)
         guard = subprocess.Popen(["/bin/sh", "-c", _STOP_GROUP], stdin=subprocess.PIPE, process_group=0)
@@ -85,7 +89,7 @@ class Workspace:
                 process = subprocess.Popen(
                     self.command(step),
                     cwd=self.folder,
-                    env={**self._environment(), **variables, "PREREG_PROGRESS": str(progress)},
+                    env={**self.environment(), **variables, **channels},
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -102,7 +106,10 @@ class Workspace:
             name=step.name, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1)
         )
 
-    def _environment(self) -> dict[str, str]:
+    def forecast(self, step: Step) -> Path:
+        return self.scratch / f"{step.name}.forecast"
+
+    def environment(self) -> dict[str, str]:
         kept = {
             k: v for k, v in os.environ.items() if k not in _DROPPED and not k.startswith(_DROPPED_PREFIXES)
         }
@@ -113,7 +120,10 @@ class Workspace:
             kept["PYTHONPATH"] = os.pathsep.join(redirected)
         for variable, name in (("R_PROFILE_USER", ".Rprofile"), ("R_ENVIRON_USER", ".Renviron")):
             kept[variable] = str(self.folder / name) if name in self.signed else os.devnull
+        if "renv/activate.R" in self.signed:  # its library is an environment, and so is not copied
+            kept.setdefault("RENV_PATHS_LIBRARY", str(self.root / "renv" / "library"))
         return kept | {
+            "PREREG_FOLDER": str(self.folder),
             "PWD": str(self.folder),
             "PYTHONNOUSERSITE": "1",
             "PYTHONHASHSEED": "0",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prereg import atomic, environment, files, keys, published, records, replay, seal, trust, workspace
 from prereg.errors import BadInput, BrokenEvidence, PreregError, StepFailed
+from prereg.execution import Resources
 from prereg.protocol import FILE
 from prereg.records import Certificate, Record
 from prereg.seal import REPORT
@@ -20,7 +21,7 @@ FORGED_SHARE = 0.1
 class Options:
     sample: int | None  # None: every condition
     tolerance: float
-    jobs: int | None
+    resources: Resources
     key: Path | None
     out: Path | None
 
@@ -44,7 +45,7 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
         pages = _pages(study)  # before the author's code has run on this machine
-        found = replay.replay(study, options.sample, options.tolerance, options.jobs, watch)
+        found = replay.replay(study, options.sample, options.tolerance, options.resources, watch)
         mismatches = found.mismatches | ({REPORT: pages.difference} if pages.difference else {})
         if hidden := sorted(found.printable.intersection(pages.unprinted)):
             mismatches[REPORT] = f"it leaves out tables that its template prints: {', '.join(hidden)}"

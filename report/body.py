@@ -1,7 +1,6 @@
-"""Running a study's template. The public methods of ``Body`` are all that a template can call."""
+"""Running a study's template. It can call the public methods of ``Body`` and the standard parts, and nothing else."""
 
 import math
-import re
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +13,8 @@ from prereg import rules
 from prereg.errors import PreregError
 from prereg.sentences import NUMBER_FORMAT, check_label
 from prereg.tables import Cell, Table
-from report import figures, typeset
+from report import figures, standard, typeset
+from report.floats import Floats
 from report.ledger import Ledger
 from report.prose import Prose
 from report.subject import Subject
@@ -37,12 +37,10 @@ _AT_A_TIME = 7  # columns of a whole table
 
 class Body:
     def __init__(self, subject: Subject, ledger: Ledger) -> None:
-        self.assets: dict[str, bytes] = {}
+        self.floats = Floats(ledger)
         self.unprinted: list[str] = []
         self._subject, self._ledger = subject, ledger
         self._prose, self._painter = Prose(), figures.Painter(ledger)
-        self._counts = {"Table": 0, "Figure": 0}
-        self._floats: dict[str, str] = {}
 
     def render(self) -> Markup:
         sandbox = ImmutableSandboxedEnvironment(autoescape=True, undefined=StrictUndefined)
@@ -52,9 +50,11 @@ class Body:
             "sections": [key for key, text in self._subject.protocol.ademp.items() if text],
             "findings": [finding.id for finding in self._subject.protocol.findings if not finding.headline],
         }
+        parts = standard.Parts(self._subject, self._ledger, self._prose, self.floats)
+        context |= {name: getattr(parts, name) for name in standard.CALLS} | parts.outline()
         try:
             page = self._prose.html(sandbox.from_string(self._subject.template).render(context))
-            return Markup(re.sub("<!--(.*?)-->", self._float_name, page))
+            return self.floats.resolved(page)
         except (
             TemplateError,
             AttributeError,
@@ -130,7 +130,7 @@ class Body:
         """Mathematics in matplotlib's subset of TeX."""
         svg, depth = figures.formula(check_label(tex, most_words=math.inf))
         image = Markup('<img class="formula" src="{}" alt="{}" style="vertical-align: -{:.1f}pt">')
-        return self._prose.hold(image.format(self._asset(svg), tex, depth))
+        return self._prose.hold(image.format(self.floats.asset(svg), tex, depth))
 
     def table(
         self,
@@ -151,7 +151,7 @@ class Body:
         )
         content = typeset.typeset(self._ledger, source, rows, key_columns, value_columns, across)
         return self._prose.hold(
-            self._framed(source, self._prose.text(caption), content, id, len(rows) > 30 and not across)
+            self.floats.table(source, self._prose.text(caption), content, id, len(rows) > 30 and not across)
         )
 
     def whole_table(self, name: str) -> str:
@@ -175,7 +175,7 @@ class Body:
                 self._ledger, source, rows, [first], rest[start : start + _AT_A_TIME], None
             )
             caption = escape(self._ledger.name(source.name) + (", continued." if start else "."))
-            parts.append(self._framed(source, caption, content, None, len(rows) > 30))
+            parts.append(self.floats.table(source, caption, content, None, len(rows) > 30))
         return self._prose.hold(Markup().join(parts))
 
     def figure(
@@ -195,36 +195,11 @@ class Body:
         marks: set[int] = set()
         lines = [line for guide in guides for line in self._guides(marks, **guide)]
         drawing = self._painter.draw(source, rows, figures.Plot(**plot), lines)
-        words = self._prose.text(caption)
-        if drawing.has_error_bars:
-            words += " Bars span two Monte Carlo errors to each side."
-        if marks := marks | drawing.marks:
-            told = (
-                " Hollow points depend on a declared failure."
-                if drawing.marks and plot["kind"] != "steps"
-                else " It depends on a declared failure."
-            )
-            words += told + self._ledger.marks(sorted(marks))
-        if drawing.notes:
-            words += f" Starred points: {'; '.join(sorted(drawing.notes))}."
-        if drawing.missing:
-            words += f" Rows with no value, and so no point: {drawing.missing}."
-        frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
-        anchor, number = self._numbered("Figure", id)
-        return self._prose.hold(
-            frame.format(
-                anchor, self._asset(drawing.svg), words.striptags(), number, words, self._source(source)
-            )
-        )
+        return self._prose.hold(self.floats.figure(source, self._prose.text(caption), drawing, id, marks))
 
     def ref(self, id: str) -> str:
         """A link that reads "Table 3" or "Figure 2"."""
-        return self._prose.hold(Markup('<a href="#float-{0}"><!--{0}--></a>').format(id))
-
-    def _float_name(self, reference: re.Match[str]) -> str:
-        if reference[1] not in self._floats:
-            raise ValueError(f"no table or figure has the id {reference[1]!r}")
-        return self._floats[reference[1]]
+        return self._prose.hold(self.floats.reference(id))
 
     def _guides(
         self, marks: set[int], axis: Any, at: Any, label: str = "", mirrored: bool = False
@@ -264,29 +239,3 @@ class Body:
                 f"{len(rows)} rows of {name} have {dict(keys)}, and a citation needs exactly one"
             )
         return Cell(source, rows[0], column)
-
-    def _framed(
-        self, source: Table, caption: Markup, content: Markup, id: str | None, is_long: bool
-    ) -> Markup:
-        anchor, number = self._numbered("Table", id)
-        frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
-        return frame.format(
-            " long" if is_long else "", anchor, number, caption, self._source(source), content
-        )
-
-    def _numbered(self, kind: str, id: str | None) -> tuple[Markup, Markup]:
-        self._counts[kind] += 1
-        name = f"{kind}\u00a0{self._counts[kind]}"
-        anchor = Markup(' id="float-{}"').format(id) if id else Markup()
-        if id and self._floats.setdefault(escape(id), name) != name:
-            raise ValueError(f"two tables or figures have the id {id!r}")
-        return anchor, Markup("<b>{}.</b>").format(name)
-
-    def _source(self, source: Table) -> Markup:
-        link = Markup('<a class="source" href="#table-{}">{}.csv\u00a0{}</a>')
-        return link.format(source.name.encode().hex(), source.name, source.digest[:8])
-
-    def _asset(self, content: bytes) -> str:
-        address = f"asset:{len(self.assets)}.svg"
-        self.assets[address] = content
-        return address

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import click
 
-from prereg.cli import folder_argument, jobs_option, key_option, pin_option, signer_option, target_argument
+from prereg.cli import (
+    folder_argument,
+    jobs_option,
+    key_option,
+    pin_option,
+    signer_option,
+    target_argument,
+    timeout_option,
+)
 from prereg.terminal import progress, say
 
 
@@ -26,17 +34,75 @@ def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools
         say(f"Wrote {publish.report(folder, verification.signers(signers, key), key)}.")
 
 
+def _wanted(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    wanted = {}
+    for text in texts:
+        measure, _, number = text.rpartition("=")
+        error = click.FLOAT(number, option, context) or 0.0
+        if not 1e-12 <= error < math.inf:
+            raise click.BadParameter("give an error above zero")
+        wanted[measure.strip() or "bias"] = error
+    return wanted
+
+
 @click.command()
 @folder_argument
+@click.option(
+    "--mcse",
+    "wanted",
+    metavar="[MEASURE=]X",
+    multiple=True,
+    callback=_wanted,
+    help="Say how many replications give this Monte Carlo error; of the bias, unless a measure is named.",
+)
+@click.option("--replications", metavar="N", type=click.IntRange(min=2), default=100, help="Default 100.")
+@click.option("--once", is_flag=True, help="Skip the second pass, which tests that the study repeats.")
 @jobs_option
-def pilot(folder: Path, jobs: int | None) -> None:
-    """Try the study, small and unregistered, in results/pilot/."""
+@timeout_option
+def pilot(
+    folder: Path,
+    wanted: dict[str, float],
+    replications: int,
+    once: bool,
+    jobs: int | None,
+    timeout: float | None,
+) -> None:
+    """Try the study, small and unregistered; forecast its time and errors."""
+    from prereg import piloting, planning
+    from prereg.execution import Resources
     from report import publish
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress() as watch:
-        path = publish.pilot(folder, jobs, watch)
-    say(f"Wrote {path}. A pilot is unregistered, and is no evidence.")
+        done = publish.pilot(
+            folder, piloting.Options(Resources(jobs, timeout), replications, not once), watch
+        )
+    say(
+        f"Wrote {done.folder / 'report.pdf'}. A pilot is no evidence; it is logged, and the report discloses it."
+    )
+    for line in planning.as_text(done, wanted):
+        say(line)
+    planning.require_repeatable(done)
+
+
+@click.command()
+@target_argument
+@click.option(
+    "--to", "out", metavar="DIR", default="export", type=click.Path(path_type=Path), help="Default export/."
+)
+@signer_option
+@key_option
+@pin_option
+def export(
+    target: Path, out: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
+) -> None:
+    """Verify, then write the numbers and figures for a manuscript."""
+    from prereg import verification
+    from report import export as exporting
+
+    expected = verification.Expectations(verification.signers(signers, key), registration)
+    numbers, figures = exporting.export(target, expected, out)
+    say(f"Wrote {numbers:,} numbers, as numbers.csv and numbers.tex, and {figures} figures into {out}.")
 
 
 def _sample(context: click.Context, option: click.Parameter, text: str) -> int | None:
@@ -62,6 +128,7 @@ def _sample(context: click.Context, option: click.Parameter, text: str) -> int |
 @key_option
 @pin_option
 @jobs_option
+@timeout_option
 def audit(
     target: Path,
     sample: int | None,
@@ -71,9 +138,11 @@ def audit(
     key: Path | None,
     registration: str | None,
     jobs: int | None,
+    timeout: float | None,
 ) -> None:
     """Run the author's code: replay conditions, rebuild tables and pages."""
     from prereg import verification
+    from prereg.execution import Resources
     from report import audit as auditing
 
     if math.isnan(tolerance):
@@ -85,7 +154,9 @@ def audit(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     expected = verification.Expectations(verification.signers(signers, key), registration)
     with progress() as watch:
-        done = auditing.audit(target, expected, auditing.Options(sample, tolerance, jobs, key, out), watch)
+        done = auditing.audit(
+            target, expected, auditing.Options(sample, tolerance, Resources(jobs, timeout), key, out), watch
+        )
     for line in auditing.as_text(done):
         say(line)
     auditing.require_clean(done)

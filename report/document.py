@@ -9,6 +9,7 @@ from prereg import beacon, environment
 from prereg.checks import Assessment
 from prereg.tables import path_of
 from report.body import Body
+from report.floats import Illustration
 from report.ledger import Ledger
 from report.subject import TEMPLATES, Subject
 
@@ -20,6 +21,7 @@ class Document:
     dated: datetime
     cited: tuple[str, ...]  # tables
     unprinted: tuple[str, ...]  # tables that were asked for whole, and left out
+    illustrations: tuple[Illustration, ...]
 
 
 def compose(subject: Subject) -> Document:
@@ -59,4 +61,11 @@ def compose(subject: Subject) -> Document:
         findings=findings,
         body=text,
     )
-    return Document(html, body.assets, dated, tuple(ledger.tables), tuple(body.unprinted))
+    return Document(
+        html,
+        body.floats.assets,
+        dated,
+        tuple(ledger.tables),
+        tuple(body.unprinted),
+        tuple(body.floats.illustrations),
+    )

@@ -22,13 +22,14 @@ WIDTH = 6.6  # inches: the text block
 ERRORS = 2  # Monte Carlo errors to each side of a point
 
 # Okabe and Ito's colours, which survive colour blindness, with a marker each for print.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#7A7A7A", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vPX<"
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#7A7A7A", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX<"
 _STYLE: Any = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9,
     "mathtext.fontset": "stix",
     "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
+    "pdf.fonttype": 42,  # journals refuse type 3
     "svg.hashsalt": "prereg",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -77,10 +78,26 @@ class Drawing:
     notes: set[str] = field(default_factory=set)
     has_error_bars: bool = False
     missing: int = 0
+    hollows_marked: bool = True
+    _figure: Figure | None = None
+
+    def keep(self, figure: Figure) -> None:
+        self._figure, self.svg = figure, _svg(figure)
+
+    def saved(self, kind: str) -> bytes:
+        """As a file for a manuscript."""
+        if kind == "svg" or self._figure is None:
+            return self.svg
+        out = io.BytesIO()
+        with styled():
+            self._figure.savefig(
+                out, format=kind, dpi=300, metadata={"CreationDate": None} if kind == "pdf" else {}
+            )
+        return out.getvalue()
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def styled() -> Iterator[None]:
     with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph .* missing")
         try:
@@ -98,7 +115,7 @@ def _svg(figure: Figure) -> bytes:
 def formula(tex: str) -> tuple[bytes, float]:
     """The picture, and its depth below the baseline in points."""
     font = FontProperties(size=10.5, math_fontfamily="stix")
-    with _styled():
+    with styled():
         width, height, depth, *_ = mathtext.MathTextParser("path").parse(f"${tex}$", 72, font)
         figure = Figure(figsize=((width + 1) / 72, (height + 2) / 72))
         figure.text(0, (depth + 1) / (height + 2), f"${tex}$", fontproperties=font, parse_math=True)
@@ -126,15 +143,15 @@ class Painter:
             return groups
 
         panels, series = split(rows, plot.panel), list(split(rows, plot.series))
-        if len(panels) > 6 or len(series) > len(_COLOURS):
-            raise ValueError(f"a figure holds six panels and {len(_COLOURS)} series at most; narrow `where`")
+        if len(panels) > 6 or len(series) > len(COLOURS):
+            raise ValueError(f"a figure holds six panels and {len(COLOURS)} series at most; narrow `where`")
         known = self._styles.setdefault(plot.series, {})
-        if len({*known, *series}) > len(_COLOURS):
+        if len({*known, *series}) > len(COLOURS):
             known.clear()
         styles = {name: known.setdefault(name, len(known)) for name in series}
         categories = list(split(rows, plot.y)) if plot.is_categorical else []
-        drawing = Drawing()
-        with _styled():
+        drawing = Drawing(hollows_marked=plot.kind != "steps")
+        with styled():
             figure = Figure(figsize=(WIDTH, plot.height), layout="constrained")
             grid = figure.subplots(1, len(panels), sharex=plot.share_x, sharey=True, squeeze=False)[0]
             for axes, (title, own) in zip(grid, panels.items(), strict=True):
@@ -160,7 +177,7 @@ class Painter:
                 figure.legend(
                     handles, names, loc="outside upper center", ncols=min(len(series), 5), frameon=False
                 )
-            drawing.svg = _svg(figure)
+            drawing.keep(figure)
         return drawing
 
     def _series(
@@ -260,8 +277,8 @@ class Painter:
 
 def _look(style: int, plot: Plot) -> dict[str, Any]:
     return {
-        "color": _COLOURS[style],
-        "marker": "none" if plot.kind == "steps" else _MARKERS[style],
+        "color": COLOURS[style],
+        "marker": "none" if plot.kind == "steps" else MARKERS[style],
         "markersize": {"strip": 1.5, "points": 3}.get(plot.kind, 3.6),
         "markeredgewidth": 0.7,
         "linestyle": "-" if plot.kind in ("lines", "steps") else "none",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import atomic, environment, keys, published, runner, seal, store, trust, verification, workspace
+from prereg import atomic, environment, keys, piloting, published, seal, store, trust, verification, workspace
 from prereg.records import Seal
 from prereg.seal import REPORT
 from prereg.selection import RESULTS
@@ -34,9 +34,9 @@ def sealed(study: verification.Verified, composed: document.Document, key: Ed255
     return seal.apply(pdf.write(composed, published.archive(study, says.withheld)), says, key)
 
 
-def pilot(root: Path, jobs: int | None, watch: workspace.Watcher) -> Path:
+def pilot(root: Path, options: piloting.Options, watch: workspace.Watcher) -> piloting.Pilot:
     with store.locked(root):
         pdf.typesetter()  # before the run, not after it
-        done = runner.pilot(root, jobs, watch)
+        done = piloting.pilot(root, options, watch)
         atomic.write(done.folder / REPORT, pdf.write(document.compose(subject.of_pilot(done))))
-    return done.folder / REPORT
+    return done

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from prereg import files
 from prereg.errors import BadInput
+from prereg.piloting import Pilot
 from prereg.protocol import Protocol
-from prereg.runner import Pilot
 from prereg.tables import Tables
 from prereg.verification import Verified
 

@@ -1,6 +1,6 @@
 """Typeset tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ def typeset(
     keys: Sequence[Column],
     columns: Sequence[Column],
     across: str | None,
+    spell: Callable[[str], str] | None = None,
 ) -> Markup:
     """One line for each distinct value of the keys. With ``across``, that column's values become headings."""
     table.require([column.name for column in (*keys, *columns)] + ([across] if across else []))
@@ -47,7 +48,7 @@ def typeset(
     kinds = [kind(column) for column in columns]
     heading = [_tag("th", key.heading, "words") for key in keys]
     if across and len(columns) == 1:
-        heading += [_tag("th", ledger.name(level), kinds[0]) for level in levels]
+        heading += [_tag("th", (spell or ledger.name)(level), kinds[0]) for level in levels]
     else:
         heading += [_tag("th", c.heading, k) for _ in levels for c, k in zip(columns, kinds, strict=True)]
     head = _tag("tr", Markup().join(heading))

@@ -1,11 +1,13 @@
 """Small studies to bend, and the command line to put them to."""
 
 import base64
+import csv
 import json
 import sys
 import time
 from pathlib import Path
 
+import pypdf
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -110,3 +112,18 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.02)
+
+
+def rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def outputs(folder, run=1):
+    """The hashes of all that a run made, less its logs."""
+    made = statement(folder, f"run-{run:03}.json")["subject"]
+    return {one["name"]: one["digest"]["sha256"] for one in made if "/logs/" not in one["name"]}
+
+
+def pages(path):
+    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]

@@ -129,7 +129,7 @@ def planted(folder, bias, generator_sd=0.3):
                 "method": list(campaign.methods) * shape[0],
                 "failure": pa.nulls(estimate.size, pa.string()),
             }
-            rows.append(results.summarise(campaign, "1", name, pa.table(keys | outputs)))
+            rows.append(results.summarise(campaign, "1", name, [pa.table(keys | outputs)]))
         found[campaign.name] = Results(campaign, rows)
     paths = {}
     for name, rows in analysis.analyse(tables.Run(plan, "1", found)).items():

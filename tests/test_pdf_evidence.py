@@ -309,7 +309,7 @@ def test_absent_private_files_stop_an_audit_only_if_the_steps_need_them(tmp_path
     study = finished(tmp_path / "free", script=dated, files={"README.md": ""})
     prereg("report", study)
     prereg("audit", study / "results/report.pdf", saying=["no difference", "files: README.md", "session.txt"])
-    prereg("audit", forge_table(study, TABLE, "0.88", "0.99"), expect=1, saying="is signed as '0.99'")
+    prereg("audit", forge_table(study, TABLE, "0.88", "0.99"), expect=1, saying="was '0.99'")
 
     study = finished(tmp_path / "needy", script=SCRIPT + "open('data.csv')", files={"data.csv": ""})
     prereg("report", study)
@@ -377,7 +377,7 @@ def test_an_audit_catches_an_edited_table_but_not_last_digits(study, tmp_path):
         report,
         *options,
         expect=1,
-        saying="row 2, cover, is signed as '0.95' and comes out as '0.88'",
+        saying="row 2, cover, was '0.95' and comes out as '0.88'",
     )
     prereg(
         "verify",

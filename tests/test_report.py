@@ -1,19 +1,14 @@
 import io
 import sys
 
-import pypdf
 import pytest
-from studies import CHECK, PROTOCOL, SCRIPT, finished, make, new_key, prereg, write
+from studies import CHECK, PROTOCOL, SCRIPT, finished, make, new_key, pages, prereg, write
 
 from prereg import store, verification
 from prereg.errors import PreregError
 from report import document, pdf, subject
 
 CUSTOM = CHECK + '\n[report]\ntemplate = "body.html"\n[study]\nlevel = 0.95\n'
-
-
-def pages(path):
-    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +148,7 @@ def test_a_pilot_is_marked_and_leaves_no_evidence(tmp_path):
     prereg("pilot", make(tmp_path, CHECK))
     assert (tmp_path / "results/pilot/seed.txt").read_text() != "20270102"
     assert all("PILOT" in page for page in pages(tmp_path / "results/pilot/report.pdf"))
-    assert not (tmp_path / "signatures").exists()
+    assert [path.name for path in (tmp_path / "signatures").iterdir()] == ["pilots.jsonl"]
     prereg("sign", tmp_path)
     prereg("run", tmp_path)
     prereg("verify", tmp_path)

@@ -1,20 +1,22 @@
 """A campaign, and the chunks of it that workers compute."""
 
 import math
+import time
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sim.arrays import Floats
-from sim.engine.seeds import generator
+from sim.engine.seeds import generator, generators
 
 Method = Callable[[Any], Mapping[str, float]]
 
 # These say something about the machine, not the method. Recording them would make results depend on it.
 _NOT_DATA = (MemoryError, OSError, ImportError)
+DRAWING = -1  # in place of a method's number
 _KEYS = ("condition", "replication", "method", "failure")
 
 
@@ -61,6 +63,8 @@ class Campaign:
         stream: the name of another campaign, to meet the data sets that it drew.
         chunk: replications to a checkpoint. It has no effect on any number.
         cost: the relative work in one replication, for the estimate of time left.
+        optional: outputs that need not be finite.
+        timeout: the seconds after which a replication counts as hung, and stops the run.
     """
 
     name: str
@@ -73,6 +77,8 @@ class Campaign:
     stream: str | None = None
     chunk: int = 250
     cost: float = 1.0
+    optional: tuple[str, ...] = ()
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
         if min(len(self.conditions), self.replications, len(self.methods), len(self.outputs), self.chunk) < 1:
@@ -95,6 +101,11 @@ class Campaign:
                 yield Chunk(alone, seed, name, range(start, min(start + self.chunk, self.replications)))
 
 
+class Computed(NamedTuple):
+    rows: bytes  # by replication and then method, as an Arrow record batch
+    seconds: float  # that a replication takes
+
+
 @dataclass(frozen=True)
 class Chunk:
     campaign: Campaign
@@ -107,41 +118,49 @@ class Chunk:
         c = self.campaign
         return repr((self.seed, c.name, c.stream, self.condition, self.replications, [*c.methods], c.outputs))
 
-    def compute(self) -> bytes:
-        """The chunk's rows, by replication and then method, as an Arrow record batch."""
-        campaign = self.campaign
+    def compute(self, place: "list[int] | memoryview[int] | None" = None) -> Computed:
+        """``place`` is kept at the numbers of the replication and the method, for whoever watches."""
+        campaign, place = self.campaign, place or [0, 0]
         condition, methods = campaign.conditions[self.condition], list(campaign.methods.values())
-        blank = [math.nan] * len(campaign.outputs)
-        values: list[list[float]] = []
+        blank, stream = [math.nan] * len(campaign.outputs), campaign.stream or campaign.name
+        required = [n for n, name in enumerate(campaign.outputs) if name not in campaign.optional]
+        values: list[float] = []
         failures: list[str | None] = []
-        for replication in self.replications:
-            rng = generator(self.seed, campaign.stream or campaign.name, self.condition, replication)
+        times = [time.perf_counter()]
+        for replication, rng in generators(self.seed, (stream, self.condition), self.replications):
+            place[0], place[1] = replication, DRAWING
             data, undrawn = _attempt(campaign.generate, condition, rng)
-            for method in methods:
+            for number, method in enumerate(methods):
+                place[1] = number
                 row, failure = (
-                    (None, undrawn) if undrawn else _attempt(_answer, method, data, campaign.outputs)
+                    (None, undrawn)
+                    if undrawn
+                    else _attempt(_answer, method, data, campaign.outputs, required)
                 )
-                values.append(row or blank)
+                values += row or blank
                 failures.append(failure)
+            times.append(time.perf_counter())
+        spans = np.diff(times)  # the first may have paid for imports and compilation
         columns = [
-            [self.condition] * len(values),
+            [self.condition] * len(failures),
             np.repeat(self.replications, len(methods)),
             list(campaign.methods) * len(self.replications),
             failures,
-            *np.array(values).T,
+            *np.array(values).reshape(len(failures), -1).T,
         ]
-        return bytes(pa.record_batch(columns, schema=campaign.schema).serialize())
+        rows = bytes(pa.record_batch(columns, schema=campaign.schema).serialize())
+        return Computed(rows, float(spans[len(spans) > 1 :].mean()))
 
 
 class NotFinite(ValueError):
     """A method returned NaN or infinity."""
 
 
-def _answer(method: Method, data: Any, outputs: tuple[str, ...]) -> list[float]:
+def _answer(method: Method, data: Any, outputs: tuple[str, ...], required: list[int]) -> list[float]:
     answer = method(data)
     row = [float(answer[name]) for name in outputs]
-    if not all(map(math.isfinite, row)):
-        raise NotFinite(", ".join(name for name in outputs if not math.isfinite(answer[name])))
+    if unsound := [outputs[n] for n in required if not math.isfinite(row[n])]:
+        raise NotFinite(", ".join(unsound))
     return row
 
 
@@ -151,4 +170,4 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, str | 
     except _NOT_DATA:
         raise
     except Exception as error:
-        return None, f"{type(error).__name__}: {error}"
+        return None, f"{type(error).__name__}: {error}"[:500].encode(errors="replace").decode()

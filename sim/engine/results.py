@@ -6,9 +6,11 @@ any row by replaying its condition, and rebuild all the rest without the raw row
 
 import csv
 import io
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +20,11 @@ import pyarrow as pa
 from prereg import atomic
 from sim.arrays import Floats
 from sim.engine.campaign import Campaign, Replications
+from sim.engine.gathering import Gathered
 
 TextRow = Mapping[str, str]
+
+_log = logging.getLogger("sim.engine")
 
 
 @dataclass(frozen=True)
@@ -48,22 +53,22 @@ class Results:
         return counts
 
 
-def summarise(campaign: Campaign, seed: str, condition: str, raw: pa.Table) -> TextRow:
+def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Table]) -> TextRow:
     """A condition's row: its failures, and whatever the campaign makes of its replications."""
     methods = tuple(campaign.methods)
     row: dict[str, str | float] = {"condition": condition, "replications": campaign.replications}
-    failures = Counter(
-        (failed["method"], failed["failure"].partition(":")[0])
-        for failed in raw.select(["method", "failure"]).drop_null().to_pylist()
-    )
+    with closing(Gathered(campaign)) as gathered:
+        for rows in raw:
+            gathered.add(rows)
+        found = campaign.summarise(
+            campaign.conditions[condition], Replications(seed, campaign.name, condition, methods, gathered)
+        )
     for method in methods:
-        own = sorted((cause, count) for (whose, cause), count in failures.items() if whose == method)
+        own = sorted((cause, count) for (whose, cause), count in gathered.failures.items() if whose == method)
         row[f"{method}.failed"] = sum(count for _, count in own)
         row[f"{method}.causes"] = " ".join(f"{cause}={count}" for cause, count in own)
-    outputs = {name: raw.column(name).to_numpy().reshape(-1, len(methods)) for name in campaign.outputs}
-    found = campaign.summarise(
-        campaign.conditions[condition], Replications(seed, campaign.name, condition, methods, outputs)
-    )
+    for (method, _), example in gathered.examples.items():
+        _log.info("%s failed in %s, first in %s", method, condition, example)
     return {name: as_text(value) for name, value in {**row, **found}.items()}
 
 

@@ -1,27 +1,18 @@
 """Probabilities over worlds, and the guard against a pooled figure that its parts contradict."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from sim.arrays import Floats
 from sim.measures.performance import Measure
+from sim.measures.performance import wilson as wilson
 
 
 def wins(own: Floats, *rivals: Floats) -> Floats:
     """1 where the absolute bias is below every rival's, 0 where not, NaN where any is unknown."""
     gap = np.abs(own) - np.abs(rivals).min(axis=0)
     return np.where(np.isnan(gap), np.nan, gap < 0)
-
-
-def wilson(successes: int, trials: int, level: float) -> tuple[float, float]:
-    from statsmodels.stats.proportion import proportion_confint
-
-    if trials == 0:
-        return math.nan, math.nan
-    lower, upper = proportion_confint(successes, trials, 1 - level, method="wilson")
-    return float(lower), float(upper)
 
 
 def contradicting(pooled: Measure, parts: Mapping[str, Measure], null: float, errors: float) -> list[str]:

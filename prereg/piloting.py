@@ -1,0 +1,120 @@
+"""A pilot: the study as it stands, small and unregistered, and then again to see whether it repeats."""
+
+import contextlib
+import hashlib
+import shutil
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from prereg import atomic, environment, keys, manifest, pilots, records, replay, store, workspace
+from prereg.errors import BadInput
+from prereg.execution import Resources, execute, outputs, variables
+from prereg.protocol import Protocol
+from prereg.records import PilotPermit, StepOutcome
+from prereg.selection import PILOT, RESULTS
+from prereg.tables import Tables
+
+_REPLAYED = 12  # conditions, in the second pass
+
+
+@dataclass(frozen=True)
+class Options:
+    resources: Resources
+    replications: int = 100  # or the protocol's, if those are fewer
+    repeat: bool = True
+
+
+@dataclass(frozen=True)
+class Pilot:
+    manifest: manifest.Manifest
+    seed: str
+    replications: int | None
+    folder: Path
+    tables: Tables
+    steps: list[StepOutcome]
+    forecasts: dict[str, str]  # what each step wrote to PREREG_FORECAST
+    repetition: replay.Replay | None
+
+
+def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
+    """The caller holds the lock."""
+    study = manifest.build(root)
+    plan, key, folder = study.protocol, Ed25519PrivateKey.generate(), root / RESULTS / PILOT
+    seed, size = pilot_seed(plan), plan.replications and min(plan.replications, options.replications)
+    permit = records.sign(
+        PilotPermit(
+            number=1,
+            previous=None,
+            signer=keys.public_line(key),
+            title=plan.title,
+            seed=seed,
+            selection=study.rule,
+            environment=environment.describe(plan.steps),
+        ),
+        study.files,
+        key,
+    )
+    entry = pilots.Pilot(
+        began=datetime.now(UTC),
+        seed=seed,
+        replications=size,
+        files=pilots.digest(study.files),
+        after_registering=bool(store.contents(root)),
+        outcome="unfinished",
+    )
+
+    def log(outcome: str) -> None:
+        pilots.note(root, entry.model_copy(update={"outcome": outcome}))
+
+    def given(resources: Resources) -> dict[str, str]:
+        return variables(seed, size, resources, [permit.fingerprint]) | {"PREREG_PILOT": "1"}
+
+    with workspace.fresh(root, study.listing.paths, study.files) as space:
+        for step in plan.steps:
+            space.command(step)
+        space.lend({permit.name: permit.content})
+        _clear(folder, seed)
+        log("unfinished")
+        done = execute(space, plan.steps, given(options.resources), space.scratch / "first", folder, watch)
+        log("failed" if done.failure else "complete")
+        if done.failure:
+            raise done.failure
+        forecasts = {step.name: space.forecast(step).read_text(errors="replace") for step in plan.steps}
+        paths, digests = outputs(folder)
+        del digests[f"{RESULTS}/PILOT.txt"]
+        repetition = None
+        if options.repeat:
+            _remove_empty_folders(space)
+            other = replace(options.resources, jobs=1 if options.resources.cores > 1 else 2)
+            first = replay.Outputs(paths, digests)
+            repetition = replay.again(space, plan, given(other), first, _REPLAYED, replay.TOLERANCE, watch)
+            log("not repeatable" if repetition.mismatches or repetition.failure else "repeatable")
+    return Pilot(study, seed, size, folder, Tables(paths, digests), done.steps, forecasts, repetition)
+
+
+def pilot_seed(plan: Protocol) -> str:
+    """Never the registered seed, and small enough for R's ``set.seed``."""
+    registered = plan.promised_seed[0] or "0"
+    seed = int.from_bytes(hashlib.sha256(f"pilot {registered}".encode()).digest()[:4]) >> 2
+    return str(seed + (seed == int(registered)))
+
+
+def _clear(folder: Path, seed: str) -> None:
+    if folder.exists():
+        if not (folder / "PILOT.txt").exists() and any(folder.iterdir()):
+            raise BadInput(f"{folder} holds files that no pilot made. Move them, since a pilot replaces it.")
+        shutil.rmtree(folder)
+    atomic.write(
+        folder / "PILOT.txt", f"A pilot on seed {seed}: unregistered, small, and no evidence.\n".encode()
+    )
+
+
+def _remove_empty_folders(space: workspace.Workspace) -> None:
+    """The second pass meets the folder as the first did, but keeps what that one compiled."""
+    for path in sorted(space.folder.rglob("*"), reverse=True):
+        with contextlib.suppress(OSError):
+            path.unlink() if path.is_symlink() else path.rmdir()
+    (space.folder / RESULTS / "tables").mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,81 @@
+"""The log of a study's pilots. A run signs a copy of it as a late input, and the report discloses that."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from prereg import atomic, files
+from prereg.errors import BadInput, BrokenEvidence, PreregError
+from prereg.records import Digest
+from prereg.selection import SIGNATURES
+
+LOG = "pilots.jsonl"
+_LARGEST = 1 << 20
+
+
+class Pilot(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+    began: AwareDatetime
+    seed: str = Field(pattern=r"^[0-9]{1,100}$")
+    replications: int | None
+    files: Digest  # of the study as it stood
+    after_registering: bool
+    outcome: Literal["unfinished", "failed", "complete", "repeatable", "not repeatable"]
+
+    def is_of(self, signed: Mapping[str, str]) -> bool:
+        return self.files == digest(signed)
+
+
+def digest(hashes: Mapping[str, str]) -> str:
+    return hashlib.sha256(
+        "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
+    ).hexdigest()
+
+
+def input_name(run: int) -> str:
+    return f"pilots-{run:03}.jsonl"
+
+
+def logged(root: Path) -> list[Pilot]:
+    path = root / SIGNATURES / LOG
+    content = files.read(path, _LARGEST) if path.exists() else b""
+    return _parse(content, BadInput, f"{path} is damaged at line {{}}. Restore that line.")
+
+
+def disclosed(inputs: Mapping[str, bytes]) -> list[Pilot]:
+    """Every pilot that any run's start record names."""
+    return _merged(
+        pilot
+        for name, content in sorted(inputs.items())
+        if name.startswith("inputs/pilots-")
+        for pilot in _parse(
+            content, BrokenEvidence, f"{SIGNATURES}/{name} is no log at line {{}}. Ask the author."
+        )
+    )
+
+
+def note(root: Path, pilot: Pilot) -> None:
+    """Add a pilot to the log, or bring its outcome up to date. The caller holds the lock."""
+    atomic.write(root / SIGNATURES / LOG, as_bytes([*logged(root), pilot]))
+
+
+def as_bytes(pilots: Iterable[Pilot]) -> bytes:
+    return "".join(f"{pilot.model_dump_json()}\n" for pilot in _merged(pilots)).encode()
+
+
+def _merged(pilots: Iterable[Pilot]) -> list[Pilot]:
+    return sorted({pilot.began: pilot for pilot in pilots}.values(), key=lambda pilot: pilot.began)
+
+
+def _parse(content: bytes, fault: type[PreregError], message: str) -> list[Pilot]:
+    found = []
+    for number, line in enumerate(content.splitlines(), 1):
+        try:
+            found += [Pilot.model_validate_json(line)] if line.strip() else []
+        except ValidationError:
+            raise fault(message.replace("{}", str(number))) from None
+    return found

@@ -1,0 +1,113 @@
+"""What a pilot tells its author: the time and the errors to expect, and whether the study repeats."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prereg import rules, standard
+from prereg.checks import Assessment
+from prereg.errors import BadInput, StepFailed
+from prereg.piloting import Pilot
+from prereg.standard import Standard
+
+DEFAULT_WANTED = {"cover": 0.01}
+_SHARES = ("cover", "becover", "power")
+
+
+def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
+    plan, sets = pilot.manifest.protocol, standard.sets(pilot.tables)
+    done = max((int(row["attempted"]) for s in sets.values() for row in s.failures.rows), default=None)
+    yield _time(pilot, done or pilot.replications)
+    if repetition := pilot.repetition:
+        if not repetition.mismatches and not repetition.failure:
+            replayed, total = (sum(counts[side] for counts in repetition.sampled.values()) for side in (0, 1))
+            extent = f" ({replayed} of {total} conditions)" if replayed < total else ""
+            if repetition.matched or total:
+                yield f"Repeatable: the same seed gave the same results on another number of cores{extent}."
+        if repetition.unread:
+            yield f"Other bytes from the same seed, which an audit cannot compare: {', '.join(repetition.unread[:10])}."
+    for name, found in sets.items():
+        yield from ([f"{name}:"] if name else [])
+        yield from _failures(found)
+        yield from _errors(found, plan.replications, wanted)
+    if wanted and not sets:
+        raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
+    assessed = Assessment(plan, pilot.tables)
+    for failure in assessed.failures:
+        yield f"Check not met at this size: {failure.check.title}. {assessed.extent(failure)}"
+
+
+def require_repeatable(pilot: Pilot) -> None:
+    if (repetition := pilot.repetition) and repetition.failure:
+        raise StepFailed(
+            "The study failed when it was run again on another number of cores. The end of its log:",
+            repetition.failure.details,
+        )
+    if repetition and repetition.mismatches:
+        raise StepFailed(
+            "The same seed gave different results, so no audit could confirm this study. Draw every random number "
+            "from PREREG_SEED, whatever the number of cores, and keep clock times out of its tables:",
+            [f"{what}: {how}" for what, how in repetition.mismatches.items()],
+        )
+
+
+def _time(pilot: Pilot, replications: int | None) -> str:
+    """A step that does not say how much of its time grows with the replications is taken to grow wholly."""
+    plan, took = pilot.manifest.protocol, sum(step.seconds for step in pilot.steps)
+    factor = plan.replications / replications if plan.replications and replications else math.nan
+    full, is_bound = took, False
+    for outcome in pilot.steps:
+        lines = [
+            [*map(rules.as_number, line.split()), None] for line in pilot.forecasts[outcome.name].splitlines()
+        ]
+        is_bound |= not lines
+        for seconds, own, *_ in [line for line in lines if line[0] is not None] or [[outcome.seconds, None]]:
+            full += (seconds or 0) * ((own or factor) - 1)
+    if math.isnan(full):
+        return (
+            f"The pilot took {_duration(took)}. For a forecast, put `replications` in the protocol, "
+            "and have the steps read PREREG_REPLICATIONS."
+        )
+    size = f" for {replications:,} replications" if replications else ""
+    return f"The pilot took {_duration(took)}{size}. The full study should take {'at most about' if is_bound else 'about'} {_duration(full)}."
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def _failures(found: Standard) -> Iterator[str]:
+    failed: Counter[str] = Counter()
+    attempted: Counter[str] = Counter()
+    for row in found.failures.rows:
+        failed[row["method"]] += int(row["failed"])
+        attempted[row["method"]] += int(row["attempted"])
+    counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
+    yield f"Failures: {counts}. The step's log gives causes." if counts else "No replication failed."
+
+
+def _errors(found: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:
+    """An error falls with the root of the replications, so each cell's variance per replication is all it takes."""
+    attempted = {(row["condition"], row["method"]): int(row["attempted"]) for row in found.failures.rows}
+    variances: dict[str, float] = {}
+    for row in found.performance.rows:
+        error, name = rules.as_number(row["mcse"]), row["measure"]
+        if error is not None:
+            variance = error**2 * attempted[row["condition"], row["method"]]
+            if name in _SHARES:  # a pilot in which every interval covers does not show that the error is nil
+                middle = (float(row["lower"]) + float(row["upper"])) / 2
+                variance = max(variance, middle * (1 - middle))
+            variances[name] = max(variances.get(name, 0), variance)
+    if unknown := sorted(wanted.keys() - variances.keys()):
+        raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(variances)}.")
+    shown = [name for name in dict.fromkeys(("bias", "empse", "cover", *wanted)) if name in variances]
+    if planned and shown:
+        errors = ", ".join(f"{name} {math.sqrt(variances[name] / planned):.2g}" for name in shown)
+        yield f"Largest Monte Carlo errors to expect from {planned:,} replications: {errors}."
+    for name, error in (wanted or DEFAULT_WANTED).items():
+        if name in variances:
+            needed = max(2, math.ceil(variances[name] / error**2))
+            yield f"For an error of {error:g} in {name} everywhere: about {needed:,} replications."

@@ -1,0 +1,88 @@
+"""Numbered tables and figures, with captions that name their source and any failure that they depend on."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from markupsafe import Markup, escape
+
+from prereg.tables import Table
+from report.figures import Drawing
+from report.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Illustration:
+    id: str | None
+    drawing: Drawing
+    caption: str
+
+
+class Floats:
+    def __init__(self, ledger: Ledger) -> None:
+        self.assets: dict[str, bytes] = {}
+        self.illustrations: list[Illustration] = []
+        self._ledger = ledger
+        self._counts = {"Table": 0, "Figure": 0}
+        self._names: dict[str, str] = {}
+
+    def table(self, source: Table, caption: Markup, content: Markup, id: str | None, is_long: bool) -> Markup:
+        anchor, number = self._numbered("Table", id)
+        frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
+        return frame.format(
+            " long" if is_long else "", anchor, number, caption, self._source(source), content
+        )
+
+    def figure(
+        self, source: Table, words: Markup, drawing: Drawing, id: str | None, other_marks: Iterable[int] = ()
+    ) -> Markup:
+        if drawing.has_error_bars:
+            words += " Bars span two Monte Carlo errors to each side."
+        if marks := drawing.marks.union(other_marks):
+            is_shown = drawing.marks and drawing.hollows_marked
+            told = (
+                " Hollow points depend on a declared failure."
+                if is_shown
+                else " It depends on a declared failure."
+            )
+            words += told + self._ledger.marks(sorted(marks))
+        if drawing.notes:
+            words += f" Starred points: {'; '.join(sorted(drawing.notes))}."
+        if drawing.missing:
+            words += f" Rows with no value, and so no point: {drawing.missing}."
+        frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
+        anchor, number = self._numbered("Figure", id)
+        self.illustrations.append(Illustration(id, drawing, words.striptags()))
+        return frame.format(
+            anchor, self.asset(drawing.svg), words.striptags(), number, words, self._source(source)
+        )
+
+    def reference(self, id: str) -> Markup:
+        return Markup('<a href="#float-{0}"><!--{0}--></a>').format(id)
+
+    def resolved(self, page: str) -> Markup:
+        """With each reference filled in, now that everything has its number."""
+
+        def name(reference: re.Match[str]) -> str:
+            if reference[1] not in self._names:
+                raise ValueError(f"no table or figure has the id {reference[1]!r}")
+            return self._names[reference[1]]
+
+        return Markup(re.sub("<!--(.*?)-->", name, page))
+
+    def asset(self, content: bytes) -> str:
+        address = f"asset:{len(self.assets)}.svg"
+        self.assets[address] = content
+        return address
+
+    def _numbered(self, kind: str, id: str | None) -> tuple[Markup, Markup]:
+        self._counts[kind] += 1
+        name = f"{kind}\u00a0{self._counts[kind]}"
+        anchor = Markup(' id="float-{}"').format(id) if id else Markup()
+        if id and self._names.setdefault(escape(id), name) != name:
+            raise ValueError(f"two tables or figures have the id {id!r}")
+        return anchor, Markup("<b>{}.</b>").format(name)
+
+    def _source(self, source: Table) -> Markup:
+        link = Markup('<a class="source" href="#table-{}">{}.csv\u00a0{}</a>')
+        return link.format(source.name.encode().hex(), source.name, source.digest[:8])

@@ -1,0 +1,238 @@
+"""The usual plots of a simulation study, drawn from its standard tables."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from matplotlib import colors, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from prereg import rules
+from prereg.standard import Standard
+from prereg.tables import Cell, Table
+from report.figures import COLOURS, MARKERS, WIDTH, Drawing, styled
+from report.ledger import Ledger
+
+_GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
+_TALLEST = 8.2  # inches
+_MOST_ZIPS = 24  # panels
+_MOST_NOTES = 4
+
+
+class Plots:
+    """Of one measure, under the heading that readers know it by."""
+
+    def __init__(self, ledger: Ledger, tables: Standard, measure: str, heading: str) -> None:
+        table = tables.performance
+        self.drawing = Drawing(hollows_marked=False)
+        self._ledger, self._tables, self._heading = ledger, tables, heading
+        self._conditions, self._methods = tables.levels("condition"), tables.levels("method")
+        self._cells: dict[tuple[str, str], Cell] = {}
+        for row in tables.rows(measure):
+            cell = Cell(table, row, "value")
+            if cell.number is None:
+                self.drawing.missing += 1
+            else:
+                self._cells[table.rows[row]["condition"], table.rows[row]["method"]] = cell
+                self.drawing.marks.update(ledger.assessment.marks(cell))
+        if not self._cells:
+            raise ValueError(f"the table {table.name} has no value of the measure {measure!r}")
+        self._target = _beside(next(iter(self._cells.values())), "target")
+
+    def lollipop(self) -> Drawing:
+        self.drawing.hollows_marked, gap = True, len(self._methods) + 0.8
+        with self._figure(0.85 + 0.115 * gap * len(self._conditions)) as figure:
+            axes = figure.subplots()
+            for (condition, method), cell in self._cells.items():
+                style, value = self._methods.index(method), cell.number or 0
+                y, look = self._conditions.index(condition) + (style + 0.9) / gap - 0.5, _look(style)
+                ends = [_beside(cell, side) for side in ("lower", "upper")]
+                stem = [value if self._target is None else self._target, value]
+                axes.plot(stem, [y, y], color=look["color"], linewidth=1.2)
+                axes.plot(
+                    [end for end in ends if end is not None],
+                    [y] * (2 - ends.count(None)),
+                    "|",
+                    ms=5,
+                    color=look["color"],
+                )
+                face = "white" if self._ledger.assessment.marks(cell) else look["color"]
+                axes.plot(value, y, markerfacecolor=face, **look)
+                self._star(axes, cell, value, y)
+            axes.set_yticks(range(len(self._conditions)), [self._spelt(name) for name in self._conditions])
+            axes.set(ylim=(len(self._conditions) - 0.5, -0.5), xlabel=self._heading)
+            axes.tick_params(axis="y", length=0)
+            for place in range(0, len(self._conditions), 2):
+                axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+            if self._target is not None:
+                axes.axvline(self._target, **_GUIDE)
+            self._legend(figure)
+        return self.drawing
+
+    def nested_loop(self) -> Drawing:
+        """Rücker and Schwarzer (2014): every condition in turn, with each factor's level traced below."""
+        first = {row["condition"]: row for row in self._tables.performance.rows}
+        factors, edges = self._tables.factors, range(len(self._conditions) + 1)
+        with self._figure(2.7 + 0.3 * len(factors)) as figure:
+            axes, key = figure.subplots(2, sharex=True, height_ratios=[2.2, 0.3 * len(factors) + 0.01])
+            for style, method in enumerate(self._methods):
+                cells = [self._cells.get((condition, method)) for condition in self._conditions]
+                values = [math.nan if cell is None else cell.number for cell in cells]
+                dashes = ("-", "--", ":", "-.")[style % 4]
+                axes.stairs(
+                    values,
+                    edges,
+                    baseline=None,
+                    color=_look(style)["color"],
+                    linestyle=dashes,
+                    linewidth=1.1,
+                    label=self._spelt(method),
+                )
+                for place, cell in enumerate(cells):
+                    if cell:
+                        self._star(axes, cell, place + 0.5, cell.number or 0)
+            if self._target is not None:
+                axes.axhline(self._target, **_GUIDE)
+            axes.set(ylabel=self._heading, xticks=[], xlim=(0, edges[-1]))
+            axes.use_sticky_edges = False
+            for depth, factor in enumerate(factors):
+                levels = self._tables.levels(factor)
+                heights = [
+                    levels.index(first[name][factor]) / max(1, len(levels) - 1) for name in self._conditions
+                ]
+                key.stairs(
+                    [0.38 * h - depth - 1 for h in heights],
+                    edges,
+                    baseline=None,
+                    color="#555555",
+                    linewidth=0.7,
+                )
+                named = f"{self._ledger.name(factor.removesuffix('_'))}: {', '.join(map(self._ledger.name, levels))}"
+                key.text(0, -depth - 0.52, textwrap.shorten(named, 110, placeholder=" …"), fontsize=8)
+            key.set(ylim=(-len(factors) - 0.05, 0))
+            key.axis("off")
+            names = [self._spelt(method) for method in self._methods]
+            figure.legend(
+                axes.patches, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False
+            )
+        return self.drawing
+
+    def heat(self) -> Drawing:
+        rows, target = len(self._conditions), self._target
+        cells = [[self._cells.get((name, method)) for method in self._methods] for name in self._conditions]
+        values = [[math.nan if cell is None else cell.number or 0 for cell in row] for row in cells]
+        scale = colors.Normalize() if target is None else colors.CenteredNorm(target)
+        with self._figure(0.6 + 0.2 * max(rows, 4)) as figure:
+            axes = figure.subplots()
+            mesh = axes.pcolormesh(values, cmap="Blues" if target is None else "RdBu", norm=scale)
+            bar = figure.colorbar(mesh, label=self._heading, aspect=15)
+            if bar.solids:
+                bar.solids.set(rasterized=False, edgecolor="face")
+            is_lettered = rows <= 38 and len(self._methods) <= 8
+            for y, row in enumerate(cells if is_lettered else ()):
+                for x, cell in enumerate(row):
+                    text = cell.text() + self._starred(cell) if cell else "–"
+                    is_dark = cell and sum(mesh.cmap(scale(cell.number or 0))[:3]) < 1.5
+                    axes.text(
+                        x + 0.5,
+                        y + 0.5,
+                        text,
+                        ha="center",
+                        va="center",
+                        fontsize=8,
+                        color="w" if is_dark else "k",
+                    )
+            labelled = range(0, rows, math.ceil(rows / 55))
+            axes.set_yticks([y + 0.5 for y in labelled], [self._spelt(self._conditions[y]) for y in labelled])
+            axes.set_xticks(
+                [x + 0.5 for x in range(len(self._methods))], [self._spelt(m) for m in self._methods]
+            )
+            axes.tick_params(length=0)
+            axes.tick_params(axis="x", rotation=45 if len(self._methods) > 5 else 0)
+            axes.invert_yaxis()
+            axes.spines[:].set_visible(False)
+        return self.drawing
+
+    def zip(self, table: Table) -> Drawing:
+        panels: dict[tuple[str, str], list[Cell]] = {}
+        for place, row in enumerate(table.rows):
+            panels.setdefault((row["condition"], row["method"]), []).append(Cell(table, place, "centile"))
+        panels = dict(list(panels.items())[:_MOST_ZIPS])
+        self.drawing.missing = 0
+        across = len(self._methods) if len(self._methods) in (3, 5) else min(len(panels), 4)
+        down = math.ceil(len(panels) / across)
+        with self._figure(0.5 + 1.45 * down) as figure:
+            grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+            for axes in grid[len(panels) :]:
+                axes.axis("off")
+            for axes, ((condition, method), cells) in zip(grid, panels.items(), strict=False):
+                # One scale for a condition's methods. An interval with no limit runs to the edge.
+                shared = [c for key, own in panels.items() if key[0] == condition for c in own]
+                edge = max(abs(_beside(c, side) or 0) for c in shared for side in ("lower", "upper")) or 1
+                lower, upper = (
+                    [default if (end := _beside(c, side)) is None else end for c in cells]
+                    for side, default in (("lower", -2 * edge), ("upper", 2 * edge))
+                )
+                shades = ["#8DB9D8" if a <= 0 <= b else COLOURS[1] for a, b in zip(lower, upper, strict=True)]
+                axes.hlines([cell.number or 0 for cell in cells], lower, upper, colors=shades, linewidth=0.7)
+                axes.axvline(0, color="#333333", linewidth=0.5)
+                axes.axhline(100 * (self._target or 0), **_GUIDE)
+                title = textwrap.fill(self._spelt(condition), 130 // across)
+                axes.set_title(f"{self._spelt(method)}\n{title}", fontsize=8)
+                axes.set(xlim=(-1.05 * edge, 1.05 * edge), ylim=(0, 101), yticks=[0, 50, 100])
+                axes.xaxis.set_major_locator(ticker.MaxNLocator(3, symmetric=True))
+                self.drawing.marks.update(mark for cell in cells for mark in self._zip_marks(cell))
+            figure.supxlabel("Interval less the truth", fontsize=9)
+            figure.supylabel("Centile of the error, in units of the interval’s arm", fontsize=9)
+        return self.drawing
+
+    def _zip_marks(self, cell: Cell) -> list[int]:
+        sides = (Cell(cell.table, cell.row, side) for side in ("lower", "upper"))
+        return [mark for side in sides for mark in self._ledger.assessment.marks(side)]
+
+    @contextmanager
+    def _figure(self, height: float) -> Iterator[Figure]:
+        with styled():
+            figure = Figure(figsize=(WIDTH, min(height, _TALLEST)), layout="constrained")
+            yield figure
+            if len(self.drawing.notes) > _MOST_NOTES:
+                self.drawing.notes = {"each has a caveat, in its table"}
+            self.drawing.keep(figure)
+
+    def _spelt(self, text: str) -> str:
+        name = self._ledger.name
+        parts = (" = ".join(map(name, part.split("=", 1))) for part in name(text).split(", "))
+        spelt = " ".join(", ".join(parts).split())
+        return spelt if len(spelt) <= 70 else spelt[:34] + "…" + spelt[-35:]
+
+    def _starred(self, cell: Cell) -> str:
+        if cell.note:
+            self.drawing.notes.add(self._ledger.note(cell))
+        return "*" if cell.note else ""
+
+    def _star(self, axes: Axes, cell: Cell, x: float, y: float) -> None:
+        if self._starred(cell):
+            axes.annotate("*", (x, y), xytext=(2.5, 0), textcoords="offset points", fontsize=11)
+
+    def _legend(self, figure: Figure) -> None:
+        handles = [Line2D([], [], **_look(style)) for style in range(len(self._methods))]
+        names = [self._spelt(method) for method in self._methods]
+        figure.legend(handles, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False)
+
+
+def _beside(cell: Cell, column: str) -> float | None:
+    return rules.as_number(cell.table.rows[cell.row][column])
+
+
+def _look(style: int) -> dict[str, Any]:
+    turn, place = divmod(style, len(COLOURS))
+    return {
+        "color": COLOURS[place],
+        "marker": MARKERS[(place + turn) % len(MARKERS)],
+        "markersize": 3.8,
+        "linestyle": "none",
+    }

@@ -1,0 +1,136 @@
+"""Starting a study: from an example, or around a script that is already there."""
+
+import json
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from prereg import atomic, files, protocol, selection
+from prereg.errors import BadInput
+
+_PACKAGES = Path(__file__).parents[2]
+_EXAMPLES = _PACKAGES / "sim" / "examples"
+_PROGRAMS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".sh": "bash"}
+_MAIN = re.compile(r"main|run(_?all)?|study|sim(ulat(e|ions?))?")
+_SEEDED_R = (
+    "s <- Sys.getenv('PREREG_SEED'); set.seed(as.integer(substring(s, nchar(s) - 8))); rm(s); "
+    "source(commandArgs(TRUE))"
+)
+_ATTRIBUTES = ".gitattributes"
+
+
+@dataclass(frozen=True)
+class Started:
+    written: list[str]
+    advice: list[str]
+
+
+def start(folder: Path, example: str | None, script: Path | None) -> Started:
+    if os.path.lexists(folder / protocol.FILE):
+        raise BadInput(
+            f"{folder} has a {protocol.FILE} already, which is left as it is. Name another folder."
+        )
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file. Name a folder, and give a script of yours with --script.")
+    present = selection.choose(folder, protocol.Files())[1].paths if folder.is_dir() else {}
+    advice: list[str] = []
+    if example == "flagship":
+        contents = _flagship()
+    elif own := _own_script(folder, present, example, script):
+        contents = {protocol.FILE: _wrapping(folder, own, present, advice)}
+    else:
+        name = "study.R" if example == "r" else "study.py"
+        text = _protocol("Coverage of three intervals for a mean", _command(name), example or "python")
+        contents = {name: (_EXAMPLES / name).read_bytes(), protocol.FILE: text}
+    if taken := [name for name in contents if os.path.lexists(folder / name)]:
+        raise BadInput(
+            f"These are in {folder} already, and nothing is overwritten. Name a new folder:", taken[:10]
+        )
+
+    if not os.path.lexists(folder / _ATTRIBUTES):
+        contents = {_ATTRIBUTES: b"* -text\n"} | contents
+    elif b"* -text" not in files.read(folder / _ATTRIBUTES, protocol.LARGEST):
+        advice.append(
+            f"Add the line `* -text` to {_ATTRIBUTES}, or git may change line endings that are signed."
+        )
+    for name, content in contents.items():
+        atomic.write(folder / name, content, replace=False)
+    return Started(list(dict.fromkeys(re.sub("/.*", "/", name) for name in contents)), advice)
+
+
+def _flagship() -> dict[str, bytes]:
+    template = _PACKAGES / "report" / "templates" / "flagship.html"
+    code = (path for path in (_PACKAGES / "sim").rglob("*.py") if _EXAMPLES not in path.parents)
+    contents = {
+        path.relative_to(_PACKAGES).as_posix(): path.read_bytes() for path in (*sorted(code), template)
+    }
+    return contents | {protocol.FILE: (_EXAMPLES / "flagship.toml").read_bytes()}
+
+
+def _own_script(
+    folder: Path, present: dict[str, str], example: str | None, script: Path | None
+) -> str | None:
+    scripts = [
+        name for name in present if Path(name).suffix.lower() in _PROGRAMS and not name.startswith("renv/")
+    ]
+    if script:
+        meant = {(folder / script).resolve(), script.resolve()}
+        for name in scripts:
+            if (folder / name).resolve() in meant:
+                return name
+        raise BadInput(
+            f"{script} is no Python, R, Julia or shell script among the files of {folder}. Check the name."
+        )
+    if example:
+        scripts = [
+            name for name in scripts if _command(name)[0] == ("Rscript" if example == "r" else "python")
+        ]
+    top = [name for name in scripts if "/" not in name] or scripts
+    likely = [name for name in top if _MAIN.fullmatch(Path(name).stem.lower())] or top
+    if likely[1:]:
+        raise BadInput(
+            "The folder has several scripts. Name the one that runs the study with --script:", top[:20]
+        )
+    return likely[0] if likely else None
+
+
+def _command(script: str) -> list[str]:
+    return [_PROGRAMS[Path(script).suffix.lower()], f"./{script}" if script.startswith("-") else script]
+
+
+def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[str]) -> bytes:
+    command, code = _command(script), files.read(folder / script, 64 << 20)
+    advice.append(f"The protocol runs your {script}. For the standard report, complete its step `summarise`.")
+    if command[0] == "Rscript" and not re.search(rb"PREREG_SEED|set\.seed|commandArgs", code):
+        command[1:1] = ["-e", _SEEDED_R]
+        advice.append("The script sets no seed, so its step sets the protocol's before it starts.")
+    elif not re.search(rb"PREREG_SEED|sim import|import sim\b", code):
+        advice.append(
+            "It does not read PREREG_SEED. Until it does, the protocol's seed has no effect, and a pilot "
+            "shows the very results that you mean to register."
+        )
+    # An auditor needs these to start renv. A profile that does anything else may hold a secret.
+    profile = files.read(folder / ".Rprofile", protocol.LARGEST).strip() if ".Rprofile" in present else b""
+    publish = ["/.Rprofile", "/renv/settings.json"] if profile == b'source("renv/activate.R")' else []
+    title = os.fsencode(folder.resolve().name).decode(errors="replace").strip() or "A simulation study"
+    return _protocol(title, command, None, publish)
+
+
+def _protocol(title: str, command: list[str], example: str | None, publish: list[str] | None = None) -> bytes:
+    texts = jinja2.Environment(loader=jinja2.FileSystemLoader(_EXAMPLES), keep_trailing_newline=True)
+    texts.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    given = {
+        "title": title,
+        "command": command,
+        "example": example,
+        "publish": [_ATTRIBUTES, ".gitignore", *(publish or ())],
+    }
+    return (
+        texts.get_template("protocol.toml.j2")
+        .render(seed=10**8 + secrets.randbelow(9 * 10**8), **given)
+        .encode()
+    )

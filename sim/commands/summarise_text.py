@@ -1,0 +1,51 @@
+"""A summary for the eye, or as CSV."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+from prereg import spreadsheet
+from sim import standard
+from sim.commands.summarise import Summary
+
+_OWN = ("measure", "value", "mcse", "lower", "upper", "note")
+
+
+def as_csv(summary: Summary) -> str:
+    def text(value: str | float) -> str:
+        return value if isinstance(value, str) else f"{value + 0:.13g}" if math.isfinite(value) else ""
+
+    with_method = bool(summary.method_column)
+    keys = [*summary.cells[0].factors, *[summary.method_column or ""] * with_method]
+    rows = [
+        [*cell.factors.values(), *[cell.method] * with_method, *(text(row[name]) for name in _OWN)]
+        for cell in summary.cells
+        for row in standard.measures(cell)
+    ]
+    return spreadsheet.as_csv([[*(key + "_" * (key in _OWN) for key in keys), *_OWN], *rows])
+
+
+def as_table(summary: Summary) -> Iterator[str]:
+    for factors, cells in groupby(summary.cells, lambda cell: cell.factors):
+        columns, notes = [], []
+        for cell in cells:
+            rows = list(standard.measures(cell))
+            columns.append([cell.method, *(_shown(row) + "*" * bool(row["note"]) for row in rows)])
+            notes += [f"* {cell.method}, {row['measure']}: {row['note']}" for row in rows if row["note"]]
+        columns.insert(0, ["", *(str(row["measure"]) for row in rows)])
+        widths = [max(map(len, column)) for column in columns]
+        yield from [standard.condition_name(factors)] if factors else []
+        yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*columns, strict=True))
+        yield from (*notes, "")
+    yield "Monte Carlo standard errors are in parentheses; relprec and relerror are percentages."
+
+
+def _shown(row: standard.Row) -> str:
+    value, error = float(row["value"]), float(row["mcse"])
+    if not math.isfinite(value):
+        return "n/a"
+    if 1e-8 < error < math.inf:  # down to the second digit of the error
+        places = max(0, 1 - math.floor(math.log10(error)))
+        return f"{value:z.{places}f} ({error:.{places}f})"
+    shown = f"{value:.0f}" if row["measure"] == "nsim" else f"{value:z.4g}"
+    return f"{shown} ({error:.2g})" if 0 < error < math.inf else shown

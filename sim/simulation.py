@@ -1,0 +1,290 @@
+"""An author's whole study in one call: conditions, a generate function, methods and the truth."""
+
+import logging
+import math
+import numbers
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from prereg.errors import BadInput, PreregError
+from prereg.tables import BY_CONDITION
+from prereg.terminal import say
+from sim import calls, engine, standard
+from sim.arrays import Floats
+from sim.engine import packing
+from sim.engine.results import read_table
+from sim.measures import comparison
+from sim.measures.comparison import Estimates
+from sim.measures.performance import Measure, critical_value, mean
+
+Conditions = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+OwnMeasure = Callable[[Any], Any]
+
+_CAMPAIGN = "simulation"
+_RESAMPLES = 200
+
+
+def simulate(
+    *,
+    conditions: Conditions,
+    generate: Callable[..., Any],
+    methods: Mapping[str, Callable[..., Any]],
+    truth: float | Callable[..., float],
+    outputs: Sequence[str] = (),
+    measures: Mapping[str, OwnMeasure] | None = None,
+    reference: str | None = None,
+    level: float = 0.95,
+    timeout: float = 600,
+    name: str | None = None,
+) -> None:
+    """Run a study as a step of ``prereg run`` or ``prereg pilot``, and write the standard report's tables.
+
+    The seed and the number of replications are the protocol's. A function gets the factors that it names as
+    parameters, and the replication's random generator if it names ``rng``. A mistake ends the step with a sentence.
+
+    Args:
+        conditions: each factor's levels, to be crossed; or a list of conditions, each a dict of factors.
+            Levels that are not numbers or text are given as a dict, by their labels.
+        generate: returns one data set.
+        methods: each takes the data first, and returns the estimate, ``(estimate, se)``, or a dict with
+            ``estimate`` and any of ``se``, ``lower``, ``upper``, ``truth`` and the ``outputs``. One that
+            raises, or whose estimate or standard error is unusable, has failed on that data set.
+        truth: a number, or a function of factors. If it names ``data``, it may vary by replication.
+        outputs: the names of further numbers that methods return.
+        measures: each takes one method's results in one condition, with an array for each output as its
+            attributes. It returns a value for each replication, to be averaged; or one number, whose error
+            is found by resampling.
+        reference: the method against which precision is compared; by default the first.
+        level: of the intervals.
+        timeout: the seconds after which a replication counts as hung.
+        name: tells apart several calls in one study; its tables go to ``results/tables/NAME/``.
+    """
+    packing.stop_if_loading()
+    try:
+        folder, seed, replications = _given()
+        design, own = _design(conditions), dict(measures or {})
+        reference = next(iter(methods), "") if reference is None else reference
+        _check_names(methods, reference, outputs, own, name)
+        critical_value(level)
+        tables = folder / "tables" / (name or "")
+        standard.require_room(
+            tables, len(design) * len(methods), "Give each call to simulate() its own name."
+        )
+        factors = [*next(iter(design.values())).values, "rng"]
+        draw = calls.Draw(
+            calls.Call.of("generate", generate, factors),
+            float(truth)
+            if isinstance(truth, numbers.Real)
+            else calls.Call.of("truth", truth, [*factors, "data"]),  # type: ignore[arg-type]
+        )
+        zipped = standard.zipped_among(len(design))
+        campaign = engine.Campaign(
+            name or _CAMPAIGN,
+            {label: condition.values for label, condition in design.items()},
+            replications,
+            draw,
+            {
+                label: calls.Method(
+                    calls.Call.of(f"The method {label}", method, factors, skip=1),
+                    tuple(outputs),
+                    place == len(methods),
+                )
+                for place, (label, method) in enumerate(methods.items(), 1)
+            },
+            (*calls.OUTPUTS, *outputs),
+            _Summary(reference, level, own, {label for place, label in enumerate(design) if place in zipped}),
+            chunk=max(1, min(2000, replications * len(design) // 50)),
+            optional=("se", "lower", "upper", *outputs),
+            timeout=timeout,
+        )
+        _log_failures()
+        engine.run([campaign], seed, folder)
+        rows = read_table(folder / "tables" / BY_CONDITION / f"{campaign.name}.csv")
+        cells = [
+            _cell(condition.labels, method, row)
+            for condition, row in zip(design.values(), rows, strict=True)
+            for method in methods
+        ]
+        standard.write(tables, cells, level, reference)
+    except PreregError as error:
+        for line in (error.message, *error.details):
+            say(line, error=True)
+        sys.exit(error.exit_code)
+
+
+def _given() -> tuple[Path, str, int]:
+    if "PREREG_FOLDER" not in os.environ:
+        raise PreregError(
+            "A study runs only as a step. Try it with `prereg pilot`, or sign it and `prereg run`."
+        )
+    if "PREREG_REPLICATIONS" not in os.environ:
+        raise BadInput(
+            "The protocol gives no number of replications. Put `replications = 1000` under its seed."
+        )
+    given = os.environ
+    return Path(given["PREREG_FOLDER"], "results"), given["PREREG_SEED"], int(given["PREREG_REPLICATIONS"])
+
+
+def _log_failures() -> None:
+    log = logging.getLogger("sim.engine")
+    if not log.hasHandlers():
+        log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+
+
+@dataclass(frozen=True)
+class _Condition:
+    labels: dict[str, str]
+    values: dict[str, Any]
+
+
+def _design(conditions: Conditions) -> dict[str, _Condition]:
+    """By name, which is part of each seed's address: adding a condition changes no other."""
+    listed: Iterable[dict[str, tuple[str, Any]]]
+    if isinstance(conditions, Mapping):
+        crossed = product(*(_levels(name, levels) for name, levels in conditions.items()))
+        listed = (dict(zip(conditions, row, strict=True)) for row in crossed)
+    else:
+        rows = conditions.to_dict("records") if hasattr(conditions, "to_dict") else conditions
+        listed = ({name: (_label(name, value), value) for name, value in row.items()} for row in rows)
+    found = list(islice(listed, standard.MOST_CELLS + 1))
+    if not found or any(row.keys() != found[0].keys() for row in found):
+        raise BadInput(
+            "There must be a condition, and every condition must have the same factors. Correct them."
+        )
+    if taken := sorted({"rng", "data"} & found[0].keys()):
+        raise BadInput(f"A factor cannot be called {taken[0]}, which functions ask for by name. Rename it.")
+    design = [_Condition(*({name: row[name][part] for name in found[0]} for part in (0, 1))) for row in found]
+    names = Counter(standard.condition_name(condition.labels) for condition in design)
+    if len(names) < len(design):
+        raise BadInput(
+            f"The condition {names.most_common(1)[0][0]} is there more than once. Remove the repeat."
+        )
+    return dict(zip(names, design, strict=True))
+
+
+def _levels(factor: str, levels: Any) -> list[tuple[str, Any]]:
+    if isinstance(levels, Mapping):
+        return [(_label(factor, label), value) for label, value in levels.items()]
+    several = isinstance(levels, Iterable) and not isinstance(levels, str)
+    if isinstance(levels, set | frozenset):
+        levels = sorted(levels, key=str)
+    return [(_label(factor, value), value) for value in (levels if several else [levels])]
+
+
+def _label(factor: str, value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.10g}"
+    if isinstance(value, tuple | list):
+        return "(" + " ".join(_label(factor, part) for part in value) + ")"
+    if value is None or isinstance(value, str | numbers.Integral | np.bool_):
+        return str(value).strip()
+    raise BadInput(
+        f"A level of {factor} is a {type(value).__name__}, which has no label. "
+        f'Give the levels as a dict: "{factor}": {{"label": level, ...}}.'
+    )
+
+
+def _check_names(
+    methods: Iterable[str], reference: str, outputs: Sequence[str], measures: Iterable[str], name: str | None
+) -> None:
+    if (
+        not isinstance(methods, Mapping)
+        or not methods
+        or not all(isinstance(m, str) and m == m.strip() != "" for m in methods)
+    ):
+        raise BadInput('Give the methods by name, with no space around it: methods={"name": function}.')
+    if reference not in methods:
+        raise BadInput(f"The reference {reference!r} is no method. Choose among {', '.join(methods)}.")
+    reserved = {*comparison.ORDER, *calls.OUTPUTS, "intervals", "zipped", "failed", "causes"}
+    for own in (*outputs, *measures):
+        if isinstance(outputs, str) or not own.isidentifier() or own in reserved or own.endswith("_mcse"):
+            raise BadInput(
+                f"{own!r} cannot name an output or a measure. Use a list of plain words that are not taken."
+            )
+    if name is not None and (
+        not re.fullmatch(r"[A-Za-z0-9][\w-]*", name) or name in (_CAMPAIGN, BY_CONDITION)
+    ):
+        raise BadInput(f"{name!r} cannot name a simulation. Use another word, of letters, digits, - and _.")
+
+
+@dataclass(frozen=True)
+class _Summary:
+    reference: str
+    level: float
+    measures: Mapping[str, OwnMeasure]
+    zipped: set[str]
+
+    def __call__(self, condition: Any, found: engine.Replications) -> dict[str, float]:
+        row: dict[str, float] = {}
+        for place, method in enumerate(found.methods):
+            own = _estimates(found, place)
+            reference = None
+            if len(found.methods) > 1:
+                base = found.methods.index(self.reference)
+                reference = own if base == place else _estimates(found, base)
+            cells = comparison.numbers(own, reference, self.level)
+            if self.measures:
+                results = {name: found[name][own.usable, place] for name in found.outputs}
+                cells |= comparison.flat(
+                    {
+                        name: _measured(f, results, found.rng("resampling"))
+                        for name, f in self.measures.items()
+                    }
+                )
+            if found.condition in self.zipped:
+                cells |= comparison.zipped(own, self.level)
+            row |= {f"{method}.{name}": value for name, value in cells.items()}
+        return row
+
+
+def _estimates(found: engine.Replications, place: int) -> Estimates:
+    def column(name: str) -> Floats:
+        return found[name][:, place]
+
+    def given(name: str) -> bool:
+        return not np.isnan(column(name)).all()
+
+    limits = (column("lower"), column("upper")) if given("lower") else None
+    return Estimates(column("estimate"), column("truth"), column("se") if given("se") else None, limits)
+
+
+def _measured(function: OwnMeasure, results: Mapping[str, Floats], rng: np.random.Generator) -> Measure:
+    if (count := len(results["estimate"])) < 2:
+        return Measure(math.nan)
+
+    def on(picks: Any) -> Floats:
+        picked = {name: values[picks] for name, values in results.items()}
+        return np.asarray(function(SimpleNamespace(**picked)), dtype=np.float64)
+
+    value = on(np.arange(count))
+    if value.shape == (count,):
+        return mean(value)
+    if value.ndim:
+        raise BadInput("A measure must return one number, or one for each replication. Correct it.")
+    resampled = [on(rng.integers(count, size=count)) for _ in range(_RESAMPLES)]
+    return Measure(float(value), float(np.std(resampled, ddof=1)))
+
+
+def _cell(factors: Mapping[str, str], method: str, row: Mapping[str, str]) -> standard.Cell:
+    """From the per-condition table alone, so that an audit rebuilds it from the signed rows."""
+    prefix = f"{method}."
+    own = {name.removeprefix(prefix): text for name, text in row.items() if name.startswith(prefix)}
+    causes, failed = own.pop("causes"), int(own.pop("failed"))
+    found = {
+        name: float(text or "nan") for name, text in own.items() if re.fullmatch(r"(zip\d+\.)?\w+", name)
+    }
+    attempted = int(row["replications"])
+    if lacking := attempted - failed - int(found["nsim"]):
+        causes = f"{causes} NoStandardError={lacking}".strip()
+    return standard.Cell(factors, method, found, attempted, causes, {})

@@ -1,0 +1,49 @@
+import json
+import re
+
+import pytest
+from studies import PROTOCOL, make, pages, prereg, write
+
+
+@pytest.mark.parametrize("value", ["random.random()", "os.environ['PREREG_JOBS']"])
+def test_a_study_that_does_not_repeat_is_caught(tmp_path, value):
+    make(tmp_path, script=f"import os, random\nprint('x', {value}, sep='\\n', file=open('x.csv', 'w'))")
+    prereg(
+        "pilot", tmp_path, expect=1, saying=["The same seed gave different results", "results/x.csv: row 1"]
+    )
+    assert json.loads((tmp_path / "signatures/pilots.jsonl").read_text())["outcome"] == "not repeatable"
+
+
+def test_the_forecasts_follow_from_the_pilot(tmp_path):
+    script = """
+import os
+count = int(os.environ["PREREG_REPLICATIONS"])
+print("b", *[1, -1] * (count // 2), sep="\\n", file=open("b.csv", "w"))
+print(30, file=open(os.environ["PREREG_FORECAST"], "w"))
+"""
+    step = '[[step]]\nname = "sum"\ncommand = ["prereg", "summarise", "b.csv", "--estimate", "b", "--truth", "0"]'
+    write(tmp_path, {"protocol.toml": "replications = 1000\n" + PROTOCOL + step, "study.py": script})
+    told = prereg("pilot", tmp_path, "--once", "--replications", 10, "--mcse", 0.01).output
+    # The variance is 10/9, and the first step says that 30 s of its time grow a hundredfold.
+    assert "from 1,000 replications: bias 0.033" in told
+    assert "error of 0.01 in bias everywhere: about 11,112 replications" in told
+    assert 50 <= int(re.search(r"should take at most about (\d+) minutes", told)[1]) < 90
+
+
+def test_pilots_are_disclosed_even_if_their_log_is_lost_and_cannot_be_edited(tmp_path):
+    prereg("pilot", make(tmp_path, script="raise SystemExit(1)"), expect=1)
+    prereg("sign", make(tmp_path))
+    prereg("pilot", tmp_path, saying="Repeatable")
+    prereg("run", tmp_path)
+    (tmp_path / "signatures/pilots.jsonl").unlink()
+    prereg("amend", write(tmp_path, {"notes.txt": ""}), "-m", "Notes")
+    prereg("run", tmp_path)
+    prereg("report", tmp_path)
+    prereg(
+        "verify", tmp_path / "results/report.pdf", saying="2 pilots disclosed, 1 of them after registering"
+    )
+    text = pages(tmp_path / "results/report.pdf")
+    assert "2 pilots logged" in text[0]
+    assert "no another version failed" in " ".join(text)
+    (tmp_path / "signatures/inputs/pilots-002.jsonl").write_text("")
+    prereg("verify", tmp_path, expect=1, saying="is not the file that run-002.start.json names")

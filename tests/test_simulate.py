@@ -1,0 +1,252 @@
+"""The Python API, and the faults of other simulation tools that it must not have."""
+
+import os
+import random
+import signal
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from studies import PROTOCOL, outputs, prereg, rows, write
+
+import sim
+from sim import engine
+
+
+def normal(rng, n):
+    return rng.normal(1, 2, n)
+
+
+def mean(data):
+    return data.mean(), data.std(ddof=1) / len(data) ** 0.5
+
+
+@pytest.fixture
+def simulate(tmp_path_factory, monkeypatch):
+    """Runs a study as a step would, and returns its raw rows, its measures and its failures."""
+
+    def run(seed=1, replications=40, jobs=1, **study):
+        folder = tmp_path_factory.mktemp("step")
+        given = {"FOLDER": folder, "SEED": seed, "REPLICATIONS": replications, "JOBS": jobs}
+        for name, value in given.items():
+            monkeypatch.setenv(f"PREREG_{name}", str(value))
+        sim.simulate(
+            **{"conditions": {"n": [5, 20]}, "generate": normal, "methods": {"mean": mean}, "truth": 1}
+            | study
+        )
+        tables = folder / "results/tables"
+        return (
+            pd.read_parquet(folder / "results/raw/simulation.parquet"),
+            pd.read_csv(tables / "performance.csv").set_index(["condition", "method", "measure"]),
+            pd.read_csv(tables / "failures.csv").set_index(["condition", "method"]),
+        )
+
+    return run
+
+
+def test_two_cores_give_what_one_does_and_no_stream_is_shared_even_through_global_generators(simulate):
+    frozen = stats.norm()
+    study = {
+        "generate": lambda rng: [rng.random(), np.random.random(), frozen.rvs(), random.random()],
+        "methods": {name: partial(lambda data, at: data[at], at=at) for at, name in enumerate("abcd")},
+    }
+    one, two, neighbour = (simulate(seed, jobs=jobs, **study)[0] for seed, jobs in ((1, 1), (1, 2), (2, 1)))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+    assert pd.concat([one, neighbour])["estimate"].nunique() == 2 * 2 * 40 * 4
+
+
+def test_a_failure_is_counted_for_each_method_and_changes_nothing_for_the_others(simulate):
+    def spoiler(data, rng):
+        high = data[0] > 2
+        data[:] = rng.random(len(data))
+        if high:
+            raise ZeroDivisionError
+        return 0.0
+
+    def second(data):
+        return data.mean(), -1.0 if data[0] > 1 else 1.0
+
+    def noisy(data, rng):
+        return data.mean() + rng.random()
+
+    raw, _, failures = simulate(
+        methods={"spoiler": spoiler, "second": second, "noisy": noisy, "first": lambda x: x[0]}
+    )
+    alone = simulate(methods={"noisy": noisy})[0]
+    assert list(raw[raw["method"] == "noisy"]["estimate"]) == list(alone["estimate"])
+    first = raw[(raw["method"] == "first") & (raw["condition"] == "n=5")]["estimate"]
+    high, middling = (first > 2).sum(), (first > 1).sum()
+    assert 0 < high < middling
+    assert list(failures.loc["n=5", "failed"]) == [high, middling, 0, 0]
+    assert list(failures.loc["n=5", "causes"][:2]) == [
+        f"ZeroDivisionError={high}",
+        f"BadStandardError={middling}",
+    ]
+
+
+def test_the_measures_are_those_of_theory_and_authors_can_add_their_own(simulate):
+    def interval(data, n):
+        estimate, se = mean(data)
+        half = {5: 2.7764451}[n] * se
+        return {
+            "estimate": estimate,
+            "se": se,
+            "lower": estimate - half,
+            "upper": estimate + half,
+            "steps": 3,
+        }
+
+    raw, measures, _ = simulate(
+        replications=4000,
+        conditions=[{"n": 5}],
+        generate=lambda rng, n: {"mu": (mu := rng.normal(0, 50)), "x": rng.normal(mu, 2, n)},
+        truth=lambda data: data["mu"],
+        methods={"t": lambda data, n: interval(data["x"], n), "z": lambda data: mean(data["x"])},
+        outputs=["steps"],
+        measures={
+            "mae": lambda r: abs(r.estimate - r.truth),
+            "mean_se": lambda r: r.se.mean(),
+            "work": lambda r: r.steps,
+        },
+    )
+    sd = 2 / 5**0.5
+    expected = {
+        ("t", "bias"): 0,
+        ("t", "empse"): sd,
+        ("t", "modelse"): sd,
+        ("t", "cover"): 0.95,
+        ("z", "cover"): 1 - 2 * stats.t.sf(1.96, 4),
+        ("t", "mae"): sd * (2 / np.pi) ** 0.5,
+        ("t", "work"): 3,
+    }
+    own = measures.loc["n=5"]
+    for key, value in expected.items():
+        assert abs(own.loc[key, "value"] - value) <= 3.5 * own.loc[key, "mcse"], key
+    assert own.loc[("t", "bias"), "mcse"] == pytest.approx(sd / 4000**0.5, rel=0.05)
+    assert own.loc[("t", "mean_se"), "mcse"] == pytest.approx(raw[raw["method"] == "t"]["se"].sem(), rel=0.15)
+
+
+OUTSIDE = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("study", "saying"),
+    [
+        (
+            {"generate": lambda rng, size: 0, "conditions": {"sizes": [1]}},
+            "asks for 'size', which is no factor of the conditions. Did you mean 'sizes'?",
+        ),
+        ({"generate": lambda: OUTSIDE.random(5)}, "made outside it"),
+        ({"conditions": {"n": [5, 5]}}, "n=5 is there more than once"),
+        ({"conditions": {"n": [np.eye(2)]}}, "has no label"),
+        ({"conditions": {"n": range(200), "m": range(10**4)}}, "over the limit"),
+        ({"reference": "median"}, "is no method"),
+        ({"measures": {"bias": len}}, "cannot name an output or a measure"),
+    ],
+)
+def test_a_mistake_ends_the_step_with_a_sentence(simulate, capsys, study, saying):
+    with pytest.raises(SystemExit, match="2"):
+        simulate(**study)
+    assert saying in capsys.readouterr().err
+
+
+def test_a_study_does_not_start_outside_a_run(capsys):
+    with pytest.raises(SystemExit):
+        sim.simulate(conditions={"n": [5]}, generate=normal, methods={"mean": mean}, truth=1)
+    assert "prereg pilot" in capsys.readouterr().err
+
+
+def test_a_crash_is_named_by_its_seed(simulate, capsys):
+    def crashing(data):
+        return os.kill(os.getpid(), signal.SIGKILL) if data[0] > 4 else 0
+
+    with pytest.raises(SystemExit, match="1"):
+        simulate(methods={"mean": mean, "crashing": crashing})
+    assert "ended its process (Killed), in the method crashing" in capsys.readouterr().err
+
+
+def test_many_rows_are_kept_on_disk_and_give_the_same_numbers(tmp_path, monkeypatch):
+    def peak(replications):
+        campaign = engine.Campaign(
+            "toy", {"a": 0}, replications, lambda _, rng: rng.random(), {"m": lambda x: {"x": x}, "n": lambda x: {"x": -x}}, ("x",),
+            lambda _, found: {"some": found["x"][-7, 1]},
+        )  # fmt: skip
+        tracemalloc.start()
+        with ThreadPoolExecutor(1) as one:
+            found = engine.run([campaign], "1", tmp_path, executor=one)["toy"]
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert found.column("some")[0] == pytest.approx(
+            -engine.generator("1", "toy", "a", replications - 7).random()
+        )
+        assert len(pd.read_parquet(tmp_path / "raw/toy.parquet")) == 2 * replications
+        return used
+
+    monkeypatch.setattr(engine.gathering, "ROW_GROUP", 500)
+    peak(100)
+    assert peak(30_000) < 1.3 * peak(3000)
+
+
+STUDY = """
+import functools, os, pathlib, time
+from sim import simulate
+
+OFFSET = 0
+OUTSIDE = pathlib.Path(os.environ["OUTSIDE"])
+
+@functools.cache
+def scale(n):
+    return n ** -0.5
+
+def generate(rng, n):
+    return rng.normal(size=n)
+
+def mean(data, n):
+    with open(OUTSIDE / "calls", "a") as calls:
+        print(data[0], file=calls)
+    while n == 20 and data[0] > 1 and (OUTSIDE / "hang").exists():
+        time.sleep(0.01)
+    return data.mean() + OFFSET, scale(n)
+
+simulate(conditions={"n": [5, 20]}, generate=generate, methods={"mean": mean}, truth=0)
+"""
+
+
+@pytest.fixture
+def hung(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTSIDE", str(tmp_path))
+    study = write(tmp_path / "study", {"protocol.toml": "replications = 50\n" + PROTOCOL, "study.py": STUDY})
+    (tmp_path / "hang").touch()
+    prereg("sign", study)
+    told = prereg(
+        "run", study, "--jobs", 1, "--timeout", 1, expect=1, saying="ran for over 1 s, in the method mean"
+    ).output
+    (tmp_path / "hang").unlink()
+    return study, told
+
+
+def test_a_hung_replication_names_its_seed_and_the_run_resumes(hung, tmp_path):
+    study, told = hung
+    rng = eval(told.partition("Its seed: rng = ")[2].splitlines()[0], {"sim": sim})
+    first = rng.normal()
+    assert first > 1
+    assert str(first) in (tmp_path / "calls").read_text().split()
+    (tmp_path / "calls").unlink()
+    prereg("run", study, "--jobs", 2)
+    assert len((tmp_path / "calls").read_text().split()) <= 50
+    assert [row["failed"] for row in rows(study / "results/tables/failures.csv")] == ["0", "0"]
+    prereg("audit", study, "--sample", "all", saying="no difference")
+    assert "results/tables/zip.csv" in outputs(study, 2)
+
+
+def test_code_edited_between_a_crash_and_a_resume_is_not_mixed_into_one_result(hung):
+    study, _ = hung
+    write(study, {"study.py": STUDY.replace("OFFSET = 0", "OFFSET = 100")})
+    prereg("run", study, expect=1, saying="changed: study.py")
+    prereg("amend", study, "-m", "Shift the estimates")
+    prereg("run", study, "--jobs", 1)
+    assert pd.read_parquet(study / "results/raw/simulation.parquet")["estimate"].min() > 90

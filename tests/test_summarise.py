@@ -1,0 +1,140 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from studies import prereg, rows
+from test_measures import RSIMSUM
+
+USUAL = ("--estimate", "b", "--se", "se", "--truth", "0", "--method", "method", "--replication", "id")
+
+
+@pytest.fixture
+def results():
+    rng = np.random.default_rng(5)
+    shared = rng.normal(size=200)
+    return pd.concat(
+        pd.DataFrame({"id": range(200), "method": name, "b": shared + rng.normal(0, noise, 200), "se": 1.0})
+        for name, noise in (("old", 0.5), ("new", 0.2))
+    ).reset_index(drop=True)
+
+
+@pytest.fixture
+def summarise(tmp_path):
+    def run(frame, *options, **expected):
+        frame.to_csv(tmp_path / "results.csv", index=False)
+        done = prereg(
+            "summarise", tmp_path / "results.csv", *(options or USUAL), "--format", "csv", **expected
+        )
+        if done.exit_code == 0:
+            found = pd.read_csv(io.StringIO(done.stdout))
+            return found.set_index(list(found.columns[: list(found.columns).index("value")])).sort_index()
+        return None
+
+    return run
+
+
+@pytest.mark.parametrize("case", RSIMSUM, ids=lambda case: case[1])
+def test_agrees_with_rsimsum_whatever_the_order_of_the_rows(reference, summarise, case):
+    source, name, replication, estimate, method, base, by, truth, has_se, level = case
+    data = pd.read_csv(reference / f"rsimsum/{source}.csv").sample(frac=1, random_state=1)
+    if isinstance(truth, dict):
+        data["true"], truth = data["par"].map(truth), "true"
+    options = ["--estimate", estimate, "--truth", truth, "--method", method, "--replication", replication]
+    options += [
+        "--reference",
+        base,
+        "--level",
+        level,
+        *(["--se", "se"] * has_se),
+        *(f"--by={column}" for column in by),
+    ]
+    ours = summarise(data, *options)
+    theirs = (
+        pd.read_csv(reference / f"rsimsum/{name}.expected.csv").set_index([*by, method, "stat"]).sort_index()
+    )
+    assert list(ours.index) == list(theirs.index)
+    np.testing.assert_allclose(ours["value"], theirs["est"], rtol=1e-10, atol=1e-10)
+    loose = ours.index.get_level_values("measure") == "relprec"
+    np.testing.assert_allclose(ours["mcse"][~loose], theirs["mcse"][~loose], rtol=1e-10, atol=1e-10)
+    np.testing.assert_allclose(ours["mcse"][loose], theirs["mcse"][loose], atol=1e-6)
+
+
+def test_rows_are_paired_by_id_so_that_neither_a_shuffle_nor_a_missing_row_matters(summarise, results):
+    pd.testing.assert_frame_equal(
+        summarise(results), summarise(results.sample(frac=1, random_state=0)), check_exact=True
+    )
+    found = summarise(results.drop(3), saying="some replications have no row")
+    wide = results.drop(3).pivot(index="id", columns="method", values="b")
+    ratio, rho = wide["new"].var() / wide["old"].var(), wide.corr().iloc[0, 1]
+    assert found.loc[("old", "relprec"), "mcse"] == pytest.approx(200 * ratio * ((1 - rho**2) / 198) ** 0.5)
+    assert list(found.xs("nsim", level=1)["value"]) == [200, 199]
+    unpaired = summarise(results, *USUAL[:-2], saying="cannot be paired")
+    assert np.isnan(unpaired.loc[("old", "relprec"), "mcse"])
+
+
+def test_a_truth_that_varies_by_row_inflates_no_error(summarise, results):
+    shift = 100.0 * results["id"]
+    moved = summarise(results.assign(b=results["b"] + shift, true=shift), *USUAL, "--truth", "true")
+    for measure in ("bias", "empse", "mse", "relprec", "relerror", "cover", "becover"):
+        np.testing.assert_allclose(
+            *(f.xs(measure, level=1)[["value", "mcse"]] for f in (moved, summarise(results))), atol=1e-8
+        )
+
+
+def test_a_missing_limit_is_left_out_of_coverage_and_of_nothing_else(summarise):
+    frame = pd.DataFrame(
+        {"b": [0.1, 0.2, 5, 0.3, 0.4], "lo": [-1, -np.inf, 4, None, -1], "hi": [1, 1, 6, 1, None]}
+    )
+    options = "--estimate", "b", "--truth", 0, "--lower", "lo", "--upper", "hi"
+    found = summarise(
+        frame, *options, saying="a missing limit, left out of coverage and power: 2, first at line 5"
+    )
+    assert list(found.loc[["nsim", "cover", "power"], "value"]) == pytest.approx([5, 2 / 3, 1 / 3])
+    assert found.loc["cover", "mcse"] == pytest.approx((2 / 9 / 3) ** 0.5)
+
+
+def test_degrees_of_freedom_give_t_intervals(summarise):
+    frame = pd.DataFrame({"b": [2.5, 2.5, 2.5, 0], "se": 1, "df": [3, 5, 6, 50]})
+    assert summarise(frame, *USUAL[:6], "--df", "df").loc["cover", "value"] == 0.75
+
+
+def test_three_of_three_is_not_certain(summarise, tmp_path):
+    found = summarise(pd.DataFrame({"b": [0.1, -0.2, 0.3], "se": 1}), *USUAL[:6], saying="is not certain")
+    assert list(found.loc["cover", ["lower", "upper"]]) == pytest.approx(
+        stats.binomtest(3, 3).proportion_ci(method="wilson")
+    )
+    prereg("summarise", tmp_path / "results.csv", *USUAL[:6], saying="cover: Wilson 0.438 to 1")
+
+
+def test_impossible_rows_are_refused_and_failed_ones_counted(summarise, results, tmp_path):
+    def changed(column, value):
+        frame = results.copy()
+        frame.loc[10, column] = value
+        return frame
+
+    summarise(changed("se", -1), expect=2, saying="line 12: the standard error in 'se' is negative")
+    summarise(changed("id", 11), expect=2, saying="line 12 and line 13 are duplicates")
+    summarise(changed("method", None), expect=2, saying="line 12: 'method' is empty")
+    summarise(results, *USUAL, "--reference", "nwe", expect=2, saying="Choose from 'new', 'old'")
+    summarise(pd.concat([results, results[:2]]), *USUAL[:-2], saying="2 rows repeat another's results")
+    options = *USUAL, "--tables", tmp_path / "tables"
+    found = summarise(
+        changed("se", np.inf), *options, saying="infinite estimate or standard error, counted as failed"
+    )
+    assert found.loc[("old", "modelse"), "value"] == 1
+    assert [row["causes"] for row in rows(tmp_path / "tables/failures.csv")] == ["", "Infinite=1"]
+    summarise(results, *options, expect=2, saying="would be lost")
+
+
+def test_a_methods_name_is_no_formula(summarise, results):
+    assert ("'=1+1", "bias") in summarise(results.replace({"method": {"old": "=1+1"}})).index
+
+
+def test_a_zip_plot_changes_colour_at_the_coverage(summarise, results, tmp_path):
+    found = summarise(results, *USUAL, "--level", 0.6, "--tables", tmp_path)
+    zipped = pd.read_csv(tmp_path / "zip.csv").query("method == 'old'")
+    covers = ((zipped["lower"] <= 0) & (zipped["upper"] >= 0)).to_numpy()
+    assert list(covers) == sorted(covers, reverse=True)
+    assert covers.mean() == pytest.approx(found.loc[("old", "cover"), "value"], abs=0.006)
