@@ -93,6 +93,6 @@ def zipped(own: Estimates, level: float) -> dict[str, float]:
         lower, upper = b[picks] - half, b[picks] + half
     return {"zipped": shown} | {
         f"zip{rank}.{side}": float(limit[rank] - true[pick])
-        for rank, pick in enumerate(picks)
+        for rank, pick in enumerate(picks.tolist())
         for side, limit in (("lower", lower), ("upper", upper))
     }
