@@ -157,6 +157,7 @@ def timestamp(folder: Path, url: str) -> None:
 @click.option(
     "--beacon", metavar="SOURCE", help="The promised round: a file, a relay's address, or 'download'."
 )
+@click.option("--challenge", metavar="FILE", type=click.Path(path_type=Path), help="The challenger's reveal.")
 def run(
     folder: Path,
     jobs: int | None,
@@ -165,6 +166,7 @@ def run(
     key: Path | None,
     signers: tuple[str, ...],
     beacon: str | None,
+    challenge: Path | None,
 ) -> None:
     """Verify, then run the study or resume it."""
     from prereg import runner, verification
@@ -179,11 +181,14 @@ def run(
             Resources(jobs, timeout, scheduler),
             watch,
             beacon,
+            challenge,
         )
     state = "was already complete" if done.was_complete else "is complete"
     say(
         f"Run {done.record.says.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."
     )
+    if done.is_unblinded:
+        say("The challenge was revealed to another registration, so these results do not count as blind.")
 
 
 @main.command()
@@ -209,6 +214,9 @@ def run(
 @click.option(
     "--auditor", "auditors", metavar="S", multiple=True, help="Trust this key as an auditor's, not your own."
 )
+@click.option(
+    "--challenger", "challengers", metavar="S", multiple=True, help="Trust this key as the challenger's."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def verify(
     target: Path,
@@ -218,13 +226,19 @@ def verify(
     roots: tuple[Path, ...],
     certificate: Path | None,
     auditors: tuple[str, ...],
+    challengers: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Check the evidence, offline, running none of the author's code."""
-    from prereg import published, summary, verification
+    from prereg import keys, published, summary, verification
 
     try:
-        expected = verification.Expectations(verification.signers(signers, key), registration, roots)
+        expected = verification.Expectations(
+            verification.signers(signers, key),
+            registration,
+            roots,
+            challengers=keys.named_fingerprints(challengers),
+        )
         if certificate:
             expected = dataclasses.replace(
                 expected, certificate=certificate, auditors=verification.signers(auditors, key)

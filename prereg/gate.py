@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prereg import records, store, trust, verification
+from prereg.challenge import Opened
 from prereg.errors import BrokenEvidence, PreregError
 from prereg.inspection import inspect_sources
 from prereg.piloting import pilot_seed
@@ -17,6 +18,7 @@ class Admission:
     protocol: Protocol
     seed: str
     is_pilot: bool
+    challenge: Opened | None = None
 
 
 def admit(folder: Path, signers: str | None = None) -> Admission:
@@ -45,4 +47,4 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
     under_way, seed = isinstance(study.chain.records[-1].says, records.RunStart), study.witnesses.seed
     if not under_way or seed is None:
         raise PreregError("No run is under way in this folder. Use `prereg run`.")
-    return Admission(study.protocol, seed, is_pilot=False)
+    return Admission(study.protocol, seed, False, study.challenge)

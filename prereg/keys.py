@@ -49,12 +49,12 @@ def default_path() -> Path:
     return (Path(folder, "prereg") if os.path.isabs(folder) else user_config_path("prereg")) / "id_ed25519"
 
 
-def signing_key(path: Path | None, study: Path) -> Ed25519PrivateKey:
+def signing_key(path: Path | None, study: Path | None) -> Ed25519PrivateKey:
     """Load the given key, or the user's default one, which is made on first use."""
     from cryptography.hazmat.primitives import serialization as formats
 
     chosen = path or default_path()
-    if chosen.resolve().is_relative_to(study.resolve()):
+    if study and chosen.resolve().is_relative_to(study.resolve()):
         raise BadInput(
             f"The key {chosen} would lie inside the study, and could be published with it. "
             "Keep it elsewhere, and name it with --key."

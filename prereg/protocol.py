@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections import Counter
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -84,6 +85,12 @@ class Beacon(Section):
     round: int = Field(ge=1, le=2**33, strict=True)
 
 
+class Challenge(Section):
+    """A late input: what a third party has sealed, by the digest of their commitment."""
+
+    commitment: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
 class Step(Section):
     name: Name
     command: Annotated[
@@ -161,6 +168,7 @@ class Protocol(Section):
     earlier_pilots: str = ""
     reason_for_replications: str = ""
     handling_of_failures: str = ""
+    challenge: Challenge | None = None
     files: Files = Files()
     checks: tuple[Check, ...] = Field(default=(), alias="check", max_length=200)
     findings: tuple[Finding, ...] = Field(default=(), alias="finding", max_length=200)
@@ -199,7 +207,7 @@ class Protocol(Section):
 S = TypeVar("S", bound=BaseModel)
 
 
-def validate(model: type[S], data: Any, within: tuple[str, ...] = ()) -> S:
+def validate(model: type[S], data: Any, within: tuple[str, ...] = (), source: str = FILE) -> S:
     """Read a part of the protocol, and report each mistake under its key."""
     try:
         return model.model_validate(data)
@@ -212,16 +220,24 @@ def validate(model: type[S], data: Any, within: tuple[str, ...] = ()) -> S:
                 continue  # a list that is "too short" only because an item in it is wrong
             key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in (*within, *place))
             details.append(f"{key[1:] or 'top level'}: {mistake['msg'].removeprefix('Value error, ')}")
-        raise BadInput(f"{FILE} is not valid. Correct these keys:", details) from None
+        raise BadInput(f"{source} is not valid. Correct these keys:", details) from None
+
+
+def require_known(kind: str, used: set[str], known: Collection[str]) -> None:
+    if unknown := sorted(used.difference(known)):
+        raise ValueError(f"there is no {kind} {unknown[0]!r}; there are {', '.join(known)}")
+
+
+def load(content: bytes, source: str = FILE) -> dict[str, Any]:
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise BadInput(f"{source} is not valid TOML: {error}. Correct it there.") from None
+    except RecursionError:
+        raise BadInput(f"{source} nests its values too deeply. Flatten them.") from None
 
 
 def parse(content: bytes) -> Protocol:
-    try:
-        data = tomllib.loads(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise BadInput(f"{FILE} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise BadInput(f"{FILE} is not valid TOML: {error}. Correct it there.") from None
-    except RecursionError:
-        raise BadInput(f"{FILE} nests its values too deeply. Flatten them.") from None
-    return validate(Protocol, data)
+    return validate(Protocol, load(content))

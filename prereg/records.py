@@ -144,6 +144,28 @@ class Certificate(Predicate):
         )
 
 
+class Commitment(Predicate):
+    """A challenger's. Its subject is the challenge, behind a salt."""
+
+    kind = "challenge-commitment:v1"
+    file_name = "commitment"
+
+
+class Reveal(Predicate):
+    """A challenger's word that this registration was frozen before they showed anyone the challenge.
+
+    Its subject is the challenge, and it follows their commitment.
+    """
+
+    kind = "challenge-reveal:v1"
+    file_name = "reveal"
+
+    registration: Digest
+    commitment: str  # the whole envelope
+    salt: Digest
+    content: str = Field(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")  # base64
+
+
 P = TypeVar("P", bound=Predicate, covariant=True)
 S = TypeVar("S", bound=Predicate)
 
@@ -203,7 +225,7 @@ def read(name: str, content: bytes) -> Record[Predicate]:
     kind = str(statement.get("predicateType"))
     models = {
         _FAMILY + model.kind: model
-        for model in (Registration, PilotPermit, RunStart, RunEnd, Seal, Certificate)
+        for model in (Registration, PilotPermit, RunStart, RunEnd, Seal, Certificate, Commitment, Reveal)
     }
     if kind not in models and kind.startswith(_FAMILY):
         raise BadInput(f"{name} has the format {kind}, which is unknown here. Upgrade the verifier.")

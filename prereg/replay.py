@@ -68,7 +68,8 @@ def replay(
     present = {name: digest for name, digest in chain.newest.files.items() if name in study.sources.paths}
     with workspace.fresh(study.root, study.sources.paths, present) as space:
         # The steps meet the folder as it was when the run started.
-        space.lend({name: content for name, content in study.evidence.items() if name != study.run.name})
+        evidence = {name: content for name, content in study.evidence.items() if name != study.run.name}
+        space.lend(evidence, study.challenge)
         given = execution.variables(
             str(study.witnesses.seed), plan.replications, resources, chain.fingerprints
         )

@@ -33,6 +33,7 @@ from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES, STATE
 class Run:
     record: Record[RunEnd]
     was_complete: bool
+    is_unblinded: bool = False
 
 
 def run(
@@ -42,6 +43,7 @@ def run(
     resources: Resources,
     watch: workspace.Watcher,
     beacon_source: str | None,
+    challenge_source: Path | None = None,
 ) -> Run:
     with store.locked(root):
         study = verification.verify(root, verification.Expectations(trusted), "run")
@@ -58,6 +60,8 @@ def run(
         seed, inputs = _seed(root, plan, beacon_source)
         key = keys.signing_key(key_file, root)
         signer, number = keys.public_line(key), len(chain.attempts) + 1
+        if opened := witnesses.take_challenge(plan, study.witnesses, challenge_source):
+            inputs[opened.input_name] = opened.record.content
         if log := pilots.as_bytes([*study.pilots, *pilots.logged(root)]):
             inputs[pilots.input_name(number)] = log
         resources.require_reachable()
@@ -83,7 +87,7 @@ def run(
             for name, content in late.items():
                 atomic.write(root / SIGNATURES / name, content)
             store.add(root, start)
-            space.lend(study.evidence | late | {start.name: start.content})
+            space.lend(study.evidence | late | {start.name: start.content}, opened)
 
             # Named through the key, so that checkpoints which came with someone else's copy are never used.
             secret = key.sign(
@@ -111,7 +115,7 @@ def run(
         if done.failure:
             raise done.failure
         shutil.rmtree(checkpoints.parent, ignore_errors=True)
-        return Run(end, was_complete=False)
+        return Run(end, False, bool(opened and opened.record.says.registration != registration.digest))
 
 
 def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, dict[str, bytes]]:

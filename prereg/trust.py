@@ -14,8 +14,9 @@ A study verifies when all of these hold:
 8. Every record's key is trusted, and the report's too: named by the auditor or, if they name none, their own.
 9. A report's seal covers all its bytes (``seal.read``), and follows the run that produced the results.
    It may withhold no table that a check or a finding rests on.
-10. A time stamp is for its registration's bytes, a beacon round bears the beacon's signature, and
-    whichever of them a start record names is there, unchanged (``witnesses.gather``).
+10. A time stamp is for its registration's bytes, a beacon round bears the beacon's signature, a
+    challenge opens the commitment that the protocol promises (``challenge.opened``), and whichever of them
+    a start record names is there, unchanged (``witnesses.gather``).
 
 Further claims are graded, and their absence is no fault:
 
@@ -23,6 +24,9 @@ Further claims are graded, and their absence is no fault:
 12. An unpredictable seed needs that stamp to precede the beacon's round by the stamp's accuracy.
 13. An audit counts if it is of this run and this report, under a key that the user trusts as an
     auditor's and that signed nothing in the study. If such an audit found a difference, the study fails.
+14. A challenge is blind if its reveal names the registration that produced the results, no run of another
+    registration had it, and its key is one that the user names as a challenger's and that signed nothing
+    in the study.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -31,6 +35,7 @@ from datetime import datetime, timedelta
 from typing import cast
 
 from prereg import beacon, protocol, records
+from prereg.challenge import Opened
 from prereg.errors import BrokenEvidence
 from prereg.records import Amendment, Certificate, Predicate, Record, Registration, RunEnd, RunStart, Seal
 
@@ -286,6 +291,30 @@ def grade_dating(chain: Chain, stamps: Mapping[str, Stamp]) -> tuple[Claim, Clai
         Claim("third_party_date", "Dated by a third party", by is not None, date),
         Claim("seed_unpredictable", "Seed unpredictable", unpredictable, seed),
     )
+
+
+def grade_challenge(
+    chain: Chain, given: Mapping[int, Opened], authors: Collection[str], challengers: Collection[str]
+) -> Claim:
+    """Rule 14. ``given`` holds the challenge of each run that had one."""
+    opened = given.get(chain.current_run.says.number) if chain.current_run else None
+    key = opened.record.fingerprint if opened else None
+    if opened is None:
+        fault = "no results of the newest registration come from a challenge"
+    elif any(
+        one.record.says.registration != chain.graded.digest
+        or chain.attempts[run - 1].registration is not chain.graded
+        for run, one in given.items()
+        if one.content == opened.content
+    ):
+        fault = "it was revealed to another registration than the one that produced the results"
+    elif key in authors:
+        fault = "the challenge is signed by the author, and does not count"
+    elif key not in challengers:
+        fault = f"the challenge is signed by {key}; confirm whose key that is, and name it with --challenger"
+    else:
+        fault = None
+    return Claim("blind", "Blind challenge", not fault, fault or f"blind, on the challenger's word ({key})")
 
 
 def grade_audit(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from prereg import files, keys, pilots, protocol, records, seal, store, trust, witnesses
+from prereg.challenge import Opened
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
 from prereg.inspection import Inspection, inspect_results, inspect_sources
 from prereg.records import Certificate, Record, Registration, RunEnd, Seal
@@ -27,6 +28,7 @@ class Expectations:
     tsa_roots: tuple[Path, ...] = ()
     certificate: Path | None = None
     auditors: trust.Signers = _NOBODY
+    challengers: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,11 @@ class Verified:
     def evidence(self) -> dict[str, bytes]:
         """The verified content of signatures/, by name."""
         return {record.name: record.content for record in self.chain.records} | self.witnesses.files
+
+    @property
+    def challenge(self) -> Opened | None:
+        """What the newest run was given."""
+        return self.witnesses.challenges.get(len(self.chain.attempts))
 
     @property
     def pilots(self) -> list[pilots.Pilot]:
@@ -123,6 +130,7 @@ def verify(
     audit = None
     if path := expected.certificate:
         audit = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
+    has_challenge = bool(plan.challenge or found.challenges or expected.challengers)
     claims = (
         trust.grade_bytes(
             chain,
@@ -131,6 +139,7 @@ def verify(
         ),
         trust.grade_signers(authors, strangers, expected.signers),
         *trust.grade_dating(chain, found.stamps),
+        *[trust.grade_challenge(chain, found.challenges, authors, expected.challengers)] * has_challenge,
         *trust.grade_audit(chain, report.digest if report else None, authors, audit, expected.auditors),
     )
     return Verified(root, chain, plan, sources, results, found, report, authors, strangers, claims)

@@ -1,13 +1,13 @@
-"""Evidence from third parties in a study's ``signatures/``: time stamps, and the beacon's round."""
+"""Evidence from third parties in a study's ``signatures/``: time stamps, the beacon's round, a challenge."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from prereg import atomic, beacon, envelope, files, store, trust
-from prereg.errors import BrokenEvidence, StepFailed
+from prereg import atomic, beacon, challenge, envelope, files, store, trust
+from prereg.errors import BadInput, BrokenEvidence, StepFailed
 from prereg.protocol import Beacon, Protocol
 from prereg.records import Record, Registration
 from prereg.selection import SIGNATURES
@@ -21,6 +21,7 @@ class Witnesses:
     stamps: dict[str, trust.Stamp]  # by the digest of the registration
     files: dict[str, bytes]  # by name under signatures/
     seed: str | None  # of the newest registration, unless it still waits for its round
+    challenges: dict[int, challenge.Opened]  # by the number of the run that was given it
 
     def digest(self, name: str) -> str | None:
         return hashlib.sha256(self.files[name]).hexdigest() if name in self.files else None
@@ -84,7 +85,52 @@ def gather(root: Path, chain: trust.Chain, plan: Protocol, tsa_roots: Sequence[P
             except ValueError as error:
                 raise broken(name, error) from None
             seed = drawn if attempt.registration is chain.newest else seed
-    return Witnesses(stamped, found, seed)
+    return Witnesses(stamped, found, seed, _challenges(chain, plan, found))
+
+
+def _challenges(
+    chain: trust.Chain, plan: Protocol, found: Mapping[str, bytes]
+) -> dict[int, challenge.Opened]:
+    """A run of the newest registration must have been given just what its protocol promises."""
+    opened: dict[int, challenge.Opened] = {}
+    promised = [plan.challenge.commitment] if plan.challenge else []
+    for attempt in chain.attempts:
+        names = [
+            f"{INPUTS}/{name}" for name in attempt.start.says.inputs if name.startswith(challenge.PREFIX)
+        ]
+        given = [challenge.opened(f"{SIGNATURES}/{name}", found[name]) for name in names]
+        if given[1:] or (
+            attempt.registration is chain.newest and [one.commitment for one in given] != promised
+        ):
+            raise BrokenEvidence(
+                f"{SIGNATURES}/{attempt.start.name} does not name the challenge that the protocol promises. Ask the author."
+            )
+        if given:
+            opened[attempt.number] = given[0]
+    return opened
+
+
+def take_challenge(plan: Protocol, earlier: Witnesses, source: Path | None) -> challenge.Opened | None:
+    """The promised challenge, from the challenger's reveal or from an earlier attempt."""
+    if plan.challenge is None:
+        if source:
+            raise BadInput("The protocol promises no challenge. Leave out --challenge.")
+        return None
+    given = (
+        [challenge.opened(str(source), files.read(source, _LARGEST))]
+        if source
+        else earlier.challenges.values()
+    )
+    if fitting := [one for one in given if one.commitment == plan.challenge.commitment]:
+        return fitting[-1]
+    if source:
+        raise BrokenEvidence(
+            f"{source} opens another commitment than the protocol promises. Get the right reveal."
+        )
+    raise StepFailed(
+        "The protocol promises a challenge. Send the registered study to the challenger for "
+        "`prereg challenge reveal`, and give their file with --challenge."
+    )
 
 
 def _payload(registration: Record[Registration]) -> bytes:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prereg import atomic, files, selection
+from prereg.challenge import Opened
 from prereg.errors import BadInput, BrokenEvidence, StepFailed
 from prereg.protocol import Step
 from prereg.records import StepOutcome, is_plain_path
@@ -35,6 +36,8 @@ _DROPPED = {
     "OLDPWD",
 }
 
+_CHALLENGE = "challenge.toml"
+
 # Both wait for the end of their input, which comes when this process closes it or dies, however it dies.
 _STOP_GROUP = "read line; kill -9 0"
 _REMOVE_FOLDER = 'read line; sleep 1; chmod -R u+w "$1"; rm -rf "$1"'
@@ -51,11 +54,13 @@ class Workspace:
     def folder(self) -> Path:
         return self.scratch / "study"
 
-    def lend(self, evidence: Mapping[str, bytes]) -> None:
+    def lend(self, evidence: Mapping[str, bytes], challenge: Opened | None = None) -> None:
         """Put records and witnesses under signatures/, so that a step can verify its own folder."""
         for name, content in evidence.items():
             atomic.write(self.folder / SIGNATURES / name, content)
             self.lent.add(f"{SIGNATURES}/{name}")
+        if challenge is not None:
+            atomic.write(self.scratch / _CHALLENGE, challenge.content)
 
     def command(self, step: Step) -> list[str]:
         program, *arguments = step.command
@@ -120,6 +125,8 @@ class Workspace:
             kept["PYTHONPATH"] = os.pathsep.join(redirected)
         for variable, name in (("R_PROFILE_USER", ".Rprofile"), ("R_ENVIRON_USER", ".Renviron")):
             kept[variable] = str(self.folder / name) if name in self.signed else os.devnull
+        if (self.scratch / _CHALLENGE).exists():
+            kept["PREREG_CHALLENGE"] = str(self.scratch / _CHALLENGE)
         if "renv/activate.R" in self.signed:  # its library is an environment, and so is not copied
             kept.setdefault("RENV_PATHS_LIBRARY", str(self.root / "renv" / "library"))
         return kept | {

@@ -74,7 +74,7 @@ class Bundle:
             if not is_plain_path(name):
                 raise BrokenEvidence(f"A worker was sent {name!r}, which is no path in a study. Run again.")
             atomic.write(space.folder / name, content, mode=mode & 0o700)
-        gate.admit(space.folder, self.variables["PREREG_SIGNERS"])
+        space.lend({}, gate.admit(space.folder, self.variables["PREREG_SIGNERS"]).challenge)
         launch = replace(
             self.launch,
             path=tuple(str(space.folder / entry) for entry in self.launch.path),

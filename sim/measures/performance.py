@@ -139,5 +139,9 @@ def relative_precision(estimate: Floats, reference: Floats) -> Measure:
         x, y = estimate[both], reference[both]
         x -= x.sum() / max(len(x), 1)
         y -= y.sum() / max(len(y), 1)
-        unshared = np.maximum(0, 1 - (x * y).sum() ** 2 / ((x * x).sum() * (y * y).sum())) if len(x) > 2 else math.nan
+        unshared = (
+            np.maximum(0, 1 - (x * y).sum() ** 2 / ((x * x).sum() * (y * y).sum()))
+            if len(x) > 2
+            else math.nan
+        )
         return Measure(100 * (ratio - 1), 200 * ratio * np.sqrt(unshared / (has.sum() - 1)))

@@ -1,4 +1,4 @@
-"""Exchangeable copulas at a given Kendall's τ, as maps from independent normals to normal scores.
+"""Copulas at a given Kendall's τ, as maps from independent normals to normal scores.
 
 Being maps, they serve random draws and quasi-Monte Carlo points alike, which library samplers cannot.
 The Archimedean families use Marshall and Olkin's construction: U = ψ(E / V), for a shared frailty V.
@@ -22,12 +22,15 @@ STUDENT_DF = 4
 class Copula:
     family: Family
     parameter: float
+    root: tuple[tuple[float, ...], ...] = ()  # of a whole correlation matrix, in place of the parameter
 
     def scores(self, own: Floats, shared: Floats) -> Floats:
         """From one normal for each covariate and patient, and ``SHARED`` more for each patient."""
         theta = self.parameter
         if self.family in ("gaussian", "student"):
             scores: Floats = math.sqrt(theta) * shared[0] + math.sqrt(1 - theta) * own
+            if self.root:
+                scores = np.array(self.root) @ own
             if self.family == "gaussian":
                 return scores
             t = scores / np.sqrt(special.chdtri(STUDENT_DF, special.ndtr(shared[1])) / STUDENT_DF)
@@ -60,3 +63,13 @@ def at_tau(family: Family, tau: float) -> Copula:
         return Copula(family, float(api.GaussianCopula().corr_from_tau(tau)))
     known = {"gumbel": api.GumbelCopula, "frank": api.FrankCopula}.get(family, api.ClaytonCopula)
     return Copula(family, float(known().theta_from_tau(tau)))
+
+
+def at_taus(family: Family, taus: Floats) -> Copula:
+    """An elliptical copula with a τ for each pair. The diagonal is not read."""
+    correlations = np.sin(np.pi / 2 * taus)
+    np.fill_diagonal(correlations, 1)
+    try:
+        return Copula(family, 0.0, tuple(map(tuple, np.linalg.cholesky(correlations).tolist())))
+    except np.linalg.LinAlgError:
+        raise ValueError("no distribution has all these taus together; weaken some") from None

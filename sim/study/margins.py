@@ -1,12 +1,13 @@
-"""The covariates' marginal distributions, from the few summaries that a trial publishes."""
+"""The covariates' marginal distributions, from the few summaries that a trial publishes, or as declared."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 from scipy.interpolate import make_interp_spline
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from prereg.protocol import Section
 from sim.arrays import Floats
@@ -91,3 +92,80 @@ class Continuous(Section):
 
 
 Margin = Binary | Continuous
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated:
+    """A quantile function at normal scores, on the scale that pipelines see."""
+
+    at: Floats
+    quantiles: Floats
+
+    def values(self, scores: Floats, covariate: Covariate) -> Floats:
+        return np.asarray(np.interp(scores, self.at, self.quantiles))
+
+
+_PARAMETERS = {
+    "normal": ("mean", "sd"),
+    "lognormal": ("meanlog", "sdlog"),
+    "gamma": ("shape", "scale"),
+    "uniform": ("min", "max"),
+    "student": ("df", "location", "scale"),
+    "beta": ("a", "b", "min", "max"),
+}
+
+
+class Declared(Section):
+    """A binary variable's probability, a named distribution, or points of any quantile function."""
+
+    probability: float | None = Field(default=None, ge=0.02, le=0.98)
+    distribution: Literal["normal", "lognormal", "gamma", "uniform", "student", "beta"] | None = None
+    parameters: tuple[float, ...] = ()
+    quantiles: tuple[tuple[float, float], ...] = Field(default=(), max_length=200)
+    centre: float | None = None
+    scale: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(map(bool, (self.probability, self.distribution, self.quantiles))) != 1:
+            raise ValueError("give one of probability, distribution and quantiles")
+        if len(self.parameters) != len(names := _PARAMETERS.get(self.distribution or "", ())):
+            raise ValueError(f"its parameters are [{', '.join(names)}]")
+        return self
+
+    def margin(self, covariate: Covariate) -> Binary | Tabulated:
+        if self.probability:
+            return Binary(n=10**9, count=round(10**9 * self.probability))
+        if self.quantiles:
+            shares, values = np.array(self.quantiles).T
+            at = ndtri(shares)
+        else:
+            at = np.linspace(-5, 5, 1001)
+            values = self._quantiles(ndtr(at))
+        if not (
+            np.isfinite([at, values]).all()
+            and len(at) > 1
+            and min(np.diff(at)) > 0
+            and min(np.diff(values)) >= 0
+        ):
+            raise ValueError(
+                "a distribution's parameters are impossible, or its quantiles do not rise between 0 and 1"
+            )
+        if covariate.log and values[0] <= 0:
+            raise ValueError("a covariate that enters as a logarithm must stay above zero")
+        return Tabulated(at, np.log(values) if covariate.log else values)
+
+    def _quantiles(self, shares: Floats) -> Floats:
+        from scipy import stats
+
+        *shape, a, b = self.parameters
+        with np.errstate(all="ignore"):
+            frozen = {
+                "normal": lambda: stats.norm(a, b),
+                "lognormal": lambda: stats.lognorm(b, scale=np.exp(a)),
+                "gamma": lambda: stats.gamma(a, scale=b),
+                "uniform": lambda: stats.uniform(a, b - a),
+                "student": lambda: stats.t(*shape, a, b),
+                "beta": lambda: stats.beta(*shape, a, b - a),
+            }[self.distribution or ""]()
+            return np.asarray(frozen.ppf(shares))

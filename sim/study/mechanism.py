@@ -79,23 +79,23 @@ class Term(Section):
     x: tuple[Annotated[Factor, BeforeValidator(_linear_by_name)], ...] = ()
     time: Time | None = None
     curved: bool = False
-
-    @property
-    def is_measured(self) -> bool:
-        return all(factor.of != HIDDEN for factor in self.x)
+    treated: bool = False  # applies to the treated alone
 
     def __str__(self) -> str:
-        return " × ".join(map(str, (*self.x, self.time) if self.time else self.x))
+        return " × ".join(map(str, filter(None, (self.treated and "treatment", *self.x, self.time))))
 
 
 class Mechanism(Section):
-    """Log-odds of treatment, and terms of the hazard's log-odds beyond those common to all regimes."""
+    """Log-odds of treatment, terms of the hazard's log-odds, and terms of the log-odds of loss in a period."""
 
     treatment: tuple[Term, ...] = ()
     hazard: tuple[Term, ...] = ()
+    loss: tuple[Term, ...] = ()
 
     @model_validator(mode="after")
     def _treatment_is_given_once(self) -> Self:
-        if any(term.time for term in self.treatment):
-            raise ValueError("treatment is assigned at the start, so its terms take no time")
+        if any(term.time or term.treated for term in self.treatment):
+            raise ValueError(
+                "treatment is assigned at the start, so its terms take neither time nor `treated`"
+            )
         return self

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from sim.arrays import Floats, Ints
+from sim.arrays import Flags, Floats, Ints
 from sim.study import copulas
-from sim.study.margins import Continuous, Covariate, Margin
+from sim.study.margins import Binary, Covariate, Margin, Tabulated
 from sim.study.mechanism import HIDDEN, Factor, Mechanism, Parameters, Term
 from sim.survival.cohort import Cohort, Schema
 from sim.survival.columns import Column, Recipe
@@ -19,11 +19,12 @@ EXTREME_PROPENSITY = 0.05
 
 @dataclass(frozen=True)
 class Population:
-    """Patients before treatment: covariates, propensities, and the hazard's terms, each term by patient."""
+    """Patients before treatment: covariates, propensities, and each term of the hazard and of loss, by patient."""
 
     covariates: Floats
     propensity: Floats
     terms: Floats
+    loss_terms: Floats
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,11 @@ class World:
     parameters: Parameters
     mechanism: Mechanism
     copula: copulas.Copula
-    margins: Mapping[str, Margin]
+    margins: Mapping[str, Margin | Tabulated]
     covariates: Mapping[str, Covariate]
     periods: int
     width: float
+    unmeasured: tuple[str, ...] = ()  # the last of the covariates, which no pipeline sees
 
     def with_parameters(self, **changes: float) -> "World":
         parameters = Parameters.model_validate(self.parameters.model_dump() | changes)
@@ -46,9 +48,11 @@ class World:
         )
 
     def with_redrawn_margins(self, rng: np.random.Generator) -> "World":
-        return replace(
-            self, margins={name: self.margins[name].redrawn(rng, c) for name, c in self.covariates.items()}
-        )
+        margins = {name: self.margins[name] for name in self.covariates}
+        redrawn = {
+            n: m.redrawn(rng, self.covariates[n]) for n, m in margins.items() if not isinstance(m, Tabulated)
+        }
+        return replace(self, margins=margins | redrawn)
 
     @property
     def dimensions(self) -> int:
@@ -58,12 +62,16 @@ class World:
     def _coef(self, term: Term) -> float:
         return term.coef * (self.parameters.curvature if term.curved else 1.0)
 
+    def _shapes(self, terms: tuple[Term, ...]) -> Floats:
+        months = self.width * np.arange(self.periods, dtype=np.float64)
+        constant, decay = np.ones(self.periods), self.parameters.decay
+        shapes = [t.time.values(months, decay) if t.time else constant for t in terms]
+        return np.array(shapes).reshape(-1, self.periods)
+
     @cached_property
     def time_shapes(self) -> Floats:
         """Each hazard term's function of time, by period."""
-        months = self.width * np.arange(self.periods, dtype=np.float64)
-        constant, decay = np.ones(self.periods), self.parameters.decay
-        return np.array([t.time.values(months, decay) if t.time else constant for t in self.mechanism.hazard])
+        return self._shapes(self.mechanism.hazard)
 
     @cached_property
     def time_effects(self) -> Floats:
@@ -72,13 +80,13 @@ class World:
 
     @cached_property
     def schema(self) -> Schema:
-        continuous = tuple(name for name in self.covariates if isinstance(self.margins[name], Continuous))
-        return Schema(tuple(self.covariates), continuous, self.periods)
+        names = tuple(name for name in self.covariates if name not in self.unmeasured)
+        return Schema(names, tuple(n for n in names if not isinstance(self.margins[n], Binary)), self.periods)
 
     @cached_property
     def _plan(self) -> tuple[list[Factor], Ints, Floats, Floats]:
         """The distinct factors; each term's, padded with -1; the treatment model; and who is still followed."""
-        terms = self.mechanism.hazard + self.mechanism.treatment
+        terms = self.mechanism.hazard + self.mechanism.treatment + self.mechanism.loss
         factors = list(dict.fromkeys(factor for term in terms for factor in term.x))
         places = np.full((max(1, *(len(term.x) for term in terms)), len(terms)), -1)
         for number, term in enumerate(terms):
@@ -99,11 +107,22 @@ class World:
         for further in places[1:]:
             terms *= values[further]
         in_hazard = len(self.mechanism.hazard)
-        return Population(x, special.expit(assignment @ terms[in_hazard:]), terms[:in_hazard])
+        in_both = in_hazard + len(assignment)
+        propensity = special.expit(assignment @ terms[in_hazard:in_both])
+        return Population(x[: len(self.schema.names)], propensity, terms[:in_hazard], terms[in_both:])
+
+    @cached_property
+    def modifies_effect(self) -> bool:
+        return any(term.treated for term in self.mechanism.hazard)
+
+    def hazard_terms(self, people: Population, treatment: Floats | float) -> Floats:
+        return (
+            _in_arm(self.mechanism.hazard, people.terms, treatment) if self.modifies_effect else people.terms
+        )
 
     def survival(self, people: Population, treatment: Floats | float) -> Floats:
         """S(1), ..., S(K), by period and patient."""
-        log_odds = self.time_effects @ people.terms
+        log_odds = self.time_effects @ self.hazard_terms(people, treatment)
         log_odds += self.parameters.baseline + self.parameters.effect * treatment
         alive = np.exp(log_odds, out=log_odds)
         alive += 1
@@ -117,16 +136,34 @@ class World:
         coin, fate, loss = rng.random((3, self.size))
         treated = coin < people.propensity
         event_period = (self.survival(people, treated.astype(np.float64)) > fate).sum(axis=0) + 1
-        last_seen = 1 + self._plan[-1].searchsorted(loss)
+        last_seen = 1 + self._periods_kept(people, treated, loss)
         followed, event = np.minimum(event_period, last_seen), event_period <= last_seen
         return Cohort(self.schema, people.covariates, treated, followed, event), people
+
+    def _periods_kept(self, people: Population, treated: Flags, loss: Floats) -> Ints:
+        lost, terms = self._plan[-1], self.mechanism.loss
+        if not terms:
+            return lost.searchsorted(loss)
+        effects = self._shapes(terms).T[:-1] * [self._coef(term) for term in terms]
+        log_odds = special.logit(lost[0]) + effects @ _in_arm(
+            terms, people.loss_terms, treated.astype(np.float64)
+        )
+        return np.asarray((1 - special.expit(-log_odds).cumprod(axis=0) < loss).sum(axis=0))
+
+    @cached_property
+    def oracle_rows(self) -> list[int]:
+        """The hazard's terms that were measured."""
+        unseen = {HIDDEN, *self.unmeasured}
+        return [
+            row for row, term in enumerate(self.mechanism.hazard) if unseen.isdisjoint(f.of for f in term.x)
+        ]
 
     @cached_property
     def oracle_recipe(self) -> Recipe:
         """Over a population's terms: the baseline's time terms, and every true term that was measured."""
-        terms = enumerate(self.mechanism.hazard)
-        columns = (Column(row, period=self.time_shapes[row]) for row, term in terms if term.is_measured)
-        return Recipe.of(columns, self.periods)
+        return Recipe.of(
+            (Column(row, period=self.time_shapes[row]) for row in self.oracle_rows), self.periods
+        )
 
     def covariate_effect(self, people: Population) -> Floats:
         """The true log-odds less intercept, treatment and baseline, by patient and period."""
@@ -148,6 +185,10 @@ class World:
             "extreme": float((np.abs(propensity - 0.5) > 0.5 - EXTREME_PROPENSITY).mean()),
             "risk": 1 - float((propensity * treated[-1] + (1 - propensity) * control[-1]).mean()),
         }
+
+
+def _in_arm(terms: tuple[Term, ...], values: Floats, treatment: Floats | float) -> Floats:
+    return values * np.where([[term.treated] for term in terms], treatment, 1.0)
 
 
 _STANDARD = Covariate(centre=0)

@@ -22,7 +22,7 @@ def tables(run: Run) -> Tables:
 
 
 def _all_measured(world: World) -> bool:
-    return all(term.is_measured for term in world.mechanism.hazard)
+    return len(world.oracle_rows) == len(world.mechanism.hazard)
 
 
 def _pooled(run: Run, regime: str, pipeline: str, measure: str) -> Measure:

@@ -1,0 +1,86 @@
+"""A blind challenge: a third party commits to a file, and opens it only to a registration that is frozen."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from prereg import keys, records
+from prereg.errors import BadInput, BrokenEvidence
+from prereg.records import Commitment, Record, Reveal
+
+LARGEST = 256 << 10
+PREFIX = "challenge-"  # of a late input's name
+_SEALED, _OPENED = "salted-challenge", "challenge"  # the subjects' names
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A reveal that opens its own commitment, under the key that made that commitment."""
+
+    record: Record[Reveal]
+    content: bytes
+
+    @property
+    def commitment(self) -> str | None:
+        return self.record.says.previous
+
+    @property
+    def input_name(self) -> str:
+        return f"{PREFIX}{self.record.digest[:16]}.json"
+
+
+def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:
+    says = Commitment(number=1, previous=None, signer=keys.public_line(key))
+    return records.sign(says, {_SEALED: _salted(_salt(content, key), content)}, key)
+
+
+def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: Ed25519PrivateKey) -> Opened:
+    if sealed.says.signer != keys.public_line(key):
+        raise BadInput(
+            f"The challenge was sealed with the key {sealed.fingerprint}. Give that one with --key."
+        )
+    salt = _salt(content, key)
+    if sealed.files != {_SEALED: _salted(salt, content)}:
+        raise BrokenEvidence("The challenge has changed since it was sealed. Restore it, byte for byte.")
+    says = Reveal(
+        number=1,
+        previous=sealed.digest,
+        signer=sealed.says.signer,
+        registration=registration,
+        commitment=sealed.content.decode(),
+        salt=salt.hex(),
+        content=base64.b64encode(content).decode(),
+    )
+    return Opened(records.sign(says, {_OPENED: hashlib.sha256(content).hexdigest()}, key), content)
+
+
+def opened(name: str, stored: bytes) -> Opened:
+    record = records.read_as(Reveal, name, stored)
+    says = record.says
+    sealed = records.read_as(
+        Commitment, f"The commitment in {name}", says.commitment.encode(errors="replace")
+    )
+    content = base64.b64decode(says.content)
+    for holds, fault in (
+        (sealed.digest == says.previous, "carries another commitment than the one that it names"),
+        (sealed.says.signer == says.signer, "is not signed by the key that sealed the challenge"),
+        (
+            sealed.files == {_SEALED: _salted(bytes.fromhex(says.salt), content)},
+            "holds a challenge that was changed after it was sealed",
+        ),
+        (record.files == {_OPENED: hashlib.sha256(content).hexdigest()}, "misstates the challenge's hash"),
+    ):
+        if not holds:
+            raise BrokenEvidence(f"{name} {fault}. Ask the challenger for a sound reveal.")
+    return Opened(record, content)
+
+
+def _salt(content: bytes, key: Ed25519PrivateKey) -> bytes:
+    """Only the key's holder can work it out, and they can do so again: there is no further secret to lose."""
+    return hashlib.sha256(key.sign(b"prereg challenge salt " + hashlib.sha256(content).digest())).digest()
+
+
+def _salted(salt: bytes, content: bytes) -> str:
+    return hashlib.sha256(salt + content).hexdigest()

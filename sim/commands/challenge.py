@@ -1,0 +1,85 @@
+"""The challenger's files: the mechanisms, and beside them the commitment and the reveal."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from prereg import atomic, challenge, files, keys, protocol, records, verification
+from prereg.errors import BadInput, BrokenEvidence
+from prereg.records import Commitment, Record
+from prereg.selection import SIGNATURES
+
+_FLAGSHIP = Path(__file__).parents[1] / "examples" / "flagship.toml"
+
+
+@dataclass(frozen=True)
+class Sealing:
+    record: Record[Commitment]
+    path: Path
+    shares: dict[str, dict[str, float]]
+
+
+def seal(file: Path, study_protocol: Path | None, key_file: Path | None) -> Sealing:
+    from sim.study import challenge as mechanisms
+    from sim.study import settings
+
+    content, path = _read(file), _beside(file, "commitment")
+    if path.exists():
+        raise BadInput(f"{path} exists, and may have been published. To seal afresh, remove it.")
+    plan = settings.read(protocol.parse(files.read(study_protocol or _FLAGSHIP, protocol.LARGEST)).study)
+    judged = {name: mechanisms.soundness(world) for name, world in mechanisms.read(content, plan)[1].items()}
+    if faults := [f"mechanism.{name}: {fault}" for name, (_, found) in judged.items() for fault in found]:
+        raise BadInput("These mechanisms would be no fair test, so nothing was sealed. Correct them:", faults)
+    record = challenge.seal(content, keys.signing_key(key_file, None))
+    atomic.write(path, record.content, replace=False)
+    shares = {name: {what: m.value for what, m in found.items()} for name, (found, _) in judged.items()}
+    return Sealing(record, path, shares)
+
+
+def reveal(
+    file: Path, root: Path, expected: verification.Expectations, key_file: Path | None
+) -> tuple[Path, str]:
+    content, kept = _read(file), _beside(file, "commitment")
+    sealed = records.read_as(Commitment, str(kept), files.read(kept, challenge.LARGEST))
+    study = verification.verify(root, expected)
+    study.require_trust()
+    if not study.protocol.challenge or study.protocol.challenge.commitment != sealed.digest:
+        raise BrokenEvidence(
+            f"The registered protocol does not promise your commitment, {sealed.digest}. Ask the author."
+        )
+    frozen = study.chain.newest.digest
+    opened = challenge.reveal(content, sealed, frozen, keys.signing_key(key_file, root))
+    # Nobody else can know of an earlier reveal that the author has not used.
+    memory = keys.default_path().parent / "revealed" / hashlib.sha256(content).hexdigest()
+    earlier = {
+        one.record.says.registration for one in study.witnesses.challenges.values() if one.content == content
+    }
+    earlier |= {memory.read_text()} if memory.exists() else set()
+    path = _beside(file, "reveal")
+    if path.exists():
+        earlier.add(
+            challenge.opened(str(path), files.read(path, 4 * challenge.LARGEST)).record.says.registration
+        )
+    if others := sorted(earlier - {frozen}):
+        raise BrokenEvidence(
+            f"You have revealed this challenge to registration {others[0]}, so it cannot be blind for another. "
+            "The author can run with that reveal, as a test that is not blind; or you can seal new mechanisms."
+        )
+    atomic.write(memory, frozen.encode())
+    atomic.write(path, opened.record.content)
+    return path, frozen
+
+
+def _read(file: Path) -> bytes:
+    if any(
+        (folder / SIGNATURES).is_dir() and (folder / protocol.FILE).exists()
+        for folder in file.resolve().parents
+    ):
+        raise BadInput(f"{file} lies inside a study, and could be published with it. Keep it elsewhere.")
+    if file.stat().st_size > challenge.LARGEST:
+        raise BadInput(f"{file} is over the limit of {challenge.LARGEST >> 10} KB for a challenge. Check it.")
+    return files.read(file, challenge.LARGEST)
+
+
+def _beside(file: Path, kind: str) -> Path:
+    return file.with_name(f"{file.stem}.{kind}.json")
