@@ -1,6 +1,8 @@
 """The ``prereg`` command. It parses and prints; its imports wait until a subcommand needs them."""
 
+import atexit
 import dataclasses
+import gc
 import json
 import signal
 import sys
@@ -99,6 +101,9 @@ def main() -> None:
     Exit codes: 0 verified or done; 1 the evidence does not hold, or a step failed; 2 bad usage or
     unreadable input; 3 intact, but signed by a key that you do not trust.
     """
+    # Looking for cycles among what is being imported, and again at exit, took a tenth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 @main.command()

@@ -18,9 +18,11 @@ def chunks(path: str | Path) -> Iterator[bytes]:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise BadInput(f"{path} is not a regular file. Put a file in its place.")
-        size = min(max(status.st_size, 4096), _CHUNK)
+        size = min(status.st_size + 4096, _CHUNK)
         while chunk := os.read(descriptor, size):
             yield chunk
+            if len(chunk) == status.st_size < size:  # all of it, and there was room for more
+                break
     finally:
         os.close(descriptor)
 
