@@ -1,0 +1,52 @@
+"""What a paper shows of one arm, and how to make that from known patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.arrays import Floats, Ints
+from sim.survival.patients import Patients
+
+
+@dataclass(frozen=True, eq=False)
+class Published:
+    """The curve's points as they were digitised, the numbers at risk, and perhaps the total of events.
+
+    The risk table starts at time 0. With no table, that one entry is the arm's size.
+    """
+
+    time: Floats
+    survival: Floats
+    risk_times: Floats
+    at_risk: Ints
+    events: int | None = None
+
+
+def publish(
+    patients: Patients,
+    risk_times: Floats,
+    *,
+    decimals: int = 3,
+    total: bool = False,
+    noise: float = 0.0,
+    rng: np.random.Generator | None = None,
+) -> Published:
+    """A point after each drop and at the last follow-up, with survival rounded, and the risk table.
+
+    ``noise`` is the standard deviation of a digitiser's error in each coordinate, as a share of the axis:
+    0.001 is half a pixel on an axis of 500. It needs ``rng``. With ``total``, the events are published too.
+    """
+    time, survival = patients.curve.time, patients.curve.survival
+    if noise:
+        if rng is None:
+            raise ValueError("noise needs a random generator")
+        time = time + rng.normal(0, noise * time[-1], len(time))
+        survival = survival + rng.normal(0, noise, len(time))
+    risk_times = np.asarray(risk_times, dtype=float)
+    return Published(
+        np.append(0.0, time),
+        np.append(1.0, survival.round(decimals)),
+        risk_times,
+        patients.at_risk(risk_times),
+        int(patients.event.sum()) if total else None,
+    )

@@ -1,0 +1,185 @@
+"""The default reconstruction: average over the whole-number histories that could have drawn the curve.
+
+A history says how many were censored before each step; the step's height then gives its events. It must meet
+the risk table exactly. It weighs more, the nearer its own Kaplan-Meier curve comes to each step, and the
+nearer its censoring is to the outline's. A forward pass follows the histories, merging those that reach the
+same counts and thinning the rest; a backward pass gives the mean numbers censored and dead by each node.
+Patients leave where those means cross a half. Nothing is random.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.arrays import Floats, Ints
+from sim.survival.outline import UNCOUNTED, Outline, wholeness
+from sim.survival.patients import Patients
+
+_WIDTH = 60  # histories kept, at most
+_CLUMPING = 1.5  # the variance of a number censored, over its mean
+_SLOTS = 8  # histories with as many at risk stay apart unless their events differ by a multiple of this
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Ahead:
+    """What the outline expects at each node, and from there on."""
+
+    censored: Floats  # in the gap before the node
+    floor: Ints  # the fewest that may remain after it
+    # After a node, a history's N exceeds the outline's by some amount. It pays for that at the next count...
+    size_variance: Floats
+    # ...and in the total of events.
+    events: Floats
+    events_per_size: Floats
+    events_variance: Floats
+
+
+def _look_ahead(outline: Outline) -> _Ahead:
+    time, level, count, size = outline.time, outline.level, outline.count, outline.size
+    entering, nodes = outline.entering, np.arange(len(time))
+    counted = np.flatnonzero(count != UNCOUNTED)
+    following = np.searchsorted(counted, nodes, side="right")
+    stop = np.append(counted, nodes[-1])[following]
+    target = np.append(count[counted], UNCOUNTED)[following]
+    closed = (target != UNCOUNTED) & (level[np.maximum(stop - 1, 0)] > 0)
+
+    def onward(values: Floats, stop: Ints = stop) -> Floats:
+        total = values.cumsum()
+        return np.asarray(total[stop] - total)
+
+    # Even where the outline has nobody censored, somebody may be.
+    gap = np.diff(time, prepend=0) * len(counted) / time[-1]
+    censored = -np.diff(size, prepend=size[0]) * entering + 0.1 * gap + 1e-9
+    loss = _CLUMPING * censored / np.maximum(entering, 1e-3) ** 2
+    events = size * (entering - level)
+    # One patient's worth of N, censored in a gap, would have had these events by the interval's end.
+    forgone = entering - entering[np.append(0, stop[:-1])]
+    mean = onward(loss * forgone) / (onward(loss) + 1e-12)
+    spread = onward(loss * forgone**2) - closed * mean**2 * onward(loss)
+    last = np.full_like(stop, nodes[-1])
+    return _Ahead(
+        censored,
+        np.maximum(target, (level > 0.1 / count[0]) & (count != 0)),
+        np.where(closed, onward(loss) + 0.5 / np.maximum(level, 1e-3) ** 2 + (outline.error * size) ** 2, np.inf),
+        onward(events, last),
+        level - level[stop] - closed * mean,
+        spread + onward(np.where(count != UNCOUNTED, spread + 0.2, 0), last) + 0.5,
+    )
+
+
+def _censoring_odds(mean: float, most: int) -> Floats:
+    """Proportional to the negative binomial probabilities of 0 to ``most``."""
+    counts = np.arange(most + 1.0)
+    counts[1:] = np.log((mean + (_CLUMPING - 1) * counts[:-1]) / (_CLUMPING * counts[1:])).cumsum()
+    return np.asarray(np.exp(np.maximum(counts - counts.max(), -200)))
+
+
+def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
+    """The mean numbers censored before each node, and of events at it."""
+    ahead = _look_ahead(outline)
+    left, survival, dead, weight = np.array([[outline.count[0]], [1.0], [0.0], [1.0]])
+    is_step = outline.level < outline.entering
+    trail = []
+    for k, (level, count, mean, floor) in enumerate(
+        zip(*(a.tolist() for a in (outline.level, outline.count, ahead.censored, ahead.floor)), strict=True)
+    ):
+        # Branch on the number censored.
+        if count == UNCOUNTED:
+            odds = _censoring_odds(mean, int(mean + 5 * mean**0.5 + 4))
+            parent, censored = (np.arange(len(odds)) <= (left - max(floor, 1))[:, None]).nonzero()
+        else:
+            parent, censored = np.arange(len(left)), (left - count).astype(np.int64)
+            odds = _censoring_odds(mean, censored.max())
+        at_risk, height = left[parent] - censored, survival[parent]
+        size = np.maximum(at_risk, 1e-9) / np.maximum(height, 1e-9)
+        flow = weight[parent] * odds[censored]
+
+        # The step gives the events, and the weight.
+        wanted = (height - level) * size
+        events = np.minimum(np.maximum(np.rint(wanted), 0), at_risk - floor)
+        if is_step[k]:
+            miss, error = np.abs(wanted - events), outline.error * size
+            likelihood = wholeness(miss, error)
+            flow *= np.where(events > 0, likelihood, np.minimum(likelihood, 1))  # jitter proves no N
+            flow /= (1 + np.maximum(miss - 0.5, 0) / (error + 0.5)) ** 6
+        flow += 1e-200
+
+        # Merge.
+        remaining, so_far = at_risk - events, dead[parent] + events
+        key = ((remaining - remaining.min()) * _SLOTS + np.rint(so_far) % _SLOTS).astype(np.int64)
+        merged = np.bincount(key, flow)
+        kept = merged.nonzero()[0]
+        share = flow / merged[key]
+        weight, left = merged[kept], kept // _SLOTS + remaining.min()
+        survival = np.bincount(key, share * (height - events / size))[kept]
+        dead = np.bincount(key, share * so_far)[kept]
+
+        # Thin without bias, sparing the histories that have good prospects.
+        if len(kept) > _WIDTH:
+            excess = left / np.maximum(survival, 1e-9) - outline.size[k]
+            surprise = excess**2 / ahead.size_variance[k]
+            if total is not None:
+                coming = excess * ahead.events_per_size[k] + (survival - level) * outline.size[k]
+                surprise += (dead + coming + (ahead.events[k] - total)) ** 2 / ahead.events_variance[k]
+            merit = np.sqrt(weight) * np.exp((surprise.min() - surprise) / 4)
+            chance = np.minimum(merit * (_WIDTH / merit.sum()), 1)
+            spared = ((chance.cumsum() + k * _GOLDEN) % 1 < chance).nonzero()[0]
+            kept, left, survival, dead = kept[spared], left[spared], survival[spared], dead[spared]
+            weight = weight[spared] / chance[spared]
+        weight /= weight.sum()
+        trail.append((parent, censored, events, key, share, kept, len(merged)))
+
+    if total is not None:
+        miss = np.abs(dead - total)
+        weight *= np.exp(20 * (miss.min() - miss))
+    weight /= weight.sum()
+    means = np.empty((2, len(trail)))
+    for k, (parent, censored, events, key, share, kept, keys) in reversed(list(enumerate(trail))):
+        flow = np.bincount(kept[: len(weight)], weight, keys)[key] * share
+        means[:, k] = flow @ censored, flow @ events
+        weight = np.bincount(parent, flow)
+    return means[0], means[1]
+
+
+def _meet_total(outline: Outline, censored: Ints, events: Ints, total: int) -> None:
+    """Turn censored patients into events, or back, where the curve suffers least. The table is undisturbed."""
+    nodes = np.arange(len(events))
+    interval = np.cumsum(outline.count != UNCOUNTED)
+    while change := int(np.sign(total - events.sum())):
+        at_risk = outline.count[0] - (censored[:-1] + events).cumsum() + events
+        survival = np.cumprod(1 - events / np.maximum(at_risk, 1))
+        if change > 0:  # from the next gap of the interval in which anyone is censored
+            gaps = np.append(censored.nonzero()[0], len(nodes) + 1)
+            source = gaps[np.searchsorted(gaps, nodes, side="right")]
+            possible = np.append(interval, 0)[source - 1] == interval
+        else:
+            source, possible = nodes + 1, events > 0
+        shift = -change / np.maximum(at_risk - events, 0.5)
+        cross, square = np.cumsum([survival * (survival - outline.level), survival**2][::1], axis=1)
+        cross, square = (np.append(0, a)[-1] - np.append(0, a[:-1]) for a in (cross, square))
+        cost = 2 * shift * cross + shift**2 * square + (outline.level == outline.entering)
+        k = np.where(possible, cost, np.inf).argmin()
+        events[k] += change
+        censored[source[k]] -= change
+
+
+def search(outline: Outline, total: int | None) -> Patients:
+    time, patients = outline.time, int(outline.count[0])
+    censored, events = (means.cumsum() for means in _mean_history(outline, total))
+    # Halves round opposite ways, so the two still add up to what the table says has left.
+    whole_events = np.diff(np.floor(events + 0.500001), prepend=0).astype(np.int64)
+    gone = np.floor(censored + 0.499999)
+    whole_censored = np.diff(gone, prepend=0, append=patients - whole_events.sum()).astype(np.int64)
+    if total is not None:
+        _meet_total(outline, whole_censored, whole_events, total)
+
+    gap = np.repeat(np.arange(len(whole_censored)), whole_censored)
+    edges = np.concatenate([[0], time, time[-1:]])
+    rank = np.arange(len(gap)) - (whole_censored.cumsum() - whole_censored)[gap]
+    place = (rank + 1) / (whole_censored[gap] + 1)
+    if np.array_equal(whole_censored.cumsum()[:-1], gone):
+        bounds = np.concatenate([[0], censored, [np.inf]])
+        place = np.clip((np.arange(len(gap)) + 0.5 - bounds[gap]) / np.diff(bounds)[gap], 0.01, 0.99)
+    times = np.append(np.repeat(time, whole_events), edges[gap] + place * np.diff(edges)[gap])
+    return Patients(times, np.arange(patients) < whole_events.sum())
