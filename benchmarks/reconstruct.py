@@ -30,7 +30,7 @@ SETTINGS = {
 def trial(rng, sizes=(30, 500), ties=False, table=True, **printing):
     """Two Weibull arms, with dropout and staggered entry, and what a paper would show of them."""
     size, shape = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(0.7, 1.6)
-    median, accrual, dropout = rng.uniform(8, 40), rng.uniform(0, 30), rng.uniform(0, 0.03)
+    median, accrual, dropout = rng.uniform(8, 40), rng.uniform(0, 30) * (rng.random() < 0.75), rng.uniform(0, 0.03)
     risk_times = np.arange(0, 36, rng.choice([3, 6, 12])) if table else [0]
     arms = []
     for ratio in (1, rng.uniform(0.5, 1.1)):

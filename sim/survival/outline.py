@@ -17,7 +17,15 @@ _JITTER = 0.4  # a smaller drop, in patients, is no step
 _STRAY = 0.02  # the share of points that lie anywhere
 _BLUR = 0.2  # from this error on, in patients, neighbouring counts of events overlap
 # Beyond the table, N loses a share of itself by the curve's end, along some power of time.
-_SHARES, _POWERS = (grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(0, 1, 21), [0.6, 1, 2, 4]))
+_SHARES, _POWERS = np.array(
+    [(share, power) for share in np.arange(14) / 14 for power in (0.8, 2)]
+    + [(1, power) for power in np.geomspace(0.4, 12, 14)]
+).T
+_RUNS_OUT = 0.7
+_TIES = np.array([1, 0.3, 0.04])  # the share of steps that are not simply one event
+TIED_COUNTS = 3  # about how many counts of events such a step is spread over
+_ENOUGH = 150  # drops to judge by
+_ROOT_2PI = np.sqrt(2 * np.pi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +37,8 @@ class Outline:
     count: Ints  # at risk by the table, or UNCOUNTED
     size: Floats  # the effective size to be expected
     error: float  # the standard deviation of a level
+    ties: float  # the share of steps that are not simply one event
+    runs_out: float  # the chance that the curve ends with its last patient
     evidence: float  # the logarithm of a rough marginal likelihood
 
     @property
@@ -36,14 +46,14 @@ class Outline:
         return np.append(1.0, self.level[:-1])
 
 
-def wholeness(miss: Floats, error: Floats) -> Floats:
+def wholeness(miss: Floats, error: Floats, odds: Floats | float = 1.0) -> Floats:
     """The likelihood of missing a whole number of events by so much, over that of a drop of any height.
 
     A wrapped normal density, nearly. It tends to 1 as the error grows, so a blurred curve says nothing.
     """
     sharp = np.minimum(error, _BLUR)
     share = (1 - _STRAY) * np.exp(2 * np.pi**2 * (sharp**2 - error**2))
-    return 1 - share + share * np.exp(-0.5 * (miss / sharp) ** 2) / (np.sqrt(2 * np.pi) * sharp)
+    return 1 - share + share * odds * _normal(miss, sharp)
 
 
 def steps(curve: Curve, patients: int) -> Curve:
@@ -60,6 +70,7 @@ def steps(curve: Curve, patients: int) -> Curve:
 
 
 def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None) -> Outline:
+    """Average over paths of N, digitiser's errors and shares of ties, by how well each explains the drops."""
     time = np.union1d(curve.time, risk_times)
     level, entering = curve.at(time), curve.before(time)
     drop = entering - level
@@ -70,58 +81,90 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
     # Where the curve has reached zero, a count of zero says nothing about censoring.
     known = known[entering[known] > 0.1 / at_risk[0]]
     implied = count[known] / entering[known]
-    sizes = np.minimum.accumulate(implied)
-    size = np.interp(time, time[known], sizes)
+    size = np.interp(time, time[known], np.minimum.accumulate(implied))
     paths, prior = _continuations(time, size, known)
     if drop.any():  # somebody is at risk for the last drop
         last = drop.nonzero()[0][-1]
         paths[:, : last + 1] = np.maximum(paths, np.minimum(size, 1 / entering[last]))[:, : last + 1]
 
-    # Censoring is random about each path, so its N is uncertain, the more so the further from a count.
-    lost = np.cumsum(-np.diff(paths, prepend=paths[:, :1]) / np.maximum(entering, 1e-9), axis=1)
-    interval = np.searchsorted(known, np.arange(len(time)), side="right") - 1
-    since = lost - lost[:, known[interval]]
-    until = lost[:, np.append(known[1:], -1)[interval]] - lost
-    variance = np.abs(since) * np.where(interval < len(known) - 1, np.abs(until) / (np.abs(since + until) + 1e-12), 1)
-
-    errors = _errors(curve.survival)
-    seen = np.flatnonzero(drop > 0)
-    seen = seen[:: len(seen) // 200 + 1]
-    fit = np.zeros((len(errors), len(paths)))
-    for part, rows in ((seen[seen < known[-1]], slice(1)), (seen[seen >= known[-1]], slice(None))):
-        n = paths[rows, part]
-        whole = np.maximum(np.rint(n * drop[part]), 1)
-        spread = np.sqrt(2 * (errors[:, None, None] * n) ** 2 + 2 * variance[rows, part] * drop[part] ** 2)
-        fit += np.log(wholeness(n * drop[part] - whole, spread + 1e-9)).sum(axis=2)
-    fit += prior
+    unit = _rounding(curve.survival)
+    errors = np.geomspace(unit / np.sqrt(12), 0.008, 6)
+    ties = _TIES[: 1 if unit * at_risk[0] > 1 else None]  # rounding makes steps of its own
+    fit = prior + _fit(paths, _variance(paths, entering, known), drop, known[-1], errors, ties)
     if events is not None:
         expected = paths @ drop
         fit -= 0.5 * (expected - events) ** 2 / (2 + 0.02 * events + (np.ptp(expected) / 30) ** 2)
     weight = np.exp(fit - fit.max())
     evidence = fit.max() + np.log(weight.sum())
     weight /= weight.sum()
-    size = np.minimum.accumulate(weight.sum(axis=0) @ paths)
 
     # Few censored in an interval are likelier than any one large number, and fewer than none are not.
     censored = (implied[:-1] - implied[1:]) * entering[known[1:]]
     evidence -= (np.log(np.abs(censored) + 0.3) - np.minimum(censored, 0)).sum()
-    return Outline(time, level, count, size, float(np.exp(weight.sum(axis=1) @ np.log(errors))), evidence)
+    by_path = weight.sum(axis=(0, 1))
+    return Outline(
+        time,
+        level,
+        count,
+        size=np.minimum.accumulate(by_path @ paths),
+        error=float(np.exp(weight.sum(axis=(0, 2)) @ np.log(errors))),
+        ties=float(weight.sum(axis=(1, 2)) @ ties),
+        runs_out=float(by_path @ (paths[:, -1] == 0)),
+        evidence=evidence,
+    )
 
 
 def _continuations(time: Floats, size: Floats, known: Ints) -> tuple[Floats, Floats]:
-    """Paths that N may take after the table's last count, and their log prior."""
-    start = time[known[-1]]
-    if start == time[-1] or size[-1] == 0:
+    """Paths that N may take after the table's last count, and their log prior.
+
+    Either follow-up runs out as the curve ends, or it is cut off with patients still at risk. Before a cut,
+    censoring most likely goes on as it was.
+    """
+    start, length = time[known[-1]], time[-1] - time[known[-1]]
+    if length == 0 or size[-1] == 0:
         return size[None].copy(), np.zeros(1)
-    paths = size * (1 - _SHARES * (np.maximum(time - start, 0) / (time[-1] - start)) ** _POWERS)
-    if len(known) == 1:  # follow-up is often complete, and often runs out altogether
-        return paths, np.where(_SHARES % 1 == 0, 2.0, 0.0).ravel()
-    rate = (size[known[-2]] / size[-1] - 1) / (start - time[known[-2]])
-    share = min(1.0, rate * (time[-1] - start))
-    return paths, -np.abs(_SHARES - share).ravel() / (0.1 + 0.2 * share)
+    paths = size * (1 - _SHARES[:, None] * (np.maximum(time - start, 0) / length) ** _POWERS[:, None])
+    share, runs_out = 0.0, _RUNS_OUT
+    if len(known) > 1:
+        intervals = length / (start - time[known[-2]])
+        share = min(1.0, (size[known[-2]] / size[-1] - 1) * intervals)
+        runs_out *= max(share, min(1.0, 2 * intervals))
+    cut = np.exp(-np.abs(_SHARES - share) / (0.05 + 0.2 * share)) + 0.05
+    kinds = ((1 - runs_out, cut * (_SHARES < 1)), (runs_out, _SHARES == 1))
+    return paths, np.log(sum(chance * odds / odds.sum() for chance, odds in kinds))
 
 
-def _errors(levels: Floats) -> Floats:
-    """The errors to choose among: from that of the rounding in the last decimal, to some pixels."""
-    decimals = next((k for k in (3, 4) if np.median(np.abs(levels - levels.round(k))) < 1e-9), 4.5)
-    return np.geomspace(10.0**-decimals / np.sqrt(12), 0.008, 9)
+def _variance(paths: Floats, entering: Floats, known: Ints) -> Floats:
+    """Censoring is random about a path, so N is uncertain, the more so the further from where it is pinned."""
+    lost = np.cumsum(-np.diff(paths, prepend=paths[:, :1]) / np.maximum(entering, 1e-9), axis=1)
+    interval = np.searchsorted(known, np.arange(len(entering)), side="right") - 1
+    since = np.abs(lost - lost[:, known[interval]])
+    until = np.abs(lost[:, np.append(known[1:], -1)[interval]] - lost)
+    until += (interval == len(known) - 1) * paths[:, -1:] / np.maximum(entering, 1e-9)
+    return np.asarray(2 * since * until / (since + until + 1e-12))
+
+
+def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Floats, ties: Floats) -> Floats:
+    """The log likelihood of the drops, by share of ties, error and path. The paths agree before ``fork``."""
+    fit = np.zeros((len(ties), len(errors), len(paths)))
+    seen = drop.nonzero()[0]
+    for part, rows in ((seen[seen < fork], slice(1)), (seen[seen >= fork], slice(None))):
+        part = part[:: -(len(part) // _ENOUGH + 1)]
+        events = paths[rows, part] * drop[part]
+        spread = np.sqrt(
+            2 * (errors[:, None, None] * paths[rows, part]) ** 2 + variance[rows, part] * drop[part] ** 2 + 1e-6
+        )
+        some = wholeness(events - np.maximum(np.rint(events), 1), spread) / TIED_COUNTS
+        one = events * _normal(events - 1, spread)
+        fit += np.log(one + ties[:, None, None, None] * (some - one)).sum(axis=3)
+    return fit
+
+
+def _rounding(levels: Floats) -> float:
+    """The last decimal's unit. A few round values may well be exact."""
+    fewest = 2 if len(levels) > 12 else 3
+    return 10.0 ** -next((k for k in range(fewest, 5) if np.median(np.abs(levels - levels.round(k))) < 1e-9), 4.5)
+
+
+def _normal(miss: Floats, error: Floats) -> Floats:
+    return np.exp(np.maximum(-0.5 * (miss / error) ** 2, -50)) / (_ROOT_2PI * error)

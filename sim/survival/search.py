@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim.arrays import Floats, Ints
-from sim.survival.outline import UNCOUNTED, Outline, wholeness
+from sim.survival.outline import TIED_COUNTS, UNCOUNTED, Outline, wholeness
 from sim.survival.patients import Patients
 
 _WIDTH = 60  # histories kept, at most
-_CLUMPING = 1.5  # the variance of a number censored, over its mean
+_CLUMPING = 1.5, 3.0  # within the risk table, and beyond it
 _SLOTS = 8  # histories with as many at risk stay apart unless their events differ by a multiple of this
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -26,6 +26,7 @@ class _Ahead:
     """What the outline expects at each node, and from there on."""
 
     censored: Floats  # in the gap before the node
+    clumping: Floats  # the variance of that number, over its mean
     floor: Ints  # the fewest that may remain after it
     # After a node, a history's N exceeds the outline's by some amount. It pays for that at the next count...
     size_variance: Floats
@@ -51,7 +52,8 @@ def _look_ahead(outline: Outline) -> _Ahead:
     # Even where the outline has nobody censored, somebody may be.
     gap = np.diff(time, prepend=0) * len(counted) / time[-1]
     censored = -np.diff(size, prepend=size[0]) * entering + 0.1 * gap + 1e-9
-    loss = _CLUMPING * censored / np.maximum(entering, 1e-3) ** 2
+    clumping = np.where(np.append(True, closed[:-1]), *_CLUMPING)
+    loss = clumping * censored / np.maximum(entering, 1e-3) ** 2
     events = size * (entering - level)
     # One patient's worth of N, censored in a gap, would have had these events by the interval's end.
     forgone = entering - entering[np.append(0, stop[:-1])]
@@ -60,6 +62,7 @@ def _look_ahead(outline: Outline) -> _Ahead:
     last = np.full_like(stop, nodes[-1])
     return _Ahead(
         censored,
+        clumping,
         np.maximum(target, (level > 0.1 / count[0]) & (count != 0)),
         np.where(closed, onward(loss) + 0.5 / np.maximum(level, 1e-3) ** 2 + (outline.error * size) ** 2, np.inf),
         onward(events, last),
@@ -68,10 +71,10 @@ def _look_ahead(outline: Outline) -> _Ahead:
     )
 
 
-def _censoring_odds(mean: float, most: int) -> Floats:
+def _censoring_odds(mean: float, clumping: float, most: int) -> Floats:
     """Proportional to the negative binomial probabilities of 0 to ``most``."""
     counts = np.arange(most + 1.0)
-    counts[1:] = np.log((mean + (_CLUMPING - 1) * counts[:-1]) / (_CLUMPING * counts[1:])).cumsum()
+    counts[1:] = np.log((mean + (clumping - 1) * counts[:-1]) / (clumping * counts[1:])).cumsum()
     return np.asarray(np.exp(np.maximum(counts - counts.max(), -200)))
 
 
@@ -80,17 +83,17 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
     ahead = _look_ahead(outline)
     left, survival, dead, weight = np.array([[outline.count[0]], [1.0], [0.0], [1.0]])
     is_step = outline.level < outline.entering
+    tied = outline.ties / (outline.ties + TIED_COUNTS * (1 - outline.ties))
     trail = []
-    for k, (level, count, mean, floor) in enumerate(
-        zip(*(a.tolist() for a in (outline.level, outline.count, ahead.censored, ahead.floor)), strict=True)
-    ):
+    columns = outline.level, outline.count, ahead.censored, ahead.clumping, ahead.floor
+    for k, (level, count, mean, clumping, floor) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
         # Branch on the number censored.
         if count == UNCOUNTED:
-            odds = _censoring_odds(mean, int(mean + 5 * mean**0.5 + 4))
+            odds = _censoring_odds(mean, clumping, int(mean + 4 * (clumping * mean) ** 0.5 + 2 * clumping))
             parent, censored = (np.arange(len(odds)) <= (left - max(floor, 1))[:, None]).nonzero()
         else:
             parent, censored = np.arange(len(left)), (left - count).astype(np.int64)
-            odds = _censoring_odds(mean, censored.max())
+            odds = _censoring_odds(mean, clumping, censored.max())
         at_risk, height = left[parent] - censored, survival[parent]
         size = np.maximum(at_risk, 1e-9) / np.maximum(height, 1e-9)
         flow = weight[parent] * odds[censored]
@@ -100,7 +103,7 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
         events = np.minimum(np.maximum(np.rint(wanted), 0), at_risk - floor)
         if is_step[k]:
             miss, error = np.abs(wanted - events), outline.error * size
-            likelihood = wholeness(miss, error)
+            likelihood = wholeness(miss, error, np.where(events == 1, 1.0, tied))
             flow *= np.where(events > 0, likelihood, np.minimum(likelihood, 1))  # jitter proves no N
             flow /= (1 + np.maximum(miss - 0.5, 0) / (error + 0.5)) ** 6
         flow += 1e-200
@@ -130,6 +133,8 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
         weight /= weight.sum()
         trail.append((parent, censored, events, key, share, kept, len(merged)))
 
+    if not is_step[-1]:
+        weight *= np.where(left == 1, 1, 1.001 - outline.runs_out)
     if total is not None:
         miss = np.abs(dead - total)
         weight *= np.exp(20 * (miss.min() - miss))
