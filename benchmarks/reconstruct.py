@@ -1,15 +1,28 @@
-"""Round trips: known patients, published, reconstructed, and compared by the log hazard ratio."""
+"""Round trips: known patients are published, reconstructed, and compared by their log hazard ratio.
 
+    python benchmarks/reconstruct.py [TRIALS]
+
+With PREREG_REFERENCE_DATA set, also the reference curves, beside IPDfromKM's recorded results. Its times
+are from another, loaded machine; like ours, they are for both arms, in process, without reading files.
+"""
+
+import csv
+import os
+import statistics
 import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from sim.commands.reconstruct import reconstruct
 from sim.survival.cox import hazard_ratios
-from sim.survival.patients import Patients
+from sim.survival.patients import Curve, Patients
 from sim.survival.published import publish
 from sim.survival.reconstruction import reconstruct_arm
 
+SEED = 20270102
 METHODS = ("search", "guyot")
 SETTINGS = {
     "3 decimals": {},
@@ -20,6 +33,9 @@ SETTINGS = {
     "noise 0.001": {"noise": 0.001},
     "noise 0.001, total": {"noise": 0.001, "total": True},
     "noise 0.003": {"noise": 0.003},
+    "censored at baseline, noise 0.001": {"baseline": 0.15, "noise": 0.001},
+    "axis 0.5% out, noise 0.001": {"skew": 0.005, "noise": 0.001},
+    "traced, 600 by 400 pixels": {"traced": True, "decimals": 9},
     "no table": {"table": False},
     "no table, total": {"table": False, "total": True},
     "no table, noise 0.001": {"table": False, "noise": 0.001},
@@ -27,16 +43,132 @@ SETTINGS = {
 }
 
 
-def trial(rng, sizes=(30, 500), ties=False, table=True, **printing):
+def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, traced=False, **printing):
     """Two Weibull arms, with dropout and staggered entry, and what a paper would show of them."""
     size, shape = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(0.7, 1.6)
-    median, accrual, dropout = rng.uniform(8, 40), rng.uniform(0, 30) * (rng.random() < 0.75), rng.uniform(0, 0.03)
+    median, accrual, dropout = (
+        rng.uniform(8, 40),
+        rng.uniform(0, 30) * (rng.random() < 0.75),
+        rng.uniform(0, 0.03),
+    )
     risk_times = np.arange(0, 36, rng.choice([3, 6, 12])) if table else [0]
     arms = []
     for ratio in (1, rng.uniform(0.5, 1.1)):
         n = round(size * rng.uniform(0.8, 1.2))
         death = median * (rng.exponential(size=n) / (ratio * np.log(2))) ** (1 / shape)
         exit = np.minimum(36 - rng.uniform(0, accrual, n), rng.exponential(1 / dropout, n))
+        exit[rng.random(n) < rng.uniform(0, baseline)] = 0.01
         followed = np.minimum(death, exit)
         arms.append(Patients(np.ceil(followed * 2) / 2 if ties else followed, death <= exit))
-    return arms, [publish(arm, risk_times, rng=rng, **printing) for arm in arms]
+    shown = [publish(arm, risk_times, rng=rng, **printing) for arm in arms]
+    if skew:
+        top, bottom = rng.uniform(-skew, skew, 2)
+        shown = [
+            replace(arm, survival=(arm.survival * (1 + top - bottom) + bottom).round(4)) for arm in shown
+        ]
+    return arms, [trace(arm) for arm in shown] if traced else shown
+
+
+def trace(arm):
+    """What an automatic digitiser gives: the line's height in each column of pixels."""
+    columns = np.arange(0, arm.time[-1], 36 / 600)
+    heights = Curve(arm.time, arm.survival).at(columns + 36 / 1200)
+    return replace(arm, time=columns, survival=np.round(heights * 400) / 400)
+
+
+def rebuild(shown, method="search"):
+    began = time.perf_counter()
+    arms = [reconstruct_arm(arm, method) for arm in shown]
+    return arms, time.perf_counter() - began
+
+
+def round_trip(rng, setting):
+    """For each method: the errors in the log hazard ratio and in events, a missed count, and the time."""
+    arms, shown = trial(rng, **setting)
+    truth = hazard_ratios(arms)[0].log
+    for method in METHODS:
+        rebuilt, seconds = rebuild(shown, method)
+        patients = [arm.patients for arm in rebuilt]
+        lost = np.abs([new.event.sum() - old.event.sum() for new, old in zip(patients, arms, strict=True)])
+        missed = any(arm.table_errors.any() for arm in rebuilt) or (setting.get("total") and lost.any())
+        yield abs(hazard_ratios(patients)[0].log - truth), lost.mean(), bool(missed), seconds * 1e3
+
+
+def own_round_trips(trials):
+    print("Means over trials, with Monte Carlo errors; in each pair, search and then guyot.")
+    print(
+        f"{'':34}{'trials':>7}{'error in log HR':>36}{'ratio':>7}{'in events':>14}{'missed counts':>15}{'ms':>9}"
+    )
+    for number, (name, setting) in enumerate(SETTINGS.items()):
+        seeds = range(trials // 5 if "sizes" in setting else trials)
+        rows = np.array([list(round_trip(np.random.default_rng([SEED, number, s]), setting)) for s in seeds])
+        (error, events, missed, ms), mcse = (
+            rows.mean(axis=0).T,
+            rows[..., 0].std(axis=0, ddof=1) / len(rows) ** 0.5,
+        )
+        print(
+            f"{name:34}{len(rows):>7}{error[0]:>9.4f} ± {mcse[0]:.4f}{error[1]:>9.4f} ± {mcse[1]:.4f}"
+            f"{error[0] / error[1]:>7.2f}{events[0]:>7.2f}{events[1]:>7.2f}{missed[0]:>8.0%}{missed[1]:>7.0%}"
+            f"{ms[0]:>5.0f}{ms[1]:>4.0f}",
+            flush=True,
+        )
+
+
+def reference_cases(folder):
+    """A title, the arguments of ``reconstruct``, the ratio to be met, and the peer's row."""
+
+    def rows(name):
+        return list(csv.DictReader((folder / name).read_text().splitlines()))
+
+    truth = {row["dataset"]: row for row in rows("round-trip/truth.csv")}
+    for row in rows("round-trip/ipdfromkm_results.csv"):
+        home, told = folder / "round-trip" / row["dataset"], row["total_events_given"] == "TRUE"
+        ending = "_corners" * (row["curve"] == "both_corners")
+        arms = {arm: home / f"{arm}{ending}.csv" for arm in ("control", "treated")}
+        events = {arm: int(truth[row["dataset"]][f"events_{arm}"]) for arm in arms if told}
+        yield (
+            f"{row['dataset']}{ending}{', total' * told}",
+            arms,
+            home / "at_risk.csv",
+            events,
+            row["true_hr"],
+            row,
+        )
+    for row in rows("digitised/peer_results.csv"):
+        if row["peer"].startswith("IPDfromKM"):
+            home, variant = folder / "digitised" / row["trial"], row["variant"]
+            control = "control_digitizeit_dense" if variant == "dense_control" else "control"
+            arms = {"control": home / f"{control}.csv", "treated": home / "treated.csv"}
+            table = home / f"{variant if variant.startswith('at_risk') else 'at_risk'}.csv"
+            yield f"{row['trial']}, {variant}", arms, table, {}, row["published_hr"], row
+
+
+def beside_the_peer(folder):
+    print("\nHazard ratios, errors in their logarithm against the true or published one, and times.")
+    heads = ("target", "search", "guyot", "peer", "error", "peer's", "ms", "peer's", "ratio")
+    print(f"{'':32}" + "".join(f"{head:>8}" for head in heads))
+    errors = []
+    for title, arms, table, events, target, peer in reference_cases(folder):
+        trials = [reconstruct(arms, table, events=events, method=method) for method in METHODS]
+        ratios = np.array(
+            [target, *(t.hazard_ratios["treated"].ratio for t in trials), peer["hr"]], dtype=float
+        )
+        _, ours, _, theirs = np.abs(np.log(ratios / ratios[0]))
+        shown = [arm.published for arm in trials[0].arms.values()]
+        seconds, recorded = statistics.median(rebuild(shown)[1] for _ in range(7)), float(peer["seconds"])
+        print(
+            f"{title:32}" + "".join(f"{value:>8.4f}" for value in (*ratios, ours, theirs)),
+            f"{seconds * 1e3:>7.0f}{recorded * 1e3:>8.0f}{recorded / seconds:>8.1f}",
+        )
+        if "true_hr" in peer:
+            errors.append((ours, theirs))
+    ours, theirs = np.mean(errors, axis=0)
+    print(
+        f"Against the truth, the mean error is {ours:.4f} and the peer's {theirs:.4f}: a ratio of {ours / theirs:.2f}."
+    )
+
+
+if __name__ == "__main__":
+    own_round_trips(max(10, int(sys.argv[1])) if sys.argv[1:] else 50)
+    if reference := os.environ.get("PREREG_REFERENCE_DATA"):
+        beside_the_peer(Path(reference) / "km")

@@ -18,8 +18,8 @@ def tidy(time: Floats, survival: Floats) -> tuple[Curve, list[str]]:
     if not (time > 0).any():
         raise BadInput("The curve has no point after time 0. Digitise it to its end.")
     repairs = []
-    if survival.max() > 2:
-        survival = survival / 100
+    if (shares := as_share(survival)) is not survival:
+        survival = shares
         repairs.append("Read survival as a percentage.")
     span = float(time.max())
     _refuse_strays(time, survival, span)
@@ -42,9 +42,17 @@ def tidy(time: Floats, survival: Floats) -> tuple[Curve, list[str]]:
         time, survival = _levelled(time, survival, span)
     if count := (np.diff(time) == 0).sum():
         repairs.append(f"Left out {counted(count, 'upper corner')} of steps, or repeated points.")
-    time, survival = np.append(0.0, time), np.append(1.0, survival)
+    return falling(np.append(0.0, time), np.append(1.0, survival)), repairs
+
+
+def falling(time: Floats, survival: Floats) -> Curve:
+    """Of ordered points that share a time, the last is the curve."""
     lowest = np.append(np.diff(time) > 0, True)
-    return Curve(time[lowest], survival[lowest]), repairs
+    return Curve(time[lowest], survival[lowest])
+
+
+def as_share(survival: Floats) -> Floats:
+    return survival / 100 if survival.max() > 2 else survival
 
 
 def counted(count: int | np.integer, noun: str) -> str:

@@ -30,6 +30,8 @@ def guyot(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None) -
 
     for i, (start, stop) in enumerate(zip(starts, [*starts[1:], len(times)], strict=True)):
         is_last = stop == len(times)
+        if is_last and i and events is not None and len(done.event_times) >= events:
+            break
         if is_last:
             rate = len(done.censored_times) / times[start] if i else 0.0
             guess = round(rate * (times[-1] - times[start]))
@@ -37,7 +39,9 @@ def guyot(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None) -
             surviving = done.left * levels[stop] / levels[start] if levels[start] else 0.0
             guess = round(surviving - at_risk[i + 1])
         tried: dict[int, tuple[int, _Interval]] = {}
-        while (guess := min(max(guess, 0), done.left)) not in tried:  # the corrections can go round in a circle
+        while (
+            guess := min(max(guess, 0), done.left)
+        ) not in tried:  # the corrections can go round in a circle
             trial = _follow(done, edges[start : stop + 1], levels[start:stop], guess)
             if is_last:
                 miss = 0 if events is None else len(trial.event_times) - events
@@ -54,7 +58,12 @@ def guyot(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None) -
 def _follow(before: _Interval, edges: Floats, levels: Floats, censored: int) -> _Interval:
     spread = np.linspace(edges[0], edges[-1], censored + 2)[1:-1]
     cuts = [*np.searchsorted(spread, edges[:-1]).tolist(), censored]
-    events, gone, left, survival = [*before.event_times], [*before.censored_times], before.left, before.survival
+    events, gone, left, survival = (
+        [*before.event_times],
+        [*before.censored_times],
+        before.left,
+        before.survival,
+    )
     for k, (time, level) in enumerate(zip(edges.tolist(), levels.tolist(), strict=False)):
         if left and (count := round(left * (1 - level / survival))) > 0:
             survival *= 1 - count / left

@@ -14,6 +14,7 @@ from sim.survival.patients import Curve
 
 UNCOUNTED = -1
 _JITTER = 0.4  # a smaller drop, in patients, is no step
+_MOST_STEPS = 6000  # bounds time and memory
 _STRAY = 0.02  # the share of points that lie anywhere
 _BLUR = 0.2  # from this error on, in patients, neighbouring counts of events overlap
 # Beyond the table, N loses a share of itself by the curve's end, along some power of time.
@@ -53,18 +54,21 @@ def wholeness(miss: Floats, error: Floats, odds: Floats | float = 1.0) -> Floats
     """
     sharp = np.minimum(error, _BLUR)
     share = (1 - _STRAY) * np.exp(2 * np.pi**2 * (sharp**2 - error**2))
-    return 1 - share + share * odds * _normal(miss, sharp)
+    return np.asarray(1 - share + share * odds * _normal(miss, sharp))
 
 
 def steps(curve: Curve, patients: int) -> Curve:
     """One point for each plateau, at its mean height, and one for the end."""
-    starts, top = [0], curve.survival[0]
+    starts, top, least = [0], curve.survival[0], max(_JITTER / patients, 1 / _MOST_STEPS)
     for k, level in enumerate(curve.survival.tolist()):
-        if top - level > _JITTER / patients:
+        if top - level > least:
             starts.append(k)
             top = level
     lasting = np.diff(curve.time, append=curve.end) + 1e-9 * curve.end
     heights = np.add.reduceat(lasting * curve.survival, starts) / np.add.reduceat(lasting, starts)
+    # A curve of so many patients has no such height: this is zero, misread.
+    zero = (heights < 0.5 / patients) | (heights < np.minimum(0.01, 0.1 * np.append(1.0, heights[:-1])))
+    heights[np.logical_or.accumulate(zero)] = 0
     time = np.union1d(curve.time[starts], curve.end)
     return Curve(time, Curve(curve.time[starts], heights).at(time))
 
@@ -79,7 +83,7 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
     count[known] = at_risk
 
     # Where the curve has reached zero, a count of zero says nothing about censoring.
-    known = known[entering[known] > 0.1 / at_risk[0]]
+    known = known[entering[known] > 0]
     implied = count[known] / entering[known]
     size = np.interp(time, time[known], np.minimum.accumulate(implied))
     paths, prior = _continuations(time, size, known)
@@ -152,7 +156,9 @@ def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Float
         part = part[:: -(len(part) // _ENOUGH + 1)]
         events = paths[rows, part] * drop[part]
         spread = np.sqrt(
-            2 * (errors[:, None, None] * paths[rows, part]) ** 2 + variance[rows, part] * drop[part] ** 2 + 1e-6
+            2 * (errors[:, None, None] * paths[rows, part]) ** 2
+            + variance[rows, part] * drop[part] ** 2
+            + 1e-6
         )
         some = wholeness(events - np.maximum(np.rint(events), 1), spread) / TIED_COUNTS
         one = events * _normal(events - 1, spread)
@@ -161,10 +167,10 @@ def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Float
 
 
 def _rounding(levels: Floats) -> float:
-    """The last decimal's unit. A few round values may well be exact."""
-    fewest = 2 if len(levels) > 12 else 3
-    return 10.0 ** -next((k for k in range(fewest, 5) if np.median(np.abs(levels - levels.round(k))) < 1e-9), 4.5)
+    """The unit of the last decimal. Levels that were repaired have lost theirs."""
+    decimals = (k for k in (2, 3, 4) if np.mean(np.abs(levels - levels.round(k)) < 1e-9) >= 0.8)
+    return float(10.0 ** -next(decimals, 4.5))
 
 
 def _normal(miss: Floats, error: Floats) -> Floats:
-    return np.exp(np.maximum(-0.5 * (miss / error) ** 2, -50)) / (_ROOT_2PI * error)
+    return np.asarray(np.exp(np.maximum(-0.5 * (miss / error) ** 2, -50)) / (_ROOT_2PI * error))

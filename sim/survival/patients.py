@@ -59,7 +59,7 @@ class Patients:
     def curve(self) -> Curve:
         """The Kaplan-Meier estimate, with a point at each event and at the last follow-up."""
         times = np.union1d(self.time[self.event], self.time.max())
-        return Curve(times, np.cumprod(1 - self.events_at(times) / self.at_risk(times)))
+        return Curve(times, np.cumprod(1 - self.events_at(times) / self.at_risk(times), dtype=np.float64))
 
 
 def period_hazards(patients: Patients, width: float, periods: int) -> Floats:
@@ -72,4 +72,4 @@ def period_hazards(patients: Patients, width: float, periods: int) -> Floats:
     survival = patients.curve.at(ends * (1 + 1e-12))  # 3 × 0.7 falls short of 2.1
     entering = np.append(1.0, survival[:-1])
     known = (entering > 0) & ((ends * (1 - 1e-12) <= patients.curve.end) | (survival == 0))
-    return 1 - np.divide(survival, entering, out=np.full(periods, np.nan), where=known)
+    return np.asarray(1 - survival / np.where(known, entering, np.nan))

@@ -18,7 +18,7 @@ class Published:
     time: Floats
     survival: Floats
     risk_times: Floats
-    at_risk: Ints
+    at_risk: Ints | Floats
     events: int | None = None
 
 

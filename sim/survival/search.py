@@ -8,6 +8,7 @@ Patients leave where those means cross a half. Nothing is random.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from sim.survival.outline import TIED_COUNTS, UNCOUNTED, Outline, wholeness
 from sim.survival.patients import Patients
 
 _WIDTH = 60  # histories kept, at most
-_CLUMPING = 1.5, 3.0  # within the risk table, and beyond it
+_CLUMPING = 1.4, 2.5  # within the risk table, and beyond it
 _SLOTS = 8  # histories with as many at risk stay apart unless their events differ by a multiple of this
+_NEGLIGIBLE = 1e-9
+_FEW = 40  # at risk: among so few, the mean of two histories may draw neither's curve
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -34,6 +37,18 @@ class _Ahead:
     events: Floats
     events_per_size: Floats
     events_variance: Floats
+
+
+class _Branches(NamedTuple):
+    """The ways through one node. Each leaves a history, and joins the merged history of its key."""
+
+    parent: Ints
+    at_risk: Floats
+    events: Floats
+    key: Ints
+    share: Floats  # of the weight of its key
+    kept: Ints  # the keys that go on
+    keys: int
 
 
 def _look_ahead(outline: Outline) -> _Ahead:
@@ -63,58 +78,69 @@ def _look_ahead(outline: Outline) -> _Ahead:
     return _Ahead(
         censored,
         clumping,
-        np.maximum(target, (level > 0.1 / count[0]) & (count != 0)),
-        np.where(closed, onward(loss) + 0.5 / np.maximum(level, 1e-3) ** 2 + (outline.error * size) ** 2, np.inf),
+        np.maximum(target, (level > 0) & (count != 0)),
+        np.where(
+            closed, onward(loss) + 0.5 / np.maximum(level, 1e-3) ** 2 + (outline.error * size) ** 2, np.inf
+        ),
         onward(events, last),
         level - level[stop] - closed * mean,
         spread + onward(np.where(count != UNCOUNTED, spread + 0.2, 0), last) + 0.5,
     )
 
 
-def _censoring_odds(mean: float, clumping: float, most: int) -> Floats:
-    """Proportional to the negative binomial probabilities of 0 to ``most``."""
-    counts = np.arange(most + 1.0)
-    counts[1:] = np.log((mean + (clumping - 1) * counts[:-1]) / (clumping * counts[1:])).cumsum()
-    return np.asarray(np.exp(np.maximum(counts - counts.max(), -200)))
+def _censoring_odds(mean: Floats, clumping: Floats, most: Ints) -> list[Floats]:
+    """For each gap, the negative binomial probabilities that 0 to ``most`` are censored."""
+    gap = np.repeat(np.arange(len(most)), most + 1)
+    starts = (most + 1).cumsum() - most - 1
+    count = np.arange(len(gap)) - starts[gap]
+    ratio = np.abs(mean[gap] + (clumping[gap] - 1) * (count - 1)) / (clumping[gap] * np.maximum(count, 1))
+    logs = np.log(np.where(count, ratio, 1)).cumsum()
+    odds = np.exp(np.maximum(logs - np.maximum.reduceat(logs, starts)[gap], -200))
+    return [odds[start : start + top + 1] for start, top in zip(starts.tolist(), most.tolist(), strict=True)]
 
 
 def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
     """The mean numbers censored before each node, and of events at it."""
     ahead = _look_ahead(outline)
-    left, survival, dead, weight = np.array([[outline.count[0]], [1.0], [0.0], [1.0]])
-    is_step = outline.level < outline.entering
+    most = ahead.censored + 4 * np.sqrt(ahead.clumping * ahead.censored) + 2 * ahead.clumping
+    counted = np.flatnonzero(outline.count != UNCOUNTED)
+    most[counted] = -np.diff(outline.count[counted], prepend=outline.count[0])
+    all_odds = _censoring_odds(ahead.censored, ahead.clumping, most.astype(np.int64))
     tied = outline.ties / (outline.ties + TIED_COUNTS * (1 - outline.ties))
+    is_step = outline.level < outline.entering
+
+    left, survival, dead, weight = np.array([[outline.count[0]], [1.0], [0.0], [1.0]])
     trail = []
-    columns = outline.level, outline.count, ahead.censored, ahead.clumping, ahead.floor
-    for k, (level, count, mean, clumping, floor) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
+    columns = outline.level.tolist(), outline.count.tolist(), ahead.floor.tolist(), all_odds
+    for k, (level, count, floor, odds) in enumerate(zip(*columns, strict=True)):
         # Branch on the number censored.
         if count == UNCOUNTED:
-            odds = _censoring_odds(mean, clumping, int(mean + 4 * (clumping * mean) ** 0.5 + 2 * clumping))
-            parent, censored = (np.arange(len(odds)) <= (left - max(floor, 1))[:, None]).nonzero()
+            parent, censored = (np.arange(len(odds)) <= (left - floor)[:, None]).nonzero()
         else:
             parent, censored = np.arange(len(left)), (left - count).astype(np.int64)
-            odds = _censoring_odds(mean, clumping, censored.max())
-        at_risk, height = left[parent] - censored, survival[parent]
-        size = np.maximum(at_risk, 1e-9) / np.maximum(height, 1e-9)
+        at_risk, height = left[parent] - censored, survival[parent] + 1e-12
+        size = (at_risk + 1e-12) / height
         flow = weight[parent] * odds[censored]
 
         # The step gives the events, and the weight.
         wanted = (height - level) * size
-        events = np.minimum(np.maximum(np.rint(wanted), 0), at_risk - floor)
+        events = np.minimum(np.rint(np.maximum(wanted, 0)), at_risk - floor)
         if is_step[k]:
             miss, error = np.abs(wanted - events), outline.error * size
-            likelihood = wholeness(miss, error, np.where(events == 1, 1.0, tied))
-            flow *= np.where(events > 0, likelihood, np.minimum(likelihood, 1))  # jitter proves no N
-            flow /= (1 + np.maximum(miss - 0.5, 0) / (error + 0.5)) ** 6
-        flow += 1e-200
+            likelihood = wholeness(miss, error, np.where(events == 1, 1.0, tied) if tied < 1 else 1.0)
+            flow *= np.minimum(likelihood, 1 + 1e9 * events)  # a step with no event proves nothing
+            if miss.max() > 0.5:  # the table is in the way
+                flow /= (1 + np.maximum(miss - 0.5, 0) / (error + 0.5)) ** 6
 
         # Merge.
         remaining, so_far = at_risk - events, dead[parent] + events
-        key = ((remaining - remaining.min()) * _SLOTS + np.rint(so_far) % _SLOTS).astype(np.int64)
+        fewest = remaining.min()
+        key = (remaining - fewest).astype(np.int64) * _SLOTS + ((so_far + 0.5).astype(np.int64) & _SLOTS - 1)
+        flow += 1e-200
         merged = np.bincount(key, flow)
-        kept = merged.nonzero()[0]
+        kept = (merged > _NEGLIGIBLE * merged.max()).nonzero()[0]
         share = flow / merged[key]
-        weight, left = merged[kept], kept // _SLOTS + remaining.min()
+        weight, left = merged[kept], kept // _SLOTS + fewest
         survival = np.bincount(key, share * (height - events / size))[kept]
         dead = np.bincount(key, share * so_far)[kept]
 
@@ -131,7 +157,7 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
             kept, left, survival, dead = kept[spared], left[spared], survival[spared], dead[spared]
             weight = weight[spared] / chance[spared]
         weight /= weight.sum()
-        trail.append((parent, censored, events, key, share, kept, len(merged)))
+        trail.append(_Branches(parent, at_risk, events, key, share, kept, len(merged)))
 
     if not is_step[-1]:
         weight *= np.where(left == 1, 1, 1.001 - outline.runs_out)
@@ -139,12 +165,24 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
         miss = np.abs(dead - total)
         weight *= np.exp(20 * (miss.min() - miss))
     weight /= weight.sum()
-    means = np.empty((2, len(trail)))
-    for k, (parent, censored, events, key, share, kept, keys) in reversed(list(enumerate(trail))):
+    at_risk, events = _walk_back(trail, weight)
+    return np.maximum(-np.diff(at_risk, prepend=at_risk[0]) - np.append(0, events[:-1]), 0), events
+
+
+def _walk_back(trail: list[_Branches], weight: Floats) -> Floats:
+    """The mean numbers at risk and of events at each node; in the tail, those of the median history."""
+    means = np.empty((len(trail), 2))
+    in_tail = True
+    for k, (parent, at_risk, events, key, share, kept, keys) in reversed(list(enumerate(trail))):
         flow = np.bincount(kept[: len(weight)], weight, keys)[key] * share
-        means[:, k] = flow @ censored, flow @ events
-        weight = np.bincount(parent, flow)
-    return means[0], means[1]
+        if in_tail := in_tail and float(flow @ at_risk) <= _FEW:
+            order = np.lexsort((events, at_risk))
+            median = order[flow[order].cumsum().searchsorted(0.5)]
+            flow *= (at_risk == at_risk[median]) & (events == events[median])
+            flow /= flow.sum()
+        means[k] = flow @ at_risk, flow @ events
+        weight = np.asarray(np.bincount(parent, flow), float)
+    return means.T
 
 
 def _meet_total(outline: Outline, censored: Ints, events: Ints, total: int) -> None:
@@ -161,8 +199,7 @@ def _meet_total(outline: Outline, censored: Ints, events: Ints, total: int) -> N
         else:
             source, possible = nodes + 1, events > 0
         shift = -change / np.maximum(at_risk - events, 0.5)
-        cross, square = np.cumsum([survival * (survival - outline.level), survival**2][::1], axis=1)
-        cross, square = (np.append(0, a)[-1] - np.append(0, a[:-1]) for a in (cross, square))
+        cross, square = np.cumsum((survival * [survival - outline.level, survival])[:, ::-1], axis=1)[:, ::-1]
         cost = 2 * shift * cross + shift**2 * square + (outline.level == outline.entering)
         k = np.where(possible, cost, np.inf).argmin()
         events[k] += change
@@ -186,5 +223,9 @@ def search(outline: Outline, total: int | None) -> Patients:
     if np.array_equal(whole_censored.cumsum()[:-1], gone):
         bounds = np.concatenate([[0], censored, [np.inf]])
         place = np.clip((np.arange(len(gap)) + 0.5 - bounds[gap]) / np.diff(bounds)[gap], 0.01, 0.99)
-    times = np.append(np.repeat(time, whole_events), edges[gap] + place * np.diff(edges)[gap])
-    return Patients(times, np.arange(patients) < whole_events.sum())
+    leaving = np.minimum(
+        edges[gap] + place * np.diff(edges)[gap], np.append(np.nextafter(time, 0), np.inf)[gap]
+    )
+    return Patients(
+        np.append(np.repeat(time, whole_events), leaving), np.arange(patients) < whole_events.sum()
+    )

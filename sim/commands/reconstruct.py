@@ -1,0 +1,113 @@
+"""Patient data from the digitised Kaplan-Meier curves of a trial's arms."""
+
+import csv
+import io
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prereg.errors import BadInput
+from sim.commands import curve_files, reading
+from sim.survival.cox import HazardRatio, hazard_ratios
+from sim.survival.published import Published
+from sim.survival.reconstruction import Reconstruction, reconstruct_arm
+
+
+@dataclass(frozen=True, eq=False)
+class ReconstructedTrial:
+    method: str
+    arms: dict[str, Reconstruction]  # the first is the reference
+    hazard_ratios: dict[str, HazardRatio]  # of each later arm
+    notes: tuple[str, ...]  # on the files; each arm has its own too
+
+    @property
+    def horizon(self) -> float:
+        """The last time at which every arm's curve is known: a curve that has reached zero stays there."""
+        curves = [arm.patients.curve for arm in self.arms.values()]
+        return min((c.end for c in curves if c.survival[-1] > 0), default=max(c.end for c in curves))
+
+    def rows(self) -> list[tuple[float, int, str]]:
+        """Time, event and arm: by arm, then by time."""
+        return [
+            (float(arm.patients.time[i]), int(arm.patients.event[i]), name)
+            for name, arm in self.arms.items()
+            for i in np.argsort(arm.patients.time, kind="stable")
+        ]
+
+    def to_frame(self) -> Any:
+        import pandas
+
+        return pandas.DataFrame(self.rows(), columns=["time", "event", "arm"])
+
+    def to_csv(self) -> str:
+        """An arm's name that a spreadsheet would run as a formula gets an apostrophe before it."""
+        text = io.StringIO()
+        rows = (
+            (time, event, "'" * arm.lstrip().startswith(tuple("=+-@")) + arm)
+            for time, event, arm in self.rows()
+        )
+        csv.writer(text, lineterminator="\n").writerows([("time", "event", "arm"), *rows])
+        return text.getvalue()
+
+
+def reconstruct(
+    arms: Mapping[str, Any],
+    at_risk: Any = None,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    events: Mapping[str, int] | None = None,
+    method: str = "search",
+) -> ReconstructedTrial:
+    """Rebuild each arm from its curve. Curves and the risk table are paths or pandas DataFrames.
+
+    The first arm is the reference. An arm that has no count at time 0 in the table needs its size.
+    """
+    sizes, events = sizes or {}, events or {}
+    if not arms:
+        raise BadInput("There is no arm. Give at least one curve.")
+    for name in (*sizes, *events):
+        if name not in arms:
+            raise BadInput(f"There is no arm {name!r}. Choose from {reading.listed(list(arms))}.")
+    notes: list[str] = []
+    tables = {}
+    if at_risk is not None:
+        sheet = _sheet(at_risk, "the risk table", (*curve_files.TABLE_HEADERS, *arms))
+        tables = curve_files.risk_tables(sheet, list(arms), list(sizes), notes)
+        notes += sheet.notes
+
+    rebuilt = {}
+    for name, source in arms.items():
+        sheet = _sheet(source, f"the curve of {name!r}", curve_files.CURVE_HEADERS)
+        points = curve_files.curve_points(sheet, notes)
+        notes += sheet.notes
+        times, counts = tables.get(name, (np.zeros(0), np.zeros(0)))
+        if not len(times) or times[0] > 0:
+            if name not in sizes:
+                raise BadInput(
+                    f"Arm {name!r} has no number at risk at time 0. Give it in a table with --at-risk, or the "
+                    f"arm's size with --size {name}=N."
+                )
+            times, counts = np.append(0.0, times), np.append(float(sizes[name]), counts)
+        elif sizes.get(name, counts[0]) != counts[0]:
+            raise BadInput(
+                f"Arm {name!r} has {counts[0]:g} patients by the risk table, and a size of {sizes[name]}. "
+                "Correct one, or leave the size out."
+            )
+        try:
+            rebuilt[name] = reconstruct_arm(Published(*points, times, counts, events.get(name)), method)
+        except BadInput as error:
+            raise BadInput(f"Arm {name!r} ({sheet.source}): {error.message}") from None
+    ratios = hazard_ratios([arm.patients for arm in rebuilt.values()])
+    return ReconstructedTrial(method, rebuilt, dict(zip(list(arms)[1:], ratios, strict=True)), tuple(notes))
+
+
+def _sheet(source: Any, title: str, wanted: tuple[str, ...]) -> reading.Sheet:
+    if isinstance(source, str | os.PathLike):
+        return reading.read(Path(source), wanted)
+    if not hasattr(source, "columns"):
+        raise BadInput(f"Give {title} as a path or a DataFrame. For arrays, use reconstruct_arm.")
+    return reading.from_frame(source, title)

@@ -1,0 +1,111 @@
+"""``prereg reconstruct``. It parses and prints; its imports wait until it runs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prereg.terminal import say
+
+_PLOTS = (".png", ".svg", ".pdf")
+
+
+def _by_name(kind: click.Path | click.IntRange) -> Any:
+    def parse(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+        values = {}
+        for pair in pairs:
+            # A name may hold the sign too, as in "Age>=65", and so may a path.
+            cuts = [(pair[:at].strip(), pair[at + 1 :]) for at, c in enumerate(pair) if c == "="]
+            name, value = next(
+                (cut for cut in cuts if os.path.exists(cut[1])), cuts[-1] if cuts else ("", "")
+            )
+            if not name or not value or not name.isprintable():
+                raise click.BadParameter(f"write {pair!r} as {option.metavar}")
+            if name in values:
+                raise click.BadParameter(f"{name!r} is given twice; give each arm once")
+            values[name] = kind.convert(value, option, context)
+        return values
+
+    return parse
+
+
+_PATH = click.Path(path_type=Path)
+_COUNTS = _by_name(click.IntRange(0, 10**9))
+
+
+@click.command()
+@click.option(
+    "--arm",
+    "arms",
+    metavar="NAME=CURVE.csv",
+    multiple=True,
+    required=True,
+    callback=_by_name(_PATH),
+    help="An arm's curve: time and survival. Repeat it; the first arm is the reference.",
+)
+@click.option("--at-risk", metavar="TABLE.csv", type=_PATH, help="Time, and a column for each arm's name.")
+@click.option(
+    "--size",
+    "sizes",
+    metavar="NAME=N",
+    multiple=True,
+    callback=_COUNTS,
+    help="An arm's size, if there is no risk table.",
+)
+@click.option("--events", metavar="NAME=N", multiple=True, callback=_COUNTS, help="An arm's total of events.")
+@click.option("--out", metavar="PATIENTS.csv", type=_PATH, required=True, help="Gets time, event and arm.")
+@click.option("--published-hr", metavar="X", type=float, help="The paper's ratio, second arm against first.")
+@click.option(
+    "--plot", metavar="FILE", type=_PATH, help="Draw the result over the input: .png, .svg or .pdf."
+)
+@click.option(
+    "--method",
+    type=click.Choice(["search", "guyot"]),
+    default="search",
+    help="search, the default, meets the table and totals exactly; guyot is the algorithm of 2012.",
+)
+def reconstruct(
+    arms: dict[str, Path],
+    at_risk: Path | None,
+    sizes: dict[str, int],
+    events: dict[str, int],
+    out: Path,
+    published_hr: float | None,
+    plot: Path | None,
+    method: str,
+) -> None:
+    """Rebuild patient data from Kaplan-Meier curves."""
+    from prereg import atomic
+    from sim.commands import reconstruct_text
+    from sim.commands.reconstruct import reconstruct as rebuild
+
+    if published_hr is not None and not (0 < published_hr < float("inf") and len(arms) == 2):
+        raise click.BadParameter("give a positive number, and exactly two arms", param_hint="--published-hr")
+    if plot and plot.suffix.lower() not in _PLOTS:
+        raise click.BadParameter(f"end its name with one of {', '.join(_PLOTS)}", param_hint="--plot")
+    _check_output("--out", out, [*arms.values(), at_risk])
+    if plot:
+        _check_output("--plot", plot, [*arms.values(), at_risk, out])
+
+    trial = rebuild(arms, at_risk, sizes=sizes, events=events, method=method)
+    files = {out: trial.to_csv().encode()}
+    if plot:
+        from sim.commands.reconstruct_plot import draw
+
+        files[plot] = draw(trial, plot.suffix.lower()[1:])
+    for path, content in files.items():
+        atomic.write(path, content)
+    for line in reconstruct_text.lines(trial, published_hr):
+        say(line)
+    say()
+    say(f"Wrote {' and '.join(map(str, files))}.")
+
+
+def _check_output(option: str, path: Path, others: list[Path | None]) -> None:
+    if path.exists() and not path.is_file():  # a rename would replace a device
+        raise click.BadParameter(f"{path} is not a regular file; name one", param_hint=option)
+    for other in filter(None, others):
+        same = path.exists() and other.exists() and path.samefile(other)
+        if same or os.path.realpath(path) == os.path.realpath(other):
+            raise click.BadParameter(f"it would overwrite {other}; choose another name", param_hint=option)
