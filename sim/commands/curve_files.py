@@ -70,7 +70,7 @@ def risk_tables(
     elif not own and len(arms) == 1 and (count or len(others) == 1):
         own = {arms[0]: count or others[0]}
         notes.append(f"Took the numbers at risk from column {own[arms[0]]!r} of {sheet.source}.")
-    elif not sheet.has_header and len(others) == len(arms):
+    elif not sheet.has_header and len(others) == len(arms) and sheet.is_numeric(sheet.columns[0]):
         own = dict(zip(arms, others, strict=True))
         notes.append(f"{sheet.source} has no header. Took its columns as time, then {listed(arms)}.")
     for arm in arms:

@@ -11,7 +11,7 @@ from prereg.terminal import say
 _PLOTS = (".png", ".svg", ".pdf")
 
 
-def _by_name(kind: click.Path | click.IntRange) -> Any:
+def _by_name(kind: Any) -> Any:
     def parse(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
         values = {}
         for pair in pairs:

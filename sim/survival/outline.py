@@ -52,6 +52,8 @@ def wholeness(miss: Floats, error: Floats, odds: Floats | float = 1.0) -> Floats
 
     A wrapped normal density, nearly. It tends to 1 as the error grows, so a blurred curve says nothing.
     """
+    if error.flat[error.argmax()] <= _BLUR:  # the same, in half the time
+        return _STRAY + (1 - _STRAY) * odds * _normal(miss, error)
     sharp = np.minimum(error, _BLUR)
     share = (1 - _STRAY) * np.exp(2 * np.pi**2 * (sharp**2 - error**2))
     return np.asarray(1 - share + share * odds * _normal(miss, sharp))
@@ -153,6 +155,8 @@ def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Float
     fit = np.zeros((len(ties), len(errors), len(paths)))
     seen = drop.nonzero()[0]
     for part, rows in ((seen[seen < fork], slice(1)), (seen[seen >= fork], slice(None))):
+        if not len(part):
+            continue
         part = part[:: -(len(part) // _ENOUGH + 1)]
         events = paths[rows, part] * drop[part]
         spread = np.sqrt(
@@ -173,4 +177,4 @@ def _rounding(levels: Floats) -> float:
 
 
 def _normal(miss: Floats, error: Floats) -> Floats:
-    return np.asarray(np.exp(np.maximum(-0.5 * (miss / error) ** 2, -50)) / (_ROOT_2PI * error))
+    return np.asarray(np.exp(-0.5 * (miss / error) ** 2) / (_ROOT_2PI * error))

@@ -16,12 +16,12 @@ from sim.arrays import Floats, Ints
 from sim.survival.outline import TIED_COUNTS, UNCOUNTED, Outline, wholeness
 from sim.survival.patients import Patients
 
-_WIDTH = 60  # histories kept, at most
+_WIDTH = 48  # histories kept, at most
 _CLUMPING = 1.4, 2.5  # within the risk table, and beyond it
 _SLOTS = 8  # histories with as many at risk stay apart unless their events differ by a multiple of this
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-9  # of the heaviest history
 _FEW = 40  # at risk: among so few, the mean of two histories may draw neither's curve
-_GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples stand in for random offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,13 +109,14 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
     tied = outline.ties / (outline.ties + TIED_COUNTS * (1 - outline.ties))
     is_step = outline.level < outline.entering
 
+    # The arrays are so short that calls are the whole cost, and x[x.argmax()] is a far cheaper one than x.max().
     left, survival, dead, weight = np.array([[outline.count[0]], [1.0], [0.0], [1.0]])
-    trail = []
+    numbers, trail = np.arange(most.max() + 1), []
     columns = outline.level.tolist(), outline.count.tolist(), ahead.floor.tolist(), all_odds
     for k, (level, count, floor, odds) in enumerate(zip(*columns, strict=True)):
         # Branch on the number censored.
         if count == UNCOUNTED:
-            parent, censored = (np.arange(len(odds)) <= (left - floor)[:, None]).nonzero()
+            parent, censored = (numbers[: len(odds)] <= (left - floor)[:, None]).nonzero()
         else:
             parent, censored = np.arange(len(left)), (left - count).astype(np.int64)
         at_risk, height = left[parent] - censored, survival[parent] + 1e-12
@@ -128,17 +129,19 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
         if is_step[k]:
             miss, error = np.abs(wanted - events), outline.error * size
             likelihood = wholeness(miss, error, np.where(events == 1, 1.0, tied) if tied < 1 else 1.0)
-            flow *= np.minimum(likelihood, 1 + 1e9 * events)  # a step with no event proves nothing
-            if miss.max() > 0.5:  # the table is in the way
+            if not events[events.argmin()]:  # a step with no event proves nothing
+                likelihood = np.minimum(likelihood, np.where(events, np.inf, 1))
+            flow *= likelihood
+            if miss[miss.argmax()] > 0.5:  # the table is in the way
                 flow /= (1 + np.maximum(miss - 0.5, 0) / (error + 0.5)) ** 6
 
         # Merge.
         remaining, so_far = at_risk - events, dead[parent] + events
-        fewest = remaining.min()
+        fewest = remaining[remaining.argmin()]
         key = (remaining - fewest).astype(np.int64) * _SLOTS + ((so_far + 0.5).astype(np.int64) & _SLOTS - 1)
         flow += 1e-200
         merged = np.bincount(key, flow)
-        kept = (merged > _NEGLIGIBLE * merged.max()).nonzero()[0]
+        kept = (merged > _NEGLIGIBLE * merged[merged.argmax()]).nonzero()[0]
         share = flow / merged[key]
         weight, left = merged[kept], kept // _SLOTS + fewest
         survival = np.bincount(key, share * (height - events / size))[kept]
@@ -151,12 +154,12 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
             if total is not None:
                 coming = excess * ahead.events_per_size[k] + (survival - level) * outline.size[k]
                 surprise += (dead + coming + (ahead.events[k] - total)) ** 2 / ahead.events_variance[k]
-            merit = np.sqrt(weight) * np.exp((surprise.min() - surprise) / 4)
+            merit = np.sqrt(weight) * np.exp((surprise[surprise.argmin()] - surprise) / 4)
             chance = np.minimum(merit * (_WIDTH / merit.sum()), 1)
             spared = ((chance.cumsum() + k * _GOLDEN) % 1 < chance).nonzero()[0]
             kept, left, survival, dead = kept[spared], left[spared], survival[spared], dead[spared]
             weight = weight[spared] / chance[spared]
-        weight /= weight.sum()
+        weight /= weight[weight.argmax()]
         trail.append(_Branches(parent, at_risk, events, key, share, kept, len(merged)))
 
     if not is_step[-1]:
@@ -171,18 +174,18 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
 
 def _walk_back(trail: list[_Branches], weight: Floats) -> Floats:
     """The mean numbers at risk and of events at each node; in the tail, those of the median history."""
-    means = np.empty((len(trail), 2))
+    means = []
     in_tail = True
-    for k, (parent, at_risk, events, key, share, kept, keys) in reversed(list(enumerate(trail))):
+    for parent, at_risk, events, key, share, kept, keys in reversed(trail):
         flow = np.bincount(kept[: len(weight)], weight, keys)[key] * share
-        if in_tail := in_tail and float(flow @ at_risk) <= _FEW:
+        if in_tail := in_tail and flow.dot(at_risk) <= _FEW:
             order = np.lexsort((events, at_risk))
             median = order[flow[order].cumsum().searchsorted(0.5)]
             flow *= (at_risk == at_risk[median]) & (events == events[median])
             flow /= flow.sum()
-        means[k] = flow @ at_risk, flow @ events
+        means.append((flow.dot(at_risk), flow.dot(events)))
         weight = np.asarray(np.bincount(parent, flow), float)
-    return means.T
+    return np.array(means[::-1]).T
 
 
 def _meet_total(outline: Outline, censored: Ints, events: Ints, total: int) -> None:
@@ -216,6 +219,7 @@ def search(outline: Outline, total: int | None) -> Patients:
     if total is not None:
         _meet_total(outline, whole_censored, whole_events, total)
 
+    # The censored leave where the mean crosses a half; evenly, if the total has overruled the mean.
     gap = np.repeat(np.arange(len(whole_censored)), whole_censored)
     edges = np.concatenate([[0], time, time[-1:]])
     rank = np.arange(len(gap)) - (whole_censored.cumsum() - whole_censored)[gap]
@@ -223,9 +227,7 @@ def search(outline: Outline, total: int | None) -> Patients:
     if np.array_equal(whole_censored.cumsum()[:-1], gone):
         bounds = np.concatenate([[0], censored, [np.inf]])
         place = np.clip((np.arange(len(gap)) + 0.5 - bounds[gap]) / np.diff(bounds)[gap], 0.01, 0.99)
-    leaving = np.minimum(
-        edges[gap] + place * np.diff(edges)[gap], np.append(np.nextafter(time, 0), np.inf)[gap]
-    )
-    return Patients(
-        np.append(np.repeat(time, whole_events), leaving), np.arange(patients) < whole_events.sum()
-    )
+    latest = np.append(np.nextafter(time, 0), np.inf)  # rounding must not carry anyone into the next count
+    leaving = np.minimum(edges[gap] + place * np.diff(edges)[gap], latest[gap])
+    dying = np.repeat(time, whole_events)
+    return Patients(np.append(dying, leaving), np.arange(patients) < len(dying))
