@@ -35,15 +35,16 @@ SETTINGS = {
     "noise 0.003": {"noise": 0.003},
     "censored at baseline, noise 0.001": {"baseline": 0.15, "noise": 0.001},
     "axis 0.5% out, noise 0.001": {"skew": 0.005, "noise": 0.001},
-    "traced, 600 by 400 pixels": {"traced": True, "decimals": 9},
+    "traced, 600 by 400 pixels": {"columns": 600, "decimals": 9},
     "no table": {"table": False},
     "no table, total": {"table": False, "total": True},
     "no table, noise 0.001": {"table": False, "noise": 0.001},
     "1,000 to 5,000 an arm": {"sizes": (1000, 5000)},
+    "read at 40 times only": {"columns": 40, "decimals": 9},
 }
 
 
-def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, traced=False, **printing):
+def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, columns=0, **printing):
     """Two Weibull arms, with dropout and staggered entry, and what a paper would show of them."""
     size, shape = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(0.7, 1.6)
     median, accrual, dropout = (
@@ -66,14 +67,15 @@ def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, trac
         shown = [
             replace(arm, survival=(arm.survival * (1 + top - bottom) + bottom).round(4)) for arm in shown
         ]
-    return arms, [trace(arm) for arm in shown] if traced else shown
+    return arms, [trace(arm, columns) for arm in shown] if columns else shown
 
 
-def trace(arm):
-    """What an automatic digitiser gives: the line's height in each column of pixels."""
-    columns = np.arange(0, arm.time[-1], 36 / 600)
-    heights = Curve(arm.time, arm.survival).at(columns + 36 / 1200)
-    return replace(arm, time=columns, survival=np.round(heights * 400) / 400)
+def trace(arm, columns):
+    """The line's height, in pixels, at evenly spaced times: what an automatic digitiser gives."""
+    width = 36 / columns
+    times = np.arange(0, arm.time[-1], width)
+    heights = Curve(arm.time, arm.survival).at(times + width / 2)
+    return replace(arm, time=times, survival=np.round(heights * 400) / 400)
 
 
 def rebuild(shown, method="search"):

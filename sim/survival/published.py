@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sim.arrays import Floats, Ints
 from sim.survival.patients import Patients
@@ -24,7 +25,7 @@ class Published:
 
 def publish(
     patients: Patients,
-    risk_times: Floats,
+    risk_times: ArrayLike,
     *,
     decimals: int = 3,
     total: bool = False,
@@ -42,11 +43,11 @@ def publish(
             raise ValueError("noise needs a random generator")
         time = time + rng.normal(0, noise * time[-1], len(time))
         survival = survival + rng.normal(0, noise, len(time))
-    risk_times = np.asarray(risk_times, dtype=float)
+    times = np.asarray(risk_times, dtype=float)
     return Published(
         np.append(0.0, time),
         np.append(1.0, survival.round(decimals)),
-        risk_times,
-        patients.at_risk(risk_times),
+        times,
+        patients.at_risk(times),
         int(patients.event.sum()) if total else None,
     )
