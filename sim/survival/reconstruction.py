@@ -1,0 +1,140 @@
+"""Patients from a published Kaplan-Meier curve: the checks before and after, and the choice of method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereg.errors import BadInput
+from sim.arrays import Floats, Ints
+from sim.survival import risk_table
+from sim.survival.digitised import SLACK, counted, tidy
+from sim.survival.guyot import guyot
+from sim.survival.outline import outline, steps
+from sim.survival.patients import Curve, Patients
+from sim.survival.published import Published
+from sim.survival.search import search
+
+_SHOWS = 0.01  # in survival
+_USUAL_CONVENTION = 1.0  # the log odds that a table counts those who have an event at its very time
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    published: Published
+    curve: Curve  # the published one, repaired
+    patients: Patients
+    notes: tuple[str, ...]  # repairs, assumptions and contradictions
+
+    @property
+    def curve_errors(self) -> Floats:
+        """The patients' Kaplan-Meier curve less the published one, at each of its points."""
+        return _errors(self.curve, self.patients)
+
+    @property
+    def table_errors(self) -> Ints:
+        published: Ints = np.asarray(self.published.at_risk, np.int64)
+        return self.patients.at_risk(self.published.risk_times) - published
+
+
+def reconstruct_arm(published: Published, method: str = "search") -> Reconstruction:
+    """Rebuild one arm, by ``search`` or ``guyot``. Raises BadInput if its figures cannot all be true."""
+    if method not in ("search", "guyot"):
+        raise BadInput(f"There is no method {method!r}. Choose search or guyot.")
+    curve, notes = tidy(np.asarray(published.time, float), np.asarray(published.survival, float))
+    times, counts = risk_table.checked(
+        np.asarray(published.risk_times, float), np.asarray(published.at_risk, float)
+    )
+    if published.events is not None and published.events not in range(counts[0] + 1):
+        raise BadInput(
+            f"{counted(counts[0], 'patient')} cannot have {published.events} events. Check the total."
+        )
+    curve, moves = risk_table.aligned(curve, times, counts)
+    notes += moves + risk_table.contradictions(curve, times, counts)
+    notes += _assumptions(curve, times, counts, published.events, method)
+    if method == "guyot":
+        patients = guyot(curve, times, counts, published.events)
+    else:
+        patients = _search(curve, times, counts, published.events, notes)
+        notes += _strain(curve, times, counts, published.events, patients)
+    if at_once := patients.event[patients.time == 0].sum():
+        notes.append(f"The curve starts below 1, which puts {counted(at_once, 'event')} at time 0.")
+    errors = np.abs(_errors(curve, patients))
+    if errors.max() > risk_table.TOO_FAR:
+        notes.append(
+            f"The patients' curve misses the published one by {errors.max():.3f} at time "
+            f"{curve.time[errors.argmax()]:g}. Check the curve and the numbers at risk there."
+        )
+    return Reconstruction(published, curve, patients, tuple(notes))
+
+
+def _assumptions(curve: Curve, times: Floats, counts: Ints, events: int | None, method: str) -> list[str]:
+    if times[-1] > curve.end * (1 + SLACK) and (followed := times[counts > 0][-1]) > curve.end * (1 + SLACK):
+        return [
+            f"The curve ends at time {curve.end:g}, but the table has patients at {followed:g}. Assumed that "
+            "there is no later event; if there is, digitise the rest."
+        ]
+    if counts[-1] == 0 or times[-1] >= curve.end * (1 - SLACK):
+        return []
+    if method == "search":
+        evidence = "the heights of the steps" + ("" if events is None else " and the total of events")
+        assumed = f"censoring is gradual, and inferred its amount from {evidence}"
+    elif events is not None:
+        assumed = "censoring is even, and inferred its amount from the total of events"
+    else:
+        assumed = (
+            "censoring goes on at its earlier rate" if times[1:].size else "nobody is censored before the end"
+        )
+    if len(times) == 1:
+        return [
+            f"There is no risk table. Assumed that {assumed}. Events and intervals are less certain for it."
+        ]
+    return [
+        f"The curve outlasts the risk table, from time {times[-1]:g} to {curve.end:g}. Assumed that {assumed}."
+    ]
+
+
+def _search(curve: Curve, times: Floats, counts: Ints, events: int | None, notes: list[str]) -> Patients:
+    stairs = steps(curve, counts[0])
+    ends_flat = len(stairs.time) < 2 or stairs.survival[-1] == stairs.survival[-2]
+    if counts[-1] == 0:
+        if ends_flat and times[-2] < stairs.end < times[-1]:  # the curve shows the last follow-up
+            times, counts = times[:-1], counts[:-1]
+        else:
+            followed = stairs.time < times[-1]
+            stairs = Curve(stairs.time[followed], stairs.survival[followed])
+    best = outline(stairs, times, counts, events)
+
+    # Most tables count those who have an event at the table's very time; some do not.
+    on_table = np.isin(stairs.time, times[1:]) & (stairs.survival < stairs.before(stairs.time))
+    if on_table.any():
+        nudged = stairs.time - on_table * 1e-4 * np.diff(stairs.time, prepend=0)
+        other = outline(Curve(nudged, stairs.survival), times, counts, events)
+        if other.evidence > best.evidence + _USUAL_CONVENTION:
+            best = other
+            notes.append(
+                f"The table fits better if it is counted after the drop at time {stairs.time[on_table][0]:g}, "
+                "so events at the table's times are placed just before them."
+            )
+    return search(best, events)
+
+
+def _strain(curve: Curve, times: Floats, counts: Ints, events: int | None, patients: Patients) -> list[str]:
+    """What the total of events costs the curve's fit: reported if it shows, and refused if it is gross."""
+    error = np.abs(_errors(curve, patients)).max()
+    if events is None or error < _SHOWS:
+        return []
+    free = _search(curve, times, counts, None, [])
+    cost = error - np.abs(_errors(curve, free)).max()
+    if cost < _SHOWS or free.event.sum() == events:
+        return []
+    found = (
+        f"The total of {counted(events, 'event')} contradicts the curve, which implies about {free.event.sum()}: "
+        f"meeting it moves the curve by {error:.3f}."
+    )
+    if cost > risk_table.TOO_FAR and abs(free.event.sum() - events) > 2:
+        raise BadInput(f"{found} Check that the total is of this endpoint and follow-up, or leave it out.")
+    return [found]
+
+
+def _errors(curve: Curve, patients: Patients) -> Floats:
+    return patients.curve.at(curve.time) - curve.survival
