@@ -1,8 +1,9 @@
-"""A discrete-time hazard by penalised logistic regression, at a given penalty or a given trace."""
+"""A discrete-time hazard by penalised binary regression, at a given penalty or a given trace."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,9 @@ from sim.arrays import Flags, Floats, Ints
 from sim.survival import newton
 from sim.survival.design import Design
 
+Link = Literal["logit", "cloglog"]
+
+_LINKS = get_args(Link)
 _STRIDE = 0.25  # in log λ
 
 
@@ -34,6 +38,7 @@ class HazardFit:
         bayesian_covariance: (H + λP)⁻¹.
         deviance: -2 loglik.
         separated: whether a coefficient is on its way to infinity; see ``fit_hazard``.
+        link: from the hazard to the linear predictor.
     """
 
     coef: Floats
@@ -43,6 +48,13 @@ class HazardFit:
     bayesian_covariance: Floats
     deviance: float
     separated: bool
+    link: Link = "logit"
+
+    def hazards(self, design: Design) -> Floats:
+        """The fitted hazard, by period and patient."""
+        with np.errstate(over="ignore", divide="ignore"):
+            rate = np.exp((design.period * self.coef) @ design.subject.T)
+            return np.asarray(-np.expm1(-rate) if self.link == "cloglog" else 1 / (1 + 1 / rate))
 
     @property
     def covariance(self) -> Floats:
@@ -57,10 +69,11 @@ def fit_hazard(
     *,
     edf: float | None = None,
     penalty: float | None = None,
+    link: Link = "logit",
     allow_separation: bool = False,
     tolerance: float = 1e-8,
 ) -> HazardFit:
-    """Fit logit h(i, k) = Σ_j β_j subject[i, j] period[k, j] to person-period rows.
+    """Fit link(h(i, k)) = Σ_j β_j subject[i, j] period[k, j] to person-period rows.
 
     Args:
         design: the columns.
@@ -68,6 +81,8 @@ def fit_hazard(
         event: whether the patient's last row ends in the event.
         edf: solve for the penalty that gives this trace.
         penalty: or use this λ, which may be zero.
+        link: the logit, or the complementary log-log, log(-log(1 - h)), which gives proportional hazards.
+            W is the expected information's weight under either.
         allow_separation: accept a fit in which some hazards tend to 0 or 1. Those hazards are
             returned at their limit, and the coefficients behind them mean nothing.
         tolerance: on the trace, and on the coefficients in standard errors; from 1e-8 to 1e-3.
@@ -82,6 +97,8 @@ def fit_hazard(
         raise ValueError("give either edf or penalty")
     if penalty is not None and not 0 <= penalty < math.inf:
         raise ValueError(f"penalty must be zero or more, and finite, not {penalty}")
+    if link not in _LINKS:
+        raise ValueError(f"link must be {' or '.join(_LINKS)}, not {link!r}")
     if not 1e-8 <= tolerance <= 1e-3:
         raise ValueError(f"tolerance must lie between 1e-8 and 1e-3, not {tolerance}")
     if edf is not None and math.isnan(edf):
@@ -98,6 +115,7 @@ def fit_hazard(
             design.period.T,
             followed,
             happened,
+            link == "cloglog",
             design.full_penalty(),
             lam,
             target,
@@ -112,7 +130,7 @@ def fit_hazard(
             raise FitError(_FAULTS[status].format(column=column, remedy=remedy))
         separated = status == newton.SEPARATED
         return HazardFit(
-            coef[:size], lam, trace, information[:, :size], inverse[:, :size], -2 * loglik, separated
+            coef[:size], lam, trace, information[:, :size], inverse[:, :size], -2 * loglik, separated, link
         )
 
     if edf is None:

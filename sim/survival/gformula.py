@@ -16,18 +16,20 @@ from sim.survival.likelihood import (
     baseline,
     block_odds,
     scratch_for,
+    survive,
     zeros,
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Standardised:
-    """ΔRMST (treated less control), its standard error, and each arm's S(0), ..., S(K)."""
+    """ΔRMST (treated less control), its standard error, each arm's S(0), ..., S(K), and each patient's own difference."""
 
     estimate: float
     se: float
     treated: Floats
     control: Floats
+    differences: Floats
 
 
 def g_formula(fit: HazardFit, treated: Design, control: Design, width: float = 1.0) -> Standardised:
@@ -50,25 +52,30 @@ def g_formula(fit: HazardFit, treated: Design, control: Design, width: float = 1
         raise ValueError(f"the designs have {size} columns, and the fit has {len(fit.coef)}")
     if not 0 < width < math.inf:
         raise ValueError(f"width must be positive and finite, not {width}")
-    mean, sampling, gradient, survival1, survival0 = _difference(
-        treated.subject.T, treated.period.T, control.subject.T, control.period.T, fit.coef
+    mean, sampling, gradient, survival1, survival0, own = _difference(
+        treated.subject.T,
+        treated.period.T,
+        control.subject.T,
+        control.period.T,
+        fit.coef,
+        fit.link == "cloglog",
     )
     direction = fit.bayesian_covariance.dot(gradient)
     variance = fit.information.dot(direction).dot(direction) + sampling
-    return Standardised(width * mean, width * math.sqrt(variance), survival1, survival0)
+    return Standardised(width * mean, width * math.sqrt(variance), survival1, survival0, width * own)
 
 
 @entry
 def _difference(
-    subject1: Floats, period1: Floats, subject0: Floats, period0: Floats, coef: Floats
-) -> tuple[float, float, Floats, Floats, Floats]:
-    """The mean difference in periods, its variance over covariates, its gradient, and the two curves."""
+    subject1: Floats, period1: Floats, subject0: Floats, period0: Floats, coef: Floats, cloglog: bool
+) -> tuple[float, float, Floats, Floats, Floats, Floats]:
+    """The mean difference in periods, its variance over covariates and gradient, two curves, and each difference."""
     n = subject1.shape[1]
     order, followed = np.empty(n, np.int64), np.empty(n, np.int64)
     for i in range(n):
         order[i], followed[i] = i, period1.shape[1]
-    times, survival1, gradient = _arm(subject1, period1, order, followed, coef)
-    times0, survival0, gradient0 = _arm(subject0, period0, order, followed, coef)
+    times, survival1, gradient = _arm(subject1, period1, order, followed, coef, cloglog)
+    times0, survival0, gradient0 = _arm(subject0, period0, order, followed, coef, cloglog)
     add_scaled(times, -1.0, times0, n)
     add_scaled(gradient, -1.0, gradient0, len(gradient))
     mean = squares = 0.0
@@ -76,12 +83,12 @@ def _difference(
         mean += times[i] / n
     for i in range(n):
         squares += (times[i] - mean) ** 2
-    return mean, squares / (n * max(n - 1, 1)), gradient, survival1, survival0
+    return mean, squares / (n * max(n - 1, 1)), gradient, survival1, survival0, times
 
 
 @inner
 def _arm(
-    subject: Floats, period: Floats, order: Ints, followed: Ints, coef: Floats
+    subject: Floats, period: Floats, order: Ints, followed: Ints, coef: Floats, cloglog: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Each patient's mean number of periods begun, the mean curve, and the gradient of the mean number."""
     size, periods = period.shape
@@ -98,14 +105,19 @@ def _arm(
         fill(alive, 1.0, count)
         for k in range(periods):
             hazard, after, total = work.hazard[k], work.weight[k], 0.0
+            if cloglog:
+                survive(hazard, after, count)
+            else:
+                for i in range(count):
+                    after[i] = 1.0 / (1.0 + hazard[i])
+                    hazard[i] *= after[i]
             for i in range(count):
-                spared = 1.0 / (1.0 + hazard[i])
-                hazard[i] *= spared
-                after[i] = alive[i] * spared
+                after[i] *= alive[i]
                 alive[i] = after[i]
                 total += after[i]
             survival[k + 1] += total / n
         # d(Σ_m S_m)/dη_k = -h_k Σ_{m>k} S_m, over m up to K-1: so accumulate from the last period back.
+        # Under the complementary log-log link the rate stands in place of h_k.
         later = times[first : first + count]
         for k in range(periods - 1, -1, -1):
             hazard, total = work.hazard[k], 0.0

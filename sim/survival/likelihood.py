@@ -1,8 +1,12 @@
-"""The logistic likelihood of person-period rows, with its derivatives, without building the rows.
+"""The likelihood of person-period rows, with its derivatives, without building the rows.
 
 Every column is a patient term times a period term. Columns are grouped by the shape of their period
 term, so the weights can be summed over periods first and the information matrix costs n p², not
 n K p². Patients come sorted by follow-up, longest first, which makes each risk set a prefix.
+
+Under either link the log-likelihood is y'η less a cumulant, and its gradient is X'y less X'μ. For the
+logit these are the usual log(1 + odds) and hazard. The complementary log-log is not canonical, so on a row
+with an event both take a correction, and W is Fisher's expected weight, as in mgcv's trace.
 """
 
 import math
@@ -10,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.arrays import Floats, Ints
+from sim.arrays import Flags, Floats, Ints
 from sim.survival.kernels import add_scaled, add_tile, dot, exponentiate, fill, inner, leaf
 
 _BLOCK = 512  # patients handled at a time, so that the work stays in cache
 _LANES = 16  # loop lengths are rounded up to this, which spares them a scalar remainder
+_SURE = 200.0  # a rate of events above which nobody survives a period; ``exponentiate`` clips there
 
 
 class Layout(NamedTuple):
@@ -166,7 +171,7 @@ def baseline(layout: Layout, coef: Floats, out: Floats) -> None:
 
 @leaf
 def block_odds(layout: Layout, b: int, coef: Floats, shared: Floats, scores: Floats, out: Floats) -> None:
-    """The odds of an event, period by patient, for those of block ``b`` who are at risk."""
+    """exp(η), period by patient, for those of block ``b`` who are at risk: the odds, or the rate of events."""
     at_risk = layout.at_risk[b]
     groups = len(layout.bounds) - 1
     length = padded(at_risk[0])
@@ -237,6 +242,47 @@ def _hazards(at_risk: Ints, work: Scratch) -> float:
 
 
 @leaf
+def survive(rate: Floats, out: Floats, count: int) -> None:
+    """Write exp(-rate), the chance of surviving a period under the complementary log-log link."""
+    for i in range(count):
+        out[i] = -rate[i]
+    exponentiate(out, count)
+    for i in range(count):
+        out[i] = out[i] if rate[i] < _SURE else 0.0
+
+
+@leaf
+def _cloglog_hazards(at_risk: Ints, event: Flags, work: Scratch) -> float:
+    """Turn a block's rates into μ and weights, and return its sum of cumulants."""
+    total, spared = 0.0, work.line
+    for k in range(len(at_risk)):
+        rate, weight, count = work.hazard[k], work.weight[k], padded(at_risk[k])
+        for i in range(at_risk[k], count):
+            rate[i] = 0.0
+        survive(rate, spared, count)
+        for i in range(count):
+            r = rate[i]
+            # The hazard over the rate. At a small rate, 1 - spared has lost its digits.
+            ratio = (1.0 - spared[i]) / r if r > 1e-3 else 1.0 - r * (1 / 2 - r * (1 / 6 - r / 24))
+            weight[i] = r * spared[i] / ratio
+        for i in range(at_risk[k + 1] if k + 1 < len(at_risk) else 0, at_risk[k]):
+            if event[i]:  # the sum below adds μ, which on this row is not the cumulant
+                mean = 1.0 - weight[i] / rate[i]
+                total -= mean + math.log(-math.expm1(-rate[i]) / rate[i])
+                rate[i] = mean
+        rates = weights = 0.0
+        for i in range(count):
+            rates += rate[i]
+            weights += weight[i]
+        total += rates
+        work.totals[1, k] += rates
+        work.totals[2, k] += weights
+        for i in range(count, padded(at_risk[k - k % 3])):
+            weight[i] = 0.0
+    return total
+
+
+@leaf
 def _add_information(layout: Layout, b: int, work: Scratch, information: Floats) -> None:
     values, at_risk, bounds, line = layout.values[b], layout.at_risk[b], layout.bounds, work.line
     for k in range(0, len(at_risk), 3):
@@ -268,8 +314,16 @@ def _add_information(layout: Layout, b: int, work: Scratch, information: Floats)
 
 
 @leaf
-def evaluate(layout: Layout, coef: Floats, work: Scratch, expected: Floats, information: Floats) -> float:
-    """Write X'μ and X'WX at ``coef``, and return the sum of log(1 + odds) over the rows."""
+def evaluate(
+    layout: Layout,
+    event: Flags,
+    cloglog: bool,
+    coef: Floats,
+    work: Scratch,
+    expected: Floats,
+    information: Floats,
+) -> float:
+    """Write X'μ and X'WX at ``coef``, and return the sum of cumulants. Events are in the layout's order."""
     size, periods, varying = len(layout.column), layout.shape.shape[1], layout.bounds[-1]
     shared, hazards, weights = work.totals[0], work.totals[1], work.totals[2]
     fill(expected, 0.0, size)
@@ -283,7 +337,10 @@ def evaluate(layout: Layout, coef: Floats, work: Scratch, expected: Floats, info
     total = 0.0
     for b in range(len(layout.values)):
         block_odds(layout, b, coef, shared, work.scores, work.hazard)
-        total += _hazards(layout.at_risk[b], work)
+        if cloglog:
+            total += _cloglog_hazards(layout.at_risk[b], event[b * (len(work.line) - 4) :], work)
+        else:
+            total += _hazards(layout.at_risk[b], work)
         add_column_sums(layout, b, work.hazard, work.line, expected)
         _add_information(layout, b, work, information)
 

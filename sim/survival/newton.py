@@ -1,4 +1,4 @@
-"""Newton's method on the coefficients and the penalty together."""
+"""Newton's method on the coefficients and the penalty together. Off the logit link, it is Fisher's scoring."""
 
 import math
 
@@ -40,7 +40,7 @@ def _longest_first(followed: Ints, periods: int) -> Ints:
 
 
 @leaf
-def _observed(layout: Layout, order: Ints, event: Flags, work: Scratch, events: Floats, out: Floats) -> None:
+def _observed(layout: Layout, event: Flags, work: Scratch, events: Floats, out: Floats) -> None:
     """Write X'y, and the number of events in each period."""
     periods, length, line = len(events), layout.values.shape[2] - 4, work.line
     for b in range(len(layout.values)):
@@ -48,7 +48,7 @@ def _observed(layout: Layout, order: Ints, event: Flags, work: Scratch, events: 
         for g in range(len(layout.bounds)):
             for k in range(periods):
                 for i in range(at_risk[k + 1] if k + 1 < periods else 0, at_risk[k]):
-                    happened = 1.0 if event[order[b * length + i]] else 0.0
+                    happened = 1.0 if event[b * length + i] else 0.0
                     if g == 0:
                         events[k] += happened
                     else:
@@ -123,6 +123,7 @@ def solve(
     period: Floats,
     followed: Ints,
     event: Flags,
+    cloglog: bool,
     penalty: Floats,
     lam: float,
     target: float,
@@ -142,7 +143,10 @@ def solve(
     coef, observed, score, pull, step, drift = v[0], v[1], v[2], v[3], v[4], v[5]
     expected, tilt, taken, at_start, spare = v[6], v[7], v[8], v[9], v[10:]
     events = zeros(1, periods)[0]
-    _observed(layout, order, event, work, events, observed)
+    ended = np.empty(len(order), np.bool_)
+    for i in range(len(order)):
+        ended[i] = event[order[i]]
+    _observed(layout, ended, work, events, observed)
     _start(layout, events, inverse, spare, coef)
 
     penalised = 0.0
@@ -155,8 +159,11 @@ def solve(
     best = length = last_decrement = math.inf
     culprit, status, learning = -1, STALLED, False
     for iteration in range(_MOST_JOINT_STEPS if matching else _MOST_STEPS):
-        if length > negligible:
-            loglik = dot(observed, coef, size) - evaluate(layout, coef, work, expected, information)
+        if (
+            length > negligible or cloglog
+        ):  # Fisher's H is not the curvature, so it cannot stand in for a visit
+            cumulants = evaluate(layout, ended, cloglog, coef, work, expected, information)
+            loglik = dot(observed, coef, size) - cumulants
         else:  # the weights have not moved, so the quadratic model is exact and the rows need no visit
             _times(information, step, drift)
             loglik += dot(observed, step, size) - dot(expected, step, size)
