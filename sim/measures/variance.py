@@ -1,4 +1,4 @@
-"""Variance components of a one-way layout: replications within worlds."""
+"""Variance components: of replications within worlds, and of factors crossed with worlds."""
 
 from dataclasses import dataclass
 
@@ -39,3 +39,39 @@ def variance_components(
     moments = np.column_stack([values, values**2, squared, squared * counts[known]])
     first, second, noise, spread = resampled_means(moments, resamples, rng).T
     return Components((second - first**2) * len(values) / (len(values) - 1), noise, spread)
+
+
+def factorial_components(
+    first: Floats, second: Floats, resamples: int, rng: np.random.Generator
+) -> dict[tuple[int, ...], Floats]:
+    """Draws of the variance due to each factor and interaction, net of noise, resampling worlds.
+
+    Both arrays are worlds by two fixed factors, and each key names the axes involved. They estimate the same
+    means from separate replications, so that their products are free of noise, however it is correlated within
+    a world. Every component is unbiased, and so sometimes negative. A world with a missing cell is left out.
+    """
+    halves = np.stack([first, second], axis=1)
+    halves = halves[~np.isnan(halves).any(axis=(1, 2, 3))]
+    worlds = len(halves)
+    level, rows, columns = (halves.mean(axis=over, keepdims=True) for over in ((2, 3), 3, 2))
+    effects = {
+        (): level,
+        (1,): rows - level,
+        (2,): columns - level,
+        (1, 2): halves - rows - columns + level,
+    }
+    stacked = np.stack([np.broadcast_to(effect, halves.shape) for effect in effects.values()], axis=2)
+    moments = np.concatenate([stacked, stacked.prod(axis=1, keepdims=True)], axis=1)
+    means = (
+        resampled_means(moments, resamples, rng)
+        if worlds > 1
+        else np.full((resamples + 1, 3, 4, 1, 1), np.nan)
+    )
+    total, common = means[:, 2].mean(axis=(2, 3)), (means[:, 0] * means[:, 1]).mean(axis=(2, 3))
+    varying = (total - common) * worlds / max(worlds - 1, 1)
+    found: dict[tuple[int, ...], Floats] = {}
+    for place, axes in enumerate(effects):
+        if axes:
+            found[axes] = total[:, place] - varying[:, place]
+        found[(0, *axes)] = varying[:, place]
+    return found

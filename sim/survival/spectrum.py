@@ -32,6 +32,21 @@ def alignment(
     The effect g and the penalised columns are first residualised on the unpenalised ones. Π projects
     on what is left of those columns, and S is their ridge smoother.
     """
+    sizes, power, total = _modes(rows, penalised, effect, weights)
+    return float(power.sum() / total), float(power @ (sizes / (sizes + penalty)) ** 2 / power.sum())
+
+
+def cumulative_power(rows: Floats, penalised: Flags, modes: float, effect: Floats, weights: Floats) -> float:
+    """The share of ‖g‖² in the leading modes of ridge's kernel (Canatar, Bordelon and Pehlevan 2021).
+
+    It is linear between whole numbers of modes, and rises to the expressivity. See ``alignment``.
+    """
+    _, power, total = _modes(rows, penalised, effect, weights)
+    return float(power[::-1] @ np.clip(modes - np.arange(len(power)), 0, 1) / total)
+
+
+def _modes(rows: Floats, penalised: Flags, effect: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
+    """The kernel's non-zero eigenvalues, smallest first, the effect's power in each mode, and its whole power."""
     stacked = np.column_stack([rows, effect]) * np.sqrt(weights)[:, None]
     gram = stacked.T @ stacked
     rest = np.append(penalised, True)
@@ -40,5 +55,4 @@ def alignment(
     sizes, directions = np.linalg.eigh(left[:-1, :-1])
     spanned = sizes > 1e-9 * sizes[-1]
     sizes = sizes[spanned]
-    power = (left[-1, :-1] @ directions[:, spanned]) ** 2 / sizes
-    return float(power.sum() / left[-1, -1]), float(power @ (sizes / (sizes + penalty)) ** 2 / power.sum())
+    return sizes, (left[-1, :-1] @ directions[:, spanned]) ** 2 / sizes, left[-1, -1]
