@@ -18,6 +18,8 @@ def main() -> None:
     from sim import engine
     from sim.study import analysis, campaigns, pipelines, settings
     from sim.study.analysis import tables
+    from sim.study.beyond import analysis as further_analysis
+    from sim.study.beyond import campaigns as further_campaigns
 
     plan = settings.read(admitted.protocol.study, admitted.is_pilot)
     # Freshly compiled code and the same code loaded from numba's cache are linked differently, and differ
@@ -25,11 +27,19 @@ def main() -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as compiler:
         compiled = compiler.submit(pipelines.compile_kernels, plan)
         declared = campaigns.declare(plan, admitted.seed)
+        further = further_campaigns.declare(plan, admitted.seed)
         compiled.result()
     # A statistic that too few replications leave undefined is an empty cell, on which every check fails.
     with np.errstate(all="ignore"), threadpool_limits(1):
-        results = engine.run(declared, admitted.seed, Path("results"))
-        for name, rows in analysis.analyse(tables.Run(plan, admitted.seed, results)).items():
+        results = engine.run([*declared, *further], admitted.seed, Path("results"))
+        replication = tables.Run(plan, admitted.seed, {c.name: results[c.name] for c in declared})
+        # These conditions depend on the results so far. They are too few to be worth starting workers for.
+        chosen = further_campaigns.confirmation(tables.Run(plan, admitted.seed, results))
+        results |= engine.run([chosen], admitted.seed, Path("results"), jobs=1)
+        found = analysis.analyse(replication) | further_analysis.analyse(
+            tables.Run(plan, admitted.seed, results), [c.name for c in (*further, chosen)]
+        )
+        for name, rows in found.items():
             tables.write(Path(f"results/tables/{name}.csv"), rows)
 
 

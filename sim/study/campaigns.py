@@ -34,15 +34,17 @@ def conditions(s: Settings) -> dict[str, World]:
     return found
 
 
+def random_parameters(s: Settings, seed: str, *address: str | int) -> dict[str, float]:
+    return {key: generator(seed, *address, key).uniform(*ends) for key, ends in s.worlds.ranges.items()}
+
+
 def random_worlds(s: Settings, seed: str) -> dict[str, World]:
     """Regimes and margin sets take turns, so that the first worlds are as balanced as the whole."""
     turns = list(product(s.margins, s.analysis.primary_regimes))
     found = {}
     for number in range(s.worlds.count):
         margins, regime = turns[number % len(turns)]
-        drawn = {
-            key: generator(seed, "world", number, key).uniform(*ends) for key, ends in s.worlds.ranges.items()
-        }
+        drawn = random_parameters(s, seed, "world", number)
         found[f"world-{number + 1}"] = s.world(regime, margins, s.worlds.size).with_parameters(**drawn)
     return found
 
@@ -74,14 +76,14 @@ def _confirmatory(s: Settings) -> list[Campaign]:
     paired = Summary(s, Integrals("confirmatory", plan.truth), resampled=True)
     pipelines = {name: Pipeline(name) for name in PIPELINES}
     return [
-        _trials("exploratory", primary, plan.exploratory_replications, _contenders(), paired),
-        _trials("confirmatory", every, plan.replications, pipelines, replace(paired, full=True)),
+        trials("exploratory", primary, plan.exploratory_replications, contenders(), paired),
+        trials("confirmatory", every, plan.replications, pipelines, replace(paired, full=True)),
         *(
-            _trials(
+            trials(
                 f"penalty-{kind}",
                 primary,
                 plan.companion_replications,
-                _contenders(kind),
+                contenders(kind),
                 paired,
                 "confirmatory",
             )
@@ -96,7 +98,7 @@ def _instruments(s: Settings, seed: str) -> list[Campaign]:
     def redrawn(name: str, draws: int, replications: int, *, shift: bool, margins: bool) -> Campaign:
         worlds = uncertain(s, seed, name, draws, shift=shift, margins=margins)
         summary = Summary(s, Integrals(name, s.worlds.truth), resampled=draws == 1)
-        return _trials(name, worlds, replications, {plan.pipeline: Pipeline(plan.pipeline)}, summary)
+        return trials(name, worlds, replications, {plan.pipeline: Pipeline(plan.pipeline)}, summary)
 
     return [
         redrawn("control", plan.draws, plan.replications, shift=True, margins=False),
@@ -115,16 +117,16 @@ def _worlds(s: Settings, seed: str) -> list[Campaign]:
         return dict(islice(worlds.items(), count))
 
     def stress(name: str, where: Worlds, methods: Mapping[str, Method], summary: Summary = bias) -> Campaign:
-        return _trials(name, where, plan.replications, methods, summary, "worlds")
+        return trials(name, where, plan.replications, methods, summary, "worlds")
 
     spectra = {name: Spectrum(name, s.pipelines.rank) for name in CONTENDERS}
     multiples = {f"{n}-x{m:g}": Pipeline(n, trace=m) for m in plan.multiples if m != 1 for n in CONTENDERS}
     noise = stress(
-        "noise", first(plan.noise_worlds), _contenders(), replace(bias, first=plan.noise_replications)
+        "noise", first(plan.noise_worlds), contenders(), replace(bias, first=plan.noise_replications)
     )
-    validated = stress("no-oracle", first(plan.validation_worlds), _contenders(trace="validated"))
+    validated = stress("no-oracle", first(plan.validation_worlds), contenders(trace="validated"))
     campaigns = [
-        stress("worlds", worlds, _contenders()),
+        stress("worlds", worlds, contenders()),
         replace(noise, replications=max(plan.noise_replications)),
         replace(
             stress("spectrum", worlds, spectra),
@@ -144,19 +146,19 @@ def _worlds(s: Settings, seed: str) -> list[Campaign]:
             for name, world in first(plan.copula_worlds).items()
         }
         campaigns.append(
-            stress(f"copula-{family}", coupled, _contenders(), Summary(s, Integrals(family, plan.truth)))
+            stress(f"copula-{family}", coupled, contenders(), Summary(s, Integrals(family, plan.truth)))
         )
     for size in plan.sizes:
         resized = {name: replace(world, size=size) for name, world in first(plan.size_worlds).items()}
-        campaigns.append(stress(f"size-{size}", resized, _contenders()))
+        campaigns.append(stress(f"size-{size}", resized, contenders()))
     return campaigns
 
 
-def _contenders(penalty: Penalty = "ridge", trace: float | Literal["validated"] = 1.0) -> dict[str, Method]:
+def contenders(penalty: Penalty = "ridge", trace: float | Literal["validated"] = 1.0) -> dict[str, Method]:
     return {name: Pipeline(name, penalty, trace) for name in CONTENDERS}
 
 
-def _trials(
+def trials(
     name: str,
     worlds: Worlds,
     replications: int,

@@ -1,20 +1,21 @@
 """A drawn trial, and the pipelines that estimate its ΔRMST."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit
 
+from sim.arrays import Floats
 from sim.study.settings import CONTENDERS, ORACLE, Pipelines, Settings
 from sim.study.world import World
 from sim.survival import spectrum
 from sim.survival.columns import TREATMENT, Penalty
 from sim.survival.design import Design
-from sim.survival.fit import HazardFit, TraceOutOfReach, fit_hazard
-from sim.survival.gformula import g_formula
+from sim.survival.fit import HazardFit, Link, TraceOutOfReach, fit_hazard
+from sim.survival.gformula import Standardised, g_formula
 from sim.survival.representations import represent
 from sim.survival.validation import best_trace, held_out_deviance
 
@@ -49,11 +50,22 @@ class Trial:
         return self.fit(self.design(ORACLE), penalty=self.pipelines.oracle_penalty)
 
     @cached_property
+    def signal(self) -> tuple[Floats, Floats]:
+        """On the person-period rows: the covariates' true effect, and the oracle's weights."""
+        followed = self.cohort.periods_at_risk
+        hazard = expit(self.design(ORACLE).rows(followed) @ self.oracle.coef)
+        at_risk = np.arange(self.world.periods) < followed[:, None]
+        return self.world.covariate_effect(self.people)[at_risk], hazard * (1 - hazard)
+
+    @cached_property
     def validated_trace(self) -> float:
-        """The one trace that minimises the contenders' mean held-out deviance. It asks nothing of the oracle."""
+        return self.validate(CONTENDERS)
+
+    def validate(self, names: Sequence[str]) -> float:
+        """The one trace that minimises these designs' mean held-out deviance. It asks nothing of the oracle."""
         traces = self.pipelines.validation_traces
         fold = np.arange(self.world.size) % self.pipelines.validation_folds  # patients come in random order
-        deviances = [held_out_deviance(self.design(name), *self.outcome, traces, fold) for name in CONTENDERS]
+        deviances = [held_out_deviance(self.design(name), *self.outcome, traces, fold) for name in names]
         return best_trace(traces, np.mean(deviances, axis=0))
 
 
@@ -64,25 +76,36 @@ class Pipeline:
     name: str
     penalty: Penalty = "ridge"
     trace: float | Literal["validated"] = 1.0
+    link: Link = "logit"
 
-    def fit(self, trial: Trial) -> tuple[HazardFit, float]:
+    def design(self, trial: Trial) -> Design:
+        return trial.design(self.name, self.penalty)
+
+    def target(self, trial: Trial) -> float:
+        return trial.validated_trace if self.trace == "validated" else self.trace * trial.oracle.edf
+
+    def fit(self, trial: Trial, design: Design | None = None) -> tuple[HazardFit, float]:
         """The fit and its target. If that is out of reach, the fit is at the oracle's penalty."""
         if self.name == ORACLE:
             return trial.oracle, trial.oracle.edf
-        design = trial.design(self.name, self.penalty)
+        design = design or self.design(trial)
+        fit = partial(trial.fit, design, link=self.link)
         if self.penalty == "none":
             # A late period without an event has hazard zero, which is a sound input to the g-formula.
-            return trial.fit(design, penalty=0, allow_separation=True), len(design.penalised)
-        target = trial.validated_trace if self.trace == "validated" else self.trace * trial.oracle.edf
+            return fit(penalty=0, allow_separation=True), len(design.penalised)
+        target = self.target(trial)
         try:
-            return trial.fit(design, edf=target), target
+            return fit(edf=target), target
         except TraceOutOfReach:
-            return trial.fit(design, penalty=trial.pipelines.oracle_penalty), target
+            return fit(penalty=trial.pipelines.oracle_penalty), target
+
+    def effect(self, trial: Trial, design: Design, fit: HazardFit) -> Standardised:
+        return g_formula(fit, design.setting(TREATMENT, 1), design.setting(TREATMENT, 0), trial.world.width)
 
     def __call__(self, trial: Trial) -> Mapping[str, float]:
-        fit, target = self.fit(trial)
-        design = trial.design(self.name, self.penalty)
-        effect = g_formula(fit, design.setting(TREATMENT, 1), design.setting(TREATMENT, 0), trial.world.width)
+        design = self.design(trial)
+        fit, target = self.fit(trial, design)
+        effect = self.effect(trial, design, fit)
         return {
             "estimate": effect.estimate,
             "se": effect.se,
@@ -107,13 +130,7 @@ class Spectrum:
     def __call__(self, trial: Trial) -> Mapping[str, float]:
         fit, _ = Pipeline(self.name).fit(trial)
         design, followed = trial.design(self.name), trial.cohort.periods_at_risk
-        hazard = expit(trial.design(ORACLE).rows(followed) @ trial.oracle.coef)
-        effect = trial.world.covariate_effect(trial.people)[
-            np.arange(trial.world.periods) < followed[:, None]
-        ]
-        held = spectrum.alignment(
-            design.rows(followed), design.penalised, fit.penalty, effect, hazard * (1 - hazard)
-        )
+        held = spectrum.alignment(design.rows(followed), design.penalised, fit.penalty, *trial.signal)
         values = spectrum.eigenvalues(fit)
         summary = fit.edf, spectrum.effective_directions(values), spectrum.gini(values), *held
         padded = np.pad(values, (0, self.count))[: self.count]

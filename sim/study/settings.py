@@ -124,6 +124,7 @@ class Settings(Section):
     instruments: Instruments
     worlds: Worlds
     claims: tuple[Claim, ...] = Field(alias="claim")
+    beyond: dict[str, Any]  # read by ``sim.study.beyond.settings``
     pilot: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")

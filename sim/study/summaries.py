@@ -42,6 +42,8 @@ class Summary:
 
     Attributes:
         first: also the bias over only so many replications.
+        halves: also the bias over the even, and over the odd, replications.
+        differences: also, under each name, the mean of one method's estimate less another's.
         resampled: also what resampling the replications gives, jointly across methods.
         full: also every performance measure, the tests between contenders, and the designs' ranks.
     """
@@ -49,6 +51,8 @@ class Summary:
     settings: Settings
     integrals: Integrals
     first: tuple[int, ...] = ()
+    halves: bool = False
+    differences: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     resampled: bool = False
     full: bool = False
 
@@ -76,9 +80,14 @@ class Summary:
             yield f"{method}.bias", mean(error[done, m])
             for count in self.first:
                 yield f"{method}.bias_of_{count}", mean(error[:count, m][done[:count]]).value
+            for half in range(2 * self.halves):
+                yield f"{method}.half_{half}", mean(error[half::2, m][done[half::2]]).value
             yield f"{method}.target", mean(found["target"][done, m]).value
             yield f"{method}.out_of_reach", int((found["reached"][:, m] == 0).sum())
             yield f"{method}.separated", int((found["separated"][:, m] == 1).sum())
+        for name, (first, second) in self.differences.items():
+            gap = error[:, found.methods.index(first)] - error[:, found.methods.index(second)]
+            yield name, mean(gap[~np.isnan(gap)])
 
     def _resampled(self, found: Replications, error: Floats) -> Cells:
         plan, se = self.settings.analysis, found["se"]

@@ -1,7 +1,7 @@
 """What was simulated: margins, mechanisms, truths, overlap, ranks and failures."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sim.engine import Results
 from sim.measures.performance import average
@@ -26,7 +26,7 @@ def tables(run: Run) -> Tables:
             {
                 "regime": regime,
                 "model": model,
-                "log_odds": _sum([t for r, m, t in terms if (r, m) == (regime, model)]),
+                "log_odds": written([t for r, m, t in terms if (r, m) == (regime, model)]),
             }
             for regime, model in dict.fromkeys((regime, model) for regime, model, _ in terms)
         ],
@@ -43,9 +43,12 @@ def tables(run: Run) -> Tables:
                 "grid": reached["grid"],
             }
         ],
-        "failures": list(_failures(run)),
-        "failures_by_campaign": list(_by_campaign(run)),
+        **failures(run),
     }
+
+
+def failures(run: Run) -> Tables:
+    return {"failures": list(_failures(run)), "failures_by_campaign": list(_by_campaign(run))}
 
 
 def _summary(margin: Margin) -> str:
@@ -57,7 +60,7 @@ def _summary(margin: Margin) -> str:
     return text + (f"; borrowed from {margin.borrowed_from}" if margin.borrowed_from else "")
 
 
-def _sum(terms: list[Term]) -> str:
+def written(terms: Iterable[Term]) -> str:
     parts = (
         f"{'−' if t.coef < 0 else '+'}\u00a0{abs(t.coef):g}{'c' if t.curved else ''}\u00a0{t}".rstrip()
         for t in terms

@@ -15,6 +15,8 @@ from sim.study.analysis.guard import by_regime
 from sim.study.analysis.tables import Row, Run, Tables
 from sim.study.settings import CONTENDERS, PAIRS, Analysis
 
+NO_LEAD = {"probability": 0.5, "difference": 0.0}
+
 
 @dataclass(frozen=True)
 class _Sweep:
@@ -99,7 +101,7 @@ def _sweeps(run: Run) -> dict[str, _Sweep]:
     }
 
 
-def _probability(won: Floats, level: float) -> Row:
+def probability(won: Floats, level: float) -> Row:
     won = won[~np.isnan(won)]
     lower, upper = wilson(int(won.sum()), len(won), level)
     found = share(won == 1)
@@ -108,19 +110,22 @@ def _probability(won: Floats, level: float) -> Row:
     return {"worlds": len(won), "probability": Measure(found.value, error), "lower": lower, "upper": upper}
 
 
+def beats(first: Floats, second: Floats, level: float) -> Row:
+    """From two pipelines' biases by world: how often the first is the smaller, and by how much on average."""
+    gaps = np.abs(first) - np.abs(second)
+    return {**probability(wins(first, second), level), "difference": mean(gaps[~np.isnan(gaps)])}
+
+
+def pair_keys(i: int, j: int) -> dict[str, str]:
+    return {"first": CONTENDERS[i], "second": CONTENDERS[j], "pair": f"{CONTENDERS[i]}-{CONTENDERS[j]}"}
+
+
 def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tuple[str, Row]]:
     plan = run.settings.analysis
-    keys = {
-        "sweep": name,
-        "first": CONTENDERS[i],
-        "second": CONTENDERS[j],
-        "pair": f"{CONTENDERS[i]}-{CONTENDERS[j]}",
-    }
+    keys = {"sweep": name, **pair_keys(i, j)}
 
     def superiority(bias: Floats, regime: str, places: list[int]) -> Row:
-        first, second = bias[places, i], bias[places, j]
-        gaps = np.abs(first) - np.abs(second)
-        return {**_probability(wins(first, second), plan.level), "difference": mean(gaps[~np.isnan(gaps)])}
+        return beats(bias[places, i], bias[places, j], plan.level)
 
     def trend(statistic: str, regime: str, places: list[int]) -> Row:
         won = np.column_stack([wins(bias[places, i], bias[places, j]) for bias in sweep.biases.values()])
@@ -129,8 +134,7 @@ def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tu
         )
 
     for level, bias in sweep.biases.items():
-        nulls = {"probability": 0.5, "difference": 0.0}
-        for row in by_regime(run, sweep.campaign, partial(superiority, bias), nulls, **keys, level=level):
+        for row in by_regime(run, sweep.campaign, partial(superiority, bias), NO_LEAD, **keys, level=level):
             yield "superiority", row
     for statistic in sweep.trends:
         for row in by_regime(
@@ -149,7 +153,7 @@ def tables(run: Run) -> Tables:
 
     def best(p: int, regime: str, places: list[int]) -> Row:
         bias = sweeps["worlds"].biases["all"][places].T
-        return _probability(wins(bias[p], *np.delete(bias, p, axis=0)), run.settings.analysis.level)
+        return probability(wins(bias[p], *np.delete(bias, p, axis=0)), run.settings.analysis.level)
 
     for p, pipeline in enumerate(CONTENDERS):
         found["best"] += by_regime(run, "worlds", partial(best, p), {"probability": 0.5}, pipeline=pipeline)

@@ -1,0 +1,67 @@
+"""Representation × estimator × mechanism."""
+
+from functools import cache, partial
+
+from sim.arrays import Floats
+from sim.measures.resampling import measured
+from sim.measures.variance import factorial_components
+from sim.study.analysis.guard import by_regime
+from sim.study.analysis.superiority import NO_LEAD, beats, pair_keys
+from sim.study.analysis.tables import Row, Run, Tables
+from sim.study.beyond.analysis.accuracy import accuracy, by_variant
+from sim.study.beyond.campaigns import ESTIMATORS
+from sim.study.settings import CONTENDERS, PAIRS
+
+_FACTORS = ("mechanism", "representation", "estimator")  # by axis
+_SOURCES = ((0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2))
+
+
+def tables(run: Run) -> Tables:
+    plan, bias = run.settings.analysis, by_variant(run, "estimators", "bias")
+
+    @cache
+    def errors(regime: str, *places: int) -> Floats:
+        return accuracy(run, "estimators", regime, list(places))
+
+    @cache
+    def components(regime: str, *places: int) -> dict[tuple[int, ...], Floats]:
+        first, second = (by_variant(run, "estimators", f"half_{half}")[list(places)] for half in (0, 1))
+        return factorial_components(first, second, plan.resamples, run.rng("components", regime))
+
+    def performance(p: int, e: int, regime: str, places: list[int]) -> Row:
+        mean, rmse, _ = errors(regime, *places)[..., p, e]
+        return {"bias": measured(mean), "rmse": measured(rmse)}
+
+    def superiority(i: int, j: int, e: int, regime: str, places: list[int]) -> Row:
+        return beats(bias[places, i, e], bias[places, j, e], plan.level)
+
+    def share(source: tuple[int, ...], regime: str, places: list[int]) -> Row:
+        parts = components(regime, *places)
+        return {"variance": measured(parts[source]), "share": measured(parts[source] / sum(parts.values()))}
+
+    def lead(regime: str, places: list[int]) -> Row:
+        """Each factor with its interaction with the mechanism. What the two share counts for neither."""
+        parts = components(regime, *places)
+        representation, estimator = ((parts[axis,] + parts[0, axis]) / sum(parts.values()) for axis in (1, 2))
+        return {
+            "representation": measured(representation),
+            "estimator": measured(estimator),
+            "lead": measured(estimator - representation),
+        }
+
+    pooled = partial(by_regime, run, "estimators")
+    found: Tables = {"estimators": [], "estimator_pairs": [], "factors": []}
+    for e, estimator in enumerate(ESTIMATORS):
+        for p, name in enumerate(CONTENDERS):
+            found["estimators"] += pooled(
+                partial(performance, p, e), {"bias": 0.0}, estimator=estimator, pipeline=name
+            )
+        for i, j in PAIRS:
+            found["estimator_pairs"] += pooled(
+                partial(superiority, i, j, e), NO_LEAD, estimator=estimator, **pair_keys(i, j)
+            )
+    for source in _SOURCES:
+        found["factors"] += pooled(
+            partial(share, source), {}, source=" × ".join(_FACTORS[axis] for axis in source)
+        )
+    return found | {"factor_lead": pooled(lead, {"lead": 0.0})}
