@@ -50,14 +50,14 @@ class _Draw:
             if term.x and self.rng.random() < g.linear_share
         ]
         count = self.rng.integers(*g.terms, endpoint=True)
-        drawn: dict[tuple[Kind, frozenset[str]], Term] = {}
+        drawn: dict[tuple[Kind, frozenset[object]], Term] = {}
         for _ in range(_MOST_DRAWS):
             if len(drawn) == count:
                 treatment += [self.confounding(term, g.sizes[kind]) for (kind, _), term in drawn.items()]
                 return Mechanism(treatment=tuple(treatment), hazard=(*common, *drawn.values()))
             kind = kinds[self.rng.integers(len(kinds))]
             term = self.term(kind)
-            drawn.setdefault((kind, frozenset(factor.of for factor in term.x)), term)
+            drawn.setdefault((kind, frozenset((factor.of, factor.at) for factor in term.x)), term)
         raise BadInput(f"The family {family} has no {count} distinct terms. Lower the grammar's `terms`.")
 
     def term(self, kind: Kind) -> Term:
