@@ -12,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 from sim import Design, FitError, TraceOutOfReach, fit_hazard, g_formula
 
+CLOGLOG = sm.families.links.CLogLog()
+
 
 def rows(design, followed, event):
     patient = np.repeat(np.arange(len(followed)), followed)
@@ -151,13 +153,44 @@ def test_a_gram_penalty_does_not_depend_on_the_coding():
     np.testing.assert_allclose(fitted(subject), fitted(subject @ recoding), atol=1e-7)
 
 
-def test_standard_error_is_the_delta_method_plus_covariate_sampling():
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_complementary_log_log_fit_agrees_with_statsmodels(seed):
+    design, followed, event = cohort(seed, n=700, periods=5, columns=6)
+    x, y = rows(design, followed, event)
+    expected = sm.GLM(y, x, sm.families.Binomial(CLOGLOG)).fit(tol=1e-13)
+    fit = fit_hazard(design, followed, event, penalty=0, link="cloglog")
+    np.testing.assert_allclose(fit.coef, expected.params, atol=1e-7)
+    np.testing.assert_allclose(fit.covariance, expected.cov_params(), atol=1e-7)
+    np.testing.assert_allclose(
+        fit.hazards(design).T[np.arange(5) < followed[:, None]], expected.mu, atol=1e-7
+    )
+    assert fit.deviance == pytest.approx(expected.deviance, rel=1e-10)
+
+
+@given(st.integers(0, 10**6), st.integers(60, 1300), st.integers(2, 14), st.integers(4, 20), st.booleans())
+def test_a_complementary_log_log_fit_solves_its_score_equations_at_its_trace(seed, n, periods, columns, skew):
+    design, followed, event = cohort(seed, n, periods, columns, skew)
+    x, y = rows(design, followed, event)
+    target = 2 + (np.linalg.matrix_rank(x) - 2) * (0.02 + seed % 97 / 101)
+    fit = fit_hazard(design, followed, event, edf=target, link="cloglog", allow_separation=True)
+
+    rate = np.exp(np.clip(x @ fit.coef, -200, 6))
+    hazard = -np.expm1(-rate)
+    information = x.T @ (x * (rate**2 * np.exp(-rate) / hazard)[:, None])
+    penalty = fit.penalty * np.diag(design.penalised)
+    step = np.linalg.solve(information + penalty, x.T @ ((y - hazard) * rate / hazard) - penalty @ fit.coef)
+    assert step @ information @ step < 1e-14
+    assert np.trace(np.linalg.solve(information + penalty, information)) == pytest.approx(target, abs=1e-7)
+
+
+@pytest.mark.parametrize(("link", "inverse"), [("logit", expit), ("cloglog", CLOGLOG.inverse)])
+def test_standard_error_is_the_delta_method_plus_covariate_sampling(link, inverse):
     design, followed, event = cohort(5, n=700)
-    fit = fit_hazard(design, followed, event, penalty=4)
+    fit = fit_hazard(design, followed, event, penalty=4, link=link)
     arms = with_treatment(design, 1), with_treatment(design, 0)
 
     def differences(coef):
-        one, zero = (np.cumprod(1 - expit((a.subject * coef) @ a.period.T), axis=1)[:, :-1] for a in arms)
+        one, zero = (np.cumprod(1 - inverse((a.subject * coef) @ a.period.T), axis=1)[:, :-1] for a in arms)
         return 2 * (one - zero).sum(axis=1)
 
     gradient = np.array(
@@ -167,6 +200,7 @@ def test_standard_error_is_the_delta_method_plus_covariate_sampling():
     result = g_formula(fit, *arms, width=2)
     assert result.estimate == pytest.approx(differences(fit.coef).mean(), abs=1e-10)
     assert result.se == pytest.approx(np.sqrt(variance), rel=1e-7)
+    np.testing.assert_allclose(result.differences, differences(fit.coef), atol=1e-10)
 
 
 def test_the_full_trace_is_the_unpenalised_fit():
@@ -188,12 +222,13 @@ def test_a_trace_out_of_reach_is_detected(target):
         fit_hazard(repeated, followed, event, edf=target)
 
 
-def test_separation_is_refused_unless_its_limit_is_asked_for():
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_separation_is_refused_unless_its_limit_is_asked_for(link):
     design, followed, event = cohort(1)
     event = event & (design.subject[:, 1] == 0)
     with pytest.raises(FitError, match="column 1 separates"):
-        fit_hazard(design, followed, event, penalty=1)
-    fit = fit_hazard(design, followed, event, penalty=1, allow_separation=True)
+        fit_hazard(design, followed, event, penalty=1, link=link)
+    fit = fit_hazard(design, followed, event, penalty=1, link=link, allow_separation=True)
     assert fit.separated
     assert g_formula(fit, with_treatment(design, 1), with_treatment(design, 0)).treated[-1] == pytest.approx(
         1
@@ -211,6 +246,7 @@ def test_separation_is_refused_unless_its_limit_is_asked_for():
         ({"event": np.ones(3)}, "each of 300 patients"),
         ({"edf": 5}, "either edf or penalty"),
         ({"penalty": -1}, "zero or more"),
+        ({"link": "probit"}, "logit or cloglog, not 'probit'"),
     ],
 )
 def test_bad_arguments_are_named(change, message):
@@ -249,3 +285,11 @@ def test_bad_data_are_not_mistaken_for_a_target_out_of_reach():
     ):
         with pytest.raises(FitError, match=cause):
             fit_hazard(*data, edf=5)
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_a_period_in_which_everyone_has_the_event_is_separated(link):
+    design, followed, event = cohort(2, periods=4)
+    last = Design(np.c_[design.subject[:, :2], np.ones(300)], np.c_[np.ones((4, 2)), [0, 0, 0, 1]], [0, 0, 0])
+    with pytest.raises(FitError, match="separate"):
+        fit_hazard(last, followed, event | (followed == 4), penalty=0, link=link)

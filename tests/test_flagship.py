@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,8 @@ from sim.measures.performance import Measure
 from sim.study import analysis, campaigns, settings
 from sim.study.analysis import tables
 from sim.study.analysis.superiority import largest_contrast
+from sim.study.beyond import analysis as further_analysis
+from sim.study.beyond import campaigns as further_campaigns
 
 PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
 FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
@@ -33,6 +36,12 @@ SMALL = {
     "confirmatory": {"replications": 12, "exploratory_replications": 4, "companion_replications": 4},
     "instruments": {"draws": 8, "replications": 4},
     "worlds": {"count": 18, "replications": 3, "noise_replications": [2, 4], "sizes": [200, 400, 800], **FEW},
+    "beyond": {
+        "structures": {"worlds": 10, "replications": 3, "confirmation_replications": 4},
+        "estimators": {"worlds": 6},
+        "remainder": {"large_size": 600, "large_replications": 2, "walk_replications": 2},
+        "tuning": {"worlds": 6},
+    },
 }
 
 
@@ -101,44 +110,90 @@ class NoEffect:
         return dict.fromkeys(("truth", "treated", "risk", "extreme"), Measure(0, 0))
 
 
-def planted(folder, bias, generator_sd=0.3):
-    """Analyse made-up estimates, whose bias is ``bias(campaign, regime, pipeline)``, about a truth of zero."""
-    sizes = {
-        "analysis": {"resamples": 200},
-        "confirmatory": {"replications": 400, "exploratory_replications": 50, "companion_replications": 100},
-        "instruments": {"draws": 400},
-        "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
-    }
-    plan, rng, found = (
-        settings.read(settings.overlaid(PROTOCOL["study"], sizes)),
-        np.random.default_rng(0),
-        {},
-    )
-    for campaign in campaigns.declare(plan, "1"):
-        methods, rows = [name.partition("-")[0] for name in campaign.methods], []
-        shape = campaign.replications, len(methods)
-        if "estimate" in campaign.outputs:
-            campaign = replace(campaign, summarise=replace(campaign.summarise, integrals=NoEffect()))
-        for name, world in campaign.conditions.items():
-            estimate = np.array([bias(campaign.name, world.regime, method) for method in methods])
-            estimate = estimate + 0.5 * rng.normal(size=(shape[0], 1)) + 0.02 * rng.normal(size=shape)
-            estimate += rng.normal(0, generator_sd) if campaign.name.endswith("control") else 0
-            outputs = {output: rng.uniform(0.4, 0.6, shape).ravel() for output in campaign.outputs}
-            outputs |= {"estimate": estimate.ravel(), "reached": np.ones(estimate.size)}
-            keys = {
-                "method": list(campaign.methods) * shape[0],
-                "failure": pa.nulls(estimate.size, pa.string()),
-            }
-            rows.append(results.summarise(campaign, "1", name, pa.table(keys | outputs)))
-        found[campaign.name] = Results(campaign, rows)
+def made_up(campaign, bias, rng, generator_sd=0.0):
+    """Results about a truth of zero, whose bias is ``bias(campaign, condition, world, method)``."""
+    shape, rows = (campaign.replications, len(campaign.methods)), []
+    if "estimate" in campaign.outputs:
+        campaign = replace(campaign, summarise=replace(campaign.summarise, integrals=NoEffect()))
+    for name, world in campaign.conditions.items():
+        estimate = np.array([bias(campaign.name, name, world, method) for method in campaign.methods])
+        estimate = estimate + 0.5 * rng.normal(size=(shape[0], 1)) + 0.02 * rng.normal(size=shape)
+        estimate += rng.normal(0, generator_sd) if campaign.name.endswith("control") else 0
+        outputs = {output: rng.uniform(0.4, 0.6, shape).ravel() for output in campaign.outputs}
+        outputs |= {"estimate": estimate.ravel(), "reached": np.ones(estimate.size)}
+        keys = {"method": list(campaign.methods) * shape[0], "failure": pa.nulls(estimate.size, pa.string())}
+        rows.append(results.summarise(campaign, "1", name, pa.table(keys | outputs)))
+    return Results(campaign, rows)
+
+
+def assessed(folder, found):
     paths = {}
-    for name, rows in analysis.analyse(tables.Run(plan, "1", found)).items():
+    for name, rows in found.items():
         paths[f"results/tables/{name}.csv"] = folder / f"{name}.csv"
         tables.write(folder / f"{name}.csv", rows)
     signed = Tables(
         paths, {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in paths.items()}
     )
     return Assessment(protocol.parse((CHECKOUT / "protocol.toml").read_bytes()), signed)
+
+
+def planted(folder, bias, generator_sd=0.3):
+    """Analyse made-up estimates, whose bias is ``bias(campaign, regime, pipeline)``."""
+    sizes = {
+        "analysis": {"resamples": 200},
+        "confirmatory": {"replications": 400, "exploratory_replications": 50, "companion_replications": 100},
+        "instruments": {"draws": 400},
+        "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
+    }
+    plan, rng = settings.read(settings.overlaid(PROTOCOL["study"], sizes)), np.random.default_rng(0)
+
+    def own(campaign, condition, world, method):
+        return bias(campaign, world.regime, method.partition("-")[0])
+
+    found = {c.name: made_up(c, own, rng, generator_sd) for c in campaigns.declare(plan, "1")}
+    return assessed(folder, analysis.analyse(tables.Run(plan, "1", found)) | planted_beyond())
+
+
+def bias_beyond(campaign, condition, world, method):
+    """Axis leads hierarchical, which leads wide. Each campaign departs from that in one known way."""
+    name, _, variant = method.partition("-")
+    usual = {"oracle": 0, "axis": -2.0, "hierarchical": -2.2}.get(name, -2.5)
+    if campaign == "structures" and (condition, name) in {
+        ("mechanism-4", "axis"),
+        ("mechanism-7", "hierarchical"),
+    }:
+        return usual - 1
+    if campaign == "confirmation" and condition.startswith("mechanism-4/") and name == "axis":
+        return usual - 0.7  # and the other was a fluke
+    if campaign == "large" and name != "oracle":
+        return {"none": -1.5 if (name, world.regime) == ("wide", "temporal") else -0.1}.get(
+            variant, usual + 0.3
+        )
+    if campaign == "walk":
+        return -2.5 if name in ("wide", "recode_time") else -2.0
+    shifts = {
+        ("estimators", "robust"): 1.5,
+        ("tuning", "16"): 1.0,
+        ("tuning", "validated"): 0.9 * (name == "wide"),
+    }
+    return usual + shifts.get((campaign, variant), 0)
+
+
+@cache
+def planted_beyond():
+    sizes = {
+        "analysis": {"resamples": 100},
+        "confirmatory": {"replications": 200},
+        "worlds": {"count": 24, **FEW},
+        "beyond": {"structures": {"worlds": 10}, "estimators": {"worlds": 24}, "tuning": {"worlds": 24}},
+    }
+    plan, rng = settings.read(settings.overlaid(PROTOCOL["study"], sizes)), np.random.default_rng(1)
+    needed = [c for c in campaigns.declare(plan, "1") if c.name in ("confirmatory", "worlds", "spectrum")]
+    found = {c.name: made_up(c, bias_beyond, rng) for c in (*needed, *further_campaigns.declare(plan, "1"))}
+    found["confirmation"] = made_up(
+        further_campaigns.confirmation(tables.Run(plan, "1", found)), bias_beyond, rng
+    )
+    return further_analysis.analyse(tables.Run(plan, "1", found), list(found)[len(needed) :])
 
 
 def said(found):
@@ -227,3 +282,49 @@ def test_a_strong_trend_in_the_trace_is_seen_and_equal_copulas_rarely_differ():
         largest_contrast(won, np.eye(6)[1:] - np.eye(6)[0], False, plan, rng)["lower"] > 0 for won in alike
     ]
     assert np.mean(kinder) < 0.05
+
+
+def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
+    found = assessed(tmp_path, planted_beyond())
+    text = said(found)
+    for words in (
+        "confirmed on fresh seeds, continuous axis falls behind hierarchical by 0.50",
+        "For continuous axis against wide the reversal is confirmed (+0.20",
+        "For hierarchical against wide it is refuted (−0.30",
+        "The estimator explains more of the variance",
+        "With the doubly robust estimator it does, in 100%",
+        "In the temporal regime it is not supported: cumulative power has no clear skill",
+        "It fails for wide in the temporal regime, where approximation",
+        "It fails for recoding periods as powers",
+        "It holds for recoding bins as powers: +0.50",
+        "Cross-validated, continuous axis has a larger error than wide",
+    ):
+        assert words in text
+    assert text.count("outweighs shrinkage") == 1
+
+    def near(name, column, where, expected):
+        value = cell(found, name, column, where)
+        return abs(value.number - expected) < 3.5 * value.error < 0.2
+
+    assert cell(found, "confirmation", "mechanism", "pair == 'hierarchical-wide'").raw == "mechanism-7"
+    for part, expected in {"approximation": -0.1, "shrinkage": -1.6, "finite_sample": -0.3}.items():
+        assert near("decomposition", part, "pipeline == 'axis' and regime == 'multiple'", expected)
+    by_estimator, by_representation = np.var([0, 0, 0, 1.5]), np.var([2.0, 2.2, 2.5])
+    assert near("factors", "variance", "source == 'estimator' and regime == 'pooled'", by_estimator)
+    assert near("factors", "variance", "source == 'representation' and regime == 'pooled'", by_representation)
+    best = "tuning == 'hindsight' and pipeline == 'axis' and regime == 'pooled'"
+    assert near("tuned", "rmse", best, np.hypot(1.0, 0.5))
+
+
+def test_a_failed_check_beyond_the_replication_marks_its_own_campaign(tmp_path):
+    own = planted_beyond()
+    lossy = [{**row, "failed": 99 * (row["campaign"] == "tuning")} for row in own["beyond_failures"]]
+    found = assessed(tmp_path, own | {"beyond_failures": lossy})
+
+    def failed(name, column):
+        marks = found.marks(Cell(found.tables[name], 0, column))
+        return {found.failures[n - 1].check.id for n in marks if not found.failures[n - 1].obstacle}
+
+    assert failed("tuned", "rmse") == {"beyond-fits"}
+    assert failed("estimators", "rmse") == set()
+    assert failed("walk", "change") == {"invariance"}  # the made-up rotations move the estimate

@@ -15,6 +15,7 @@ from sim.study.beyond.grammar import random_structures
 from sim.study.beyond.pipelines import (
     REARRANGEMENTS,
     KeyedTrial,
+    Loose,
     Power,
     Rearranged,
     Robust,
@@ -82,7 +83,7 @@ def _on_the_worlds(s: Settings, plan: settings.Beyond, seed: str) -> list[Campai
         estimators |= {f"{name}-{kind}": method for kind, method in zip(ESTIMATORS, variants, strict=True)}
         tuned[f"{name}-validated"] = Tuned(name, trace="validated")
         tuned |= {f"{name}-{trace:g}": Tuned(name, trace=trace) for trace in s.pipelines.validation_traces}
-        tuned[f"{name}-none"] = Pipeline(name, "none")
+        tuned[f"{name}-loose"] = Loose(name)
     every = settings.Sample(worlds=s.worlds.count, replications=s.worlds.spectrum_replications)
     power = on("power", every, {name: Power(name) for name in CONTENDERS}, 1)
     return [
@@ -118,7 +119,7 @@ def _after_matching(s: Settings, plan: settings.Remainder) -> list[Campaign]:
         }
     stations = {"wide": Pipeline("wide"), **{name: Walked(name) for name in OPERATIONS}}
     moves = {f"{after}.change": (after, before) for before, after in pairwise(STATIONS)}
-    moves["all.change"] = STATIONS[-1], STATIONS[0]
+    moves["whole_walk.change"] = STATIONS[-1], STATIONS[0]
     usual = primary(s.worlds.size)
     return [
         trials(

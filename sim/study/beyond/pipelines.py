@@ -61,6 +61,14 @@ class Tuned(Pipeline):
         return trial.validate([self.name]) if self.trace == "validated" else self.trace
 
 
+class Loose(Pipeline):
+    """At the oracle's slight penalty. With none at all, an empty cell of two flags would fail the fit."""
+
+    def fit(self, trial: Trial, design: Design | None = None) -> tuple[HazardFit, float]:
+        fit = trial.fit(design or self.design(trial), penalty=trial.pipelines.oracle_penalty)
+        return fit, fit.edf
+
+
 @dataclass(frozen=True)
 class Power:
     """The cumulative power in as many modes as the matched trace leaves to the penalised columns."""

@@ -9,6 +9,14 @@ from sim.study.analysis import design
 from sim.study.analysis.tables import Run, Tables
 from sim.study.beyond.analysis import estimators, power, remainder, structures, tuning
 
+# Each table names its campaign, so that a check which fails in one campaign marks no other's numbers.
+_SOURCES = {
+    **dict.fromkeys(("reversals", "structure_gaps"), "structures"),
+    **dict.fromkeys(("estimators", "estimator_pairs", "factors", "factor_lead"), "estimators"),
+    **dict.fromkeys(("tuned", "tuned_pairs"), "tuning"),
+    **{"confirmation": "confirmation", "prediction": "power", "decomposition": "large", "walk": "walk"},
+}
+
 
 def analyse(run: Run, campaigns: Sequence[str]) -> Tables:
     """``run`` holds the replication's results too. Failures are counted apart from those, for ``campaigns``."""
@@ -24,5 +32,6 @@ def analyse(run: Run, campaigns: Sequence[str]) -> Tables:
         if "estimate" in table.campaign.outputs
     ]
     for part in (structures, estimators, power, remainder, tuning):
-        tables |= part.tables(run)
+        for name, rows in part.tables(run).items():
+            tables[name] = [{"campaign": _SOURCES[name], **row} for row in rows] if name in _SOURCES else rows
     return tables

@@ -2,6 +2,8 @@
 
 from functools import cache, partial
 
+import numpy as np
+
 from sim.arrays import Floats
 from sim.measures.resampling import measured
 from sim.measures.variance import factorial_components
@@ -26,7 +28,8 @@ def tables(run: Run) -> Tables:
     @cache
     def components(regime: str, *places: int) -> dict[tuple[int, ...], Floats]:
         first, second = (by_variant(run, "estimators", f"half_{half}")[list(places)] for half in (0, 1))
-        return factorial_components(first, second, plan.resamples, run.rng("components", regime))
+        parts = factorial_components(first, second, plan.resamples, run.rng("components", regime))
+        return {source: np.maximum(part, 0) for source, part in parts.items()}
 
     def performance(p: int, e: int, regime: str, places: list[int]) -> Row:
         mean, rmse, _ = errors(regime, *places)[..., p, e]

@@ -35,7 +35,7 @@ def tables(run: Run) -> Tables:
     for name in CONTENDERS:
         nulls = dict.fromkeys((*_PARTS, "total"), 0.0)
         found["decomposition"] += by_regime(run, "large", partial(split, name), nulls, pipeline=name)
-    for name, kind in (OPERATIONS | {"all": "all"}).items():
+    for name, kind in (OPERATIONS | {"whole_walk": "total"}).items():
         found["walk"] += by_regime(
             run, "walk", partial(step, name), {"change": 0.0}, operation=name, kind=kind
         )
