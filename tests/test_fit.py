@@ -135,8 +135,10 @@ def test_matching_finds_the_root_that_bisection_finds_with_scikit_learn(seed):
     np.testing.assert_allclose(fit.coef[1:], model.coef_[0], atol=1e-6)
 
 
-def test_skewed_columns_never_derail_the_solver():
-    traces = [fit_hazard(*cohort(seed, n=150, columns=14, skew=True), edf=7).edf for seed in range(1500)]
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_skewed_columns_never_derail_the_solver(link):
+    cohorts = (cohort(seed, n=150, columns=14, skew=True) for seed in range(1500))
+    traces = [fit_hazard(*data, edf=7, link=link).edf for data in cohorts]
     np.testing.assert_allclose(traces, 7, atol=1e-8)
 
 

@@ -171,7 +171,11 @@ def solve(
         length = math.inf
         _times(penalty, coef, pull)
         roughness = dot(pull, coef, size)
-        if iteration > 0 and not 0.5 * lam * roughness - loglik <= best + 1e-9 * (1.0 + abs(best)):
+        overshot = not 0.5 * lam * roughness - loglik <= best + 1e-9 * (1.0 + abs(best))
+        if cloglog:  # scoring can swing about the optimum, by less than the objective shows
+            onward = dot(observed, step, size) - dot(expected, step, size) - lam * dot(pull, step, size)
+            overshot |= onward < -0.5 * dot(score, step, size)
+        if iteration > 0 and overshot:
             for j in range(size):  # the step overshot: take half of it back
                 step[j] *= 0.5
                 coef[j] -= step[j]
