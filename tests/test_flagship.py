@@ -291,7 +291,7 @@ def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
         "confirmed on fresh seeds, continuous axis falls behind hierarchical by 0.50",
         "For continuous axis against wide the reversal is confirmed (+0.20",
         "For hierarchical against wide it is refuted (−0.30",
-        "The estimator explains more of the variance",
+        "the estimator explains more of the bias’s variance",
         "With the doubly robust estimator it does, in 100%",
         "In the temporal regime it is not supported: cumulative power has no clear skill",
         "It fails for wide in the temporal regime, where approximation",
