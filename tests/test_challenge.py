@@ -17,6 +17,7 @@ from studies import CHECKOUT, make, new_key, pages, prereg, rewrite, write
 from prereg import challenge, keys, records, store
 from sim.study import challenge as mechanisms
 from sim.study import settings
+from sim.study.pipelines import Pipeline, Trial
 
 EXAMPLE = (CHECKOUT / "docs/challenge/mechanisms.toml").read_bytes()
 PLAN = settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
@@ -223,3 +224,17 @@ def test_the_generator_draws_what_a_challenger_declares():
     ):
         fit = sm.Logit(outcome, columns).fit(disp=0)
         assert np.all(np.abs(fit.params - truth) < 3.5 * fit.bse)
+
+
+def test_the_oracle_is_unbiased_where_the_effect_of_treatment_varies():
+    hazard = [
+        {"coef": 0.5, "x": ["burden"]},
+        {"coef": -0.8, "x": ["burden"], "treated": True},
+        {"coef": -1.0, "treated": True, "time": {"shape": "periods", "values": [1, 1, 1, *[0] * 9]}},
+    ]
+    content = as_file(size=5000, hazard=hazard, treatment=[{"coef": 0.8, "x": ["burden"]}])
+    world, rng = mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
+    found = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
+    errors = np.array([one["estimate"] for one in found]) - world.truth(rng, 16)["truth"]
+    assert abs(errors.mean()) < 3.5 * stats.sem(errors)
+    assert np.mean([one["se"] for one in found]) == pytest.approx(errors.std(), rel=0.25)

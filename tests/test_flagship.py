@@ -6,9 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +23,15 @@ from prereg import protocol
 from prereg.checks import Assessment
 from prereg.tables import Cell, Tables
 from report import document, subject
+from sim import engine
 from sim.engine import Results, results
 from sim.measures.performance import Measure
-from sim.study import analysis, campaigns, settings
+from sim.study import analysis, campaigns, guyot, settings
 from sim.study.analysis import tables
 from sim.study.analysis.superiority import largest_contrast
 from sim.study.beyond import analysis as further_analysis
 from sim.study.beyond import campaigns as further_campaigns
+from sim.study.beyond.blind import Blind
 
 PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
 FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
@@ -45,19 +49,25 @@ SMALL = {
 }
 
 
-def small_flagship(folder):
+def small_flagship(folder, promise=""):
     for package in ("sim", "report"):
         shutil.copytree(CHECKOUT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
     study = settings.overlaid(settings.overlaid(PROTOCOL["study"], PROTOCOL["study"]["pilot"]), SMALL)
-    write(folder, {"protocol.toml": tomli_w.dumps(PROTOCOL | {"study": study})})
+    write(folder, {"protocol.toml": tomli_w.dumps(PROTOCOL | {"study": study}) + promise})
     prereg("sign", folder)
     return folder
 
 
 def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound_report(tmp_path):
-    plain, killed = small_flagship(tmp_path / "plain"), small_flagship(tmp_path / "killed")
-    with subprocess.Popen([PREREG, "run", plain, "--jobs", "1"]) as steady:
-        with subprocess.Popen([PREREG, "run", killed, "--jobs", "2"]) as victim:
+    sealed, key = shutil.copy(CHECKOUT / "docs/challenge/mechanisms.toml", tmp_path), tmp_path / "challenger"
+    challenger = new_key(key)
+    promise = "\n".join(prereg("challenge", "seal", sealed, "--key", key).stdout.splitlines()[-2:])
+    plain, killed = small_flagship(tmp_path / "plain", promise), tmp_path / "killed"
+    shutil.copytree(plain, killed)
+    prereg("challenge", "reveal", sealed, plain, "--key", key)
+    given = "--challenge", tmp_path / "mechanisms.reveal.json"
+    with subprocess.Popen([PREREG, "run", plain, "--jobs", "1", *given]) as steady:
+        with subprocess.Popen([PREREG, "run", killed, "--jobs", "2", *given]) as victim:
             wait_until(
                 lambda: len(list(killed.glob(".prereg/checkpoints/*/*/*"))) > 120 or victim.poll(), 300
             )
@@ -73,7 +83,11 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
     front = " ".join(pypdf.PdfReader(killed / "results/report.pdf").pages[0].extract_text().split())
     for words in ("Fails in 1 of 5 (ordered grid)", "2 attempts disclosed", "claims, by registered rules"):
         assert words in front
-    assert "could not be evaluated" not in prereg("verify", killed).output.lower()
+    saying = ["blind, on the challenger's word", "In the challenge “A demonstration"]
+    assert (
+        "could not be evaluated"
+        not in prereg("verify", killed, "--challenger", challenger, saying=saying).output.lower()
+    )
     new_key(tmp_path / "auditor")
     covered = ["found no difference", "30 of", "every page, in words and in ink"]
     prereg(
@@ -151,7 +165,16 @@ def planted(folder, bias, generator_sd=0.3):
         return bias(campaign, world.regime, method.partition("-")[0])
 
     found = {c.name: made_up(c, own, rng, generator_sd) for c in campaigns.declare(plan, "1")}
-    return assessed(folder, analysis.analyse(tables.Run(plan, "1", found)) | planted_beyond())
+    run = tables.Run(plan, "1", found | round_trips())
+    return assessed(folder, analysis.analyse(run) | planted_beyond() | Blind("", {}).tables(run))
+
+
+@cache
+def round_trips():
+    with tempfile.TemporaryDirectory() as folder:
+        return engine.run(
+            [guyot.campaign(settings.read(PROTOCOL["study"], is_pilot=True))], "1", Path(folder)
+        )
 
 
 def bias_beyond(campaign, condition, world, method):

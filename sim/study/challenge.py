@@ -118,6 +118,7 @@ def _world(name: str, own: Scenario, s: Settings) -> World:
         covariates=covariates,
         unmeasured=tuple(own.hidden),
     )
+    replace(world, size=2).draw(generator("0"))  # a term that cannot be evaluated is a fault here
     # The study's own rule, which keeps the comparison from being decided by the number of columns.
     most = int((s.pipelines.rank - 2) / 1.5) - 2
     if not 1 <= len(world.oracle_recipe.penalised) - 2 <= most:

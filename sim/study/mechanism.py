@@ -54,20 +54,34 @@ class Factor(Section):
 
 
 class Time(Section):
-    """A function of the months t at a period's start: t / months, exp(-t / months), or 1 from months on."""
+    """A function of the months t at a period's start: t / months, exp(-t / months), or 1 from months on.
 
-    shape: Literal["linear", "decay", "step"]
-    months: float = Field(gt=0)
+    Or any function at all, as a value for each period.
+    """
 
-    def values(self, t: Floats, decay: float) -> Floats:
+    shape: Literal["linear", "decay", "step", "periods"]
+    months: float = Field(default=0, gt=0)
+    values: tuple[float, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_what_its_shape_needs(self) -> Self:
+        if (self.shape == "periods") != bool(self.values) or bool(self.values) == bool(self.months):
+            raise ValueError("the shape `periods` takes `values`, and every other takes `months`")
+        return self
+
+    def at(self, t: Floats, decay: float) -> Floats:
+        if self.shape == "periods":
+            if len(self.values) != len(t):
+                raise ValueError(f"a time of the shape `periods` needs {len(t)} values")
+            return np.array(self.values)
         if self.shape == "step":
             return (t >= self.months).astype(np.float64)
         return t / self.months if self.shape == "linear" else np.exp(-decay * t / self.months)
 
     def __str__(self) -> str:
-        return {"linear": "t/{:g}", "decay": "exp(−t/{:g})", "step": "[t ≥ {:g}]"}[self.shape].format(
-            self.months
-        )
+        forms = {"linear": "t/{:g}", "decay": "exp(−t/{:g})", "step": "[t ≥ {:g}]"}
+        by_period = f"({', '.join(f'{value:.2f}' for value in self.values)} by period)"
+        return forms.get(self.shape, by_period).format(self.months)
 
 
 def _linear_by_name(value: Any) -> Any:

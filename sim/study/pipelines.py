@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from sim.arrays import Floats
-from sim.study.settings import CONTENDERS, ORACLE, Pipelines, Settings
+from sim.study.settings import CONTENDERS, ORACLE, Pipelines
 from sim.study.world import World
 from sim.survival import spectrum
 from sim.survival.columns import TREATMENT, Penalty
@@ -36,7 +36,8 @@ class Trial:
     def design(self, name: str, penalty: Penalty = "ridge") -> Design:
         if (name, penalty) not in self._designs:
             if name == ORACLE:
-                design = self.world.oracle_recipe.design(self.people.terms, self.cohort.treatment)
+                terms = self.world.hazard_terms(self.people, self.cohort.treatment.astype(np.float64))
+                design = self.world.oracle_recipe.design(terms, self.cohort.treatment)
             else:
                 design = represent(self.pipelines.representation(name), self.cohort, penalty)
             self._designs[name, penalty] = design
@@ -100,7 +101,11 @@ class Pipeline:
             return fit(penalty=trial.pipelines.oracle_penalty), target
 
     def effect(self, trial: Trial, design: Design, fit: HazardFit) -> Standardised:
-        return g_formula(fit, design.setting(TREATMENT, 1), design.setting(TREATMENT, 0), trial.world.width)
+        world, arms = trial.world, {arm: design.setting(TREATMENT, arm) for arm in (1, 0)}
+        if self.name == ORACLE and world.modifies_effect:  # its other columns change with the arm too
+            for arm, own in arms.items():
+                own.subject[:, design.penalised] = world.hazard_terms(trial.people, arm)[world.oracle_rows].T
+        return g_formula(fit, arms[1], arms[0], world.width)
 
     def __call__(self, trial: Trial) -> Mapping[str, float]:
         design = self.design(trial)
@@ -135,9 +140,3 @@ class Spectrum:
         summary = fit.edf, spectrum.effective_directions(values), spectrum.gini(values), *held
         padded = np.pad(values, (0, self.count))[: self.count]
         return dict(zip((*SPECTRAL, *self.eigenvalue_outputs), (*summary, *padded), strict=True))
-
-
-def compile_kernels(settings: Settings) -> None:
-    """Use every kernel once, which leaves them all in numba's cache."""
-    world = settings.world(next(iter(settings.regimes)), next(iter(settings.margins)), 2000)
-    Pipeline(ORACLE)(Trial(settings.pipelines, world, np.random.default_rng(0)))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from prereg import protocol
-from prereg.protocol import Rule, Section
+from prereg.protocol import Rule, Section, require_known
 from sim.study import copulas
 from sim.study.margins import Binary, Covariate, Margin
 from sim.study.mechanism import HIDDEN, Mechanism, Parameters, Term
@@ -93,6 +93,30 @@ class Worlds(Section):
     size_worlds: Count
 
 
+class Curves(Section):
+    """Digitised curves among the study's files, as ``prereg reconstruct`` takes them."""
+
+    arms: dict[str, str] = Field(min_length=1)
+    at_risk: str | None = None
+    sizes: dict[str, int] = Field(default_factory=dict)
+    events: dict[str, int] = Field(default_factory=dict)
+
+
+class PublishedTrial(Section):
+    endpoint: str
+    published_hr: float = Field(gt=0)
+    curves: Curves | None = None
+
+
+class Guyot(Section):
+    regime: str
+    sizes: dict[str, Count]  # by margin set
+    table_months: float = Field(gt=0)
+    noise: tuple[float, ...]
+    replications: Count
+    trials: dict[str, PublishedTrial]
+
+
 class Claim(Section):
     """One of the article's claims, and the rule by which a row of our tables answers it.
 
@@ -104,6 +128,7 @@ class Claim(Section):
     article: str
     table: str | None = None  # None: the claim cannot be tested
     where: Rule = "True"
+    testable: Rule = "True"
     column: str = "value"
     holds: Rule = "False"
     fails: Rule = "False"
@@ -123,6 +148,8 @@ class Settings(Section):
     confirmatory: Confirmatory
     instruments: Instruments
     worlds: Worlds
+    guyot: Guyot
+    baseline_curve: Curves | None = None
     claims: tuple[Claim, ...] = Field(alias="claim")
     beyond: dict[str, Any]  # read by ``sim.study.beyond.settings``
     pilot: dict[str, Any] = Field(default_factory=dict)
@@ -131,25 +158,26 @@ class Settings(Section):
     def _names_are_known(self) -> Self:
         terms = [
             *self.hazard,
-            *(t for regime in self.regimes.values() for t in regime.treatment + regime.hazard),
+            *(t for regime in self.regimes.values() for t in regime.treatment + regime.hazard + regime.loss),
         ]
         p = self.pipelines
-        _known("covariate", {f.of for term in terms for f in term.x} - {HIDDEN}, self.covariates)
-        _known(
+        require_known("covariate", {f.of for term in terms for f in term.x} - {HIDDEN}, self.covariates)
+        require_known(
             "covariate",
             {*p.grid.protective, *(name for pair in p.axis.products for name in pair)},
             self.covariates,
         )
         for margins in self.margins.values():
-            _known("margin", set(self.covariates), margins)
-            _known(
+            require_known("margin", set(self.covariates), margins)
+            require_known(
                 "binary covariate",
                 set(p.hierarchical.strata),
                 [n for n in margins if isinstance(margins[n], Binary)],
             )
-        _known("regime", set(self.analysis.primary_regimes), self.regimes)
-        _known("parameter", set(self.worlds.ranges), Parameters.model_fields)
-        _known("pipeline", {self.instruments.pipeline}, PIPELINES)
+        require_known("regime", {*self.analysis.primary_regimes, self.guyot.regime}, self.regimes)
+        require_known("margin set", set(self.guyot.sizes), self.margins)
+        require_known("parameter", set(self.worlds.ranges), Parameters.model_fields)
+        require_known("pipeline", {self.instruments.pipeline}, PIPELINES)
         w = self.worlds
         if max(w.noise_worlds, w.validation_worlds, w.copula_worlds, w.size_worlds) > w.count:
             raise ValueError("a stress test cannot reuse more worlds than worlds.count")
@@ -162,18 +190,13 @@ class Settings(Section):
             margin_set=margin_set,
             size=size,
             parameters=self.parameters,
-            mechanism=Mechanism(treatment=own.treatment, hazard=self.hazard + own.hazard),
+            mechanism=Mechanism(treatment=own.treatment, hazard=self.hazard + own.hazard, loss=own.loss),
             copula=copulas.at_tau("gaussian", self.parameters.correlation),
             margins=self.margins[margin_set],
             covariates=self.covariates,
             periods=self.periods,
             width=self.period_months,
         )
-
-
-def _known(kind: str, used: set[str], known: Any) -> None:
-    if unknown := sorted(used.difference(known)):
-        raise ValueError(f"there is no {kind} {unknown[0]!r}; there are {', '.join(known)}")
 
 
 def read(study: Mapping[str, Any], is_pilot: bool = False) -> Settings:

@@ -65,7 +65,7 @@ class World:
     def _shapes(self, terms: tuple[Term, ...]) -> Floats:
         months = self.width * np.arange(self.periods, dtype=np.float64)
         constant, decay = np.ones(self.periods), self.parameters.decay
-        shapes = [t.time.values(months, decay) if t.time else constant for t in terms]
+        shapes = [t.time.at(months, decay) if t.time else constant for t in terms]
         return np.array(shapes).reshape(-1, self.periods)
 
     @cached_property

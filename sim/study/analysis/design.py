@@ -17,7 +17,11 @@ def tables(run: Run) -> Tables:
     reached = dict(zip(PIPELINES, (~missed).sum(axis=0).tolist(), strict=True))
     terms = [("all", "hazard", term) for term in s.hazard]
     for name, regime in s.regimes.items():
-        terms += [(name, model, term) for model in ("treatment", "hazard") for term in getattr(regime, model)]
+        terms += [
+            (name, model, term)
+            for model in ("treatment", "hazard", "loss")
+            for term in getattr(regime, model)
+        ]
     return {
         "margins": [
             {"covariate": c} | {key: _summary(m[c]) for key, m in s.margins.items()} for c in s.covariates

@@ -36,6 +36,8 @@ def _answer(claim: Claim, table: list[dict[str, str]], errors: float) -> dict[st
             f"The claim “{claim.claim}” must select one row of {claim.table}, with {sorted(needed)}."
         )
     row = selected[0]
+    if not rules.holds(claim.testable, row):
+        return {}
     verdict = _verdict(claim, row, errors)
     ours = {f"ours{suffix}": row.get(claim.column + suffix, "") for suffix in ("", "_mcse", "_note")}
     if row.get("regime") == POOLED and verdict != "inconclusive":

@@ -58,6 +58,7 @@ class Beyond(Section):
     structures: Structures
     estimators: Estimators
     remainder: Remainder
+    challenge_replications: Count
     tuning: Sample
 
 
