@@ -16,6 +16,7 @@ import pypdf
 import pytest
 import tomli_w
 from studies import CHECKOUT, PREREG, new_key, prereg, statement, wait_until, write
+from threadpoolctl import threadpool_limits
 
 from prereg import protocol
 from prereg.checks import Assessment
@@ -43,6 +44,13 @@ SMALL = {
         "tuning": {"worlds": 6},
     },
 }
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in a run. On a busy machine, threads make the many small products several times slower."""
+    with threadpool_limits(1):
+        yield
 
 
 def small_flagship(folder):
