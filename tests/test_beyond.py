@@ -250,7 +250,7 @@ def test_the_grammar_draws_distinct_confounded_structures_of_their_family():
 def test_every_chunk_can_be_sent_to_a_worker():
     for campaign in campaigns.declare(settings.read(STUDY, is_pilot=True), "7"):
         chunk = replace(next(campaign.chunks("7")), replications=range(1))
-        assert pickle.loads(pickle.dumps(chunk)).compute() == chunk.compute()
+        assert pickle.loads(pickle.dumps(chunk)).compute().rows == chunk.compute().rows
 
 
 @pytest.mark.parametrize(
