@@ -129,9 +129,9 @@ def invert(matrix: Floats, size: int, pivot_row: Floats, diagonal: Floats) -> in
             pivot_row[j] = matrix[k, j] * scale
         for i in range(size):
             factor = matrix[i, k]
-            matrix[i, k] = 0.0
             for j in range(width):
                 matrix[i, j] -= factor * pivot_row[j]
+            matrix[i, k] = -factor * scale  # after the row, whose loads would otherwise wait on this store
         for j in range(width):
             matrix[k, j] = pivot_row[j]
     return -1

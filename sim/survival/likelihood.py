@@ -170,21 +170,47 @@ def baseline(layout: Layout, coef: Floats, out: Floats) -> None:
 
 
 @leaf
+def _steps_as_at_first(shape: Floats, groups: int, k: int) -> bool:
+    for g in range(groups):  # noqa: SIM110
+        if abs(shape[g, k] - shape[g, k - 1] - shape[g, 1] + shape[g, 0]) > 1e-15:
+            return False
+    return True
+
+
+@leaf
 def block_odds(layout: Layout, b: int, coef: Floats, shared: Floats, scores: Floats, out: Floats) -> None:
     """exp(η), period by patient, for those of block ``b`` who are at risk: the odds, or the rate of events."""
     at_risk = layout.at_risk[b]
     groups = len(layout.bounds) - 1
     length = padded(at_risk[0])
+    wild = 0  # scores so large that only their sum with the shared part can be exponentiated
     for g in range(groups):
-        fill(scores[g], 0.0, length)
+        score = scores[g]
+        fill(score, 0.0, length)
         for slot in range(layout.bounds[g], layout.bounds[g + 1]):
-            add_scaled(scores[g], coef[layout.column[slot]], layout.values[b, slot], length)
+            add_scaled(score, coef[layout.column[slot]], layout.values[b, slot], length)
+        for i in range(length):
+            wild += abs(score[i]) > 50.0 / groups
+    ratio, has_ratio = scores[groups], False
     for k in range(len(at_risk)):
-        count = padded(at_risk[k])
-        fill(out[k], shared[k], count)
-        for g in range(groups):
-            add_scaled(out[k], layout.shape[g, k], scores[g], count)
-        exponentiate(out[k], count)
+        count, odds = padded(at_risk[k]), out[k]
+        wild += abs(shared[k]) > 100.0
+        if wild or k == 0 or not _steps_as_at_first(layout.shape, groups, k):
+            fill(odds, shared[k], count)
+            for g in range(groups):
+                add_scaled(odds, layout.shape[g, k], scores[g], count)
+            exponentiate(odds, count)
+            continue
+        # Where terms are constant or linear in time, a product takes the place of an exponential.
+        if not has_ratio:
+            fill(ratio, 0.0, count)
+            for g in range(groups):
+                add_scaled(ratio, layout.shape[g, 1] - layout.shape[g, 0], scores[g], count)
+            exponentiate(ratio, count)
+            has_ratio = True
+        before, common = out[k - 1], math.exp(shared[k] - shared[k - 1])
+        for i in range(count):
+            odds[i] = before[i] * ratio[i] * common
 
 
 @leaf

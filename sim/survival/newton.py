@@ -224,6 +224,8 @@ def solve(
                 add_scaled(tilt, gap, taken, size)
             slope = max(0.5 * slope, slope + lam * dot(tilt, drift, size))
             move = _penalty_move(lost - dot(tilt, step, size), slope, size - target, penalised)
+            if iteration == 1:  # the first step overshoots, which leaves a trace that misleads
+                move = 0.0
             change = lam * math.expm1(move)
             lam += change
             add_scaled(step, -change, drift, size)
@@ -231,7 +233,7 @@ def solve(
             # `tilt` learns it from the gaps that each small step leaves (Broyden's update).
             add_scaled(score, -change, pull, size)
             length = dot(step, score, size)
-            learning = abs(move) < 0.1 and 1e-24 < length < 1.0
+            learning = iteration > 0 and abs(move) < 0.5 and length > 1e-24
             fill(taken, 0.0, size)
             add_scaled(taken, 1.0 / length if learning else 0.0, score, size)
         best = 0.5 * lam * roughness - loglik
