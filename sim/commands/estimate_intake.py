@@ -1,0 +1,251 @@
+"""From a user's columns to patients: every coding stated, and no row dropped unasked."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereg.errors import BadInput
+from sim.arrays import Flags, Floats
+from sim.commands.reading import Labels, Sheet, listed
+
+MAX_LEVELS = 50
+MAX_COLUMNS = 100
+
+# Codings that need no option, as the word for "censored" and the word for "event".
+_EVENT_CODINGS = [
+    *[("0", "1"), ("1", "2"), ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t")],
+    *[(no, yes) for no in ("alive", "censored") for yes in ("dead", "died", "death", "deceased", "event")],
+]
+_CONTROLS = {"control", "placebo", "standard", "untreated", "unexposed", "none", "no", "false", "usual care"}
+
+
+@dataclass(frozen=True)
+class Request:
+    time: str
+    event: str
+    treatment: str
+    covariates: Sequence[str]
+    categorical: Sequence[str]
+    event_value: str | None
+    reference: str | None
+    complete_cases: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A number, or the indicator of one value of the column ``source``."""
+
+    name: str
+    source: str
+    values: Floats
+    continuous: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Patients:
+    """In an order that their values fix, so that the order of the rows changes nothing."""
+
+    time: Floats
+    event: Flags
+    treated: Flags
+    variables: tuple[Variable, ...]
+    arms: tuple[str, str]  # treated, then reference
+    notes: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+
+def patients(sheet: Sheet, request: Request) -> Patients:
+    roles = [sheet.find(name) for name in (request.time, request.event, request.treatment)]
+    covariates = sorted(sheet.find(name) for name in request.covariates)
+    categorical = {sheet.find(name) for name in request.categorical}
+    if twice := [name for name in covariates + roles if (covariates + roles).count(name) > 1]:
+        raise BadInput(f"Column {twice[0]!r} is named twice. Give each column one role.")
+    if strays := sorted(categorical.difference(covariates)):
+        raise BadInput(f"--categorical names {listed(strays)}, which --covariates does not. Add it there.")
+
+    # A column that is mostly numbers is read as numbers, so that a slip is named and does not make it a category.
+    numeric = [roles[0], *(c for c in covariates if c not in categorical and sheet.numeric_share(c) > 0.5)]
+    numbers = {name: sheet.numbers(name) for name in numeric}
+    labels = {name: sheet.labels(name) for name in roles + covariates if name not in numbers}
+    for name, values in numbers.items():
+        if (bad := np.isinf(values) | ((values < 0) & (name == roles[0]))).any():
+            row = int(np.argmax(bad))
+            need = "A time must be finite, and zero or more" if name == roles[0] else "It must be finite"
+            raise BadInput(f"{sheet.where(row)}: column {name!r} has {values[row]:g}. {need}; correct it.")
+
+    notes: list[str] = []
+    cautions: list[str] = []
+    missing = {n: np.isnan(numbers[n]) if n in numbers else labels[n].codes < 0 for n in roles + covariates}
+    keep = _complete(sheet, missing, request.complete_cases, cautions)
+    labels = {name: _among(column, keep) for name, column in labels.items()}
+    event = _event(roles[1], labels[roles[1]], request.event_value, notes, cautions)
+    treated, arms = _arms(roles[2], labels[roles[2]], request.reference)
+
+    variables: list[Variable] = []
+    kinds: dict[str, list[str]] = {}
+    for name in covariates:
+        made = _numeric(name, numbers[name][keep]) if name in numbers else _indicators(name, labels[name])
+        kind = "Constant, so left out" if not made else "Numbers" if made[0].continuous else "Categories"
+        kinds.setdefault(kind, []).append(name)
+        variables += made
+        if len(variables) > MAX_COLUMNS:
+            raise BadInput(
+                f"The covariates make more than {MAX_COLUMNS} columns, counting one for each category after the first. Name fewer, or merge rare categories."
+            )
+        if made and not made[0].continuous:
+            cautions += _in_one_arm(name, labels.get(name) or _as_labels(numbers[name][keep]), treated)
+    notes += [f"{kind}: {listed(names, 30)}." for kind, names in sorted(kinds.items(), reverse=True)]
+
+    time = numbers[roles[0]][keep]
+    order = np.lexsort([treated, *(variable.values for variable in variables), time, event])
+    variables = [Variable(v.name, v.source, v.values[order], v.continuous) for v in variables]
+    return Patients(
+        time[order],
+        event[order],
+        treated[order],
+        tuple(variables),
+        arms,
+        (*sheet.notes, *notes),
+        tuple(cautions),
+    )
+
+
+def _complete(sheet: Sheet, missing: dict[str, Flags], allowed: bool, cautions: list[str]) -> Flags:
+    if empty := [name for name, rows in missing.items() if rows.all()]:
+        raise BadInput(
+            f"{sheet.source} has no values in {listed(empty)}. Fill them in, or name other columns."
+        )
+    keep: Flags = ~np.any(list(missing.values()), axis=0)
+    if keep.all():
+        return keep
+    counts = {name: int(rows.sum()) for name, rows in missing.items() if rows.any()}
+    share = f"{np.count_nonzero(~keep):,} of {len(keep):,} rows"
+    if not allowed:
+        raise BadInput(
+            f"Values are missing in {share}. Fill them in, or pass --complete-cases to leave those rows out.",
+            [
+                f"{n!r}: {c:,} missing, first at {sheet.where(int(missing[n].argmax()))}"
+                for n, c in counts.items()
+            ],
+        )
+    if not keep.any():
+        raise BadInput(
+            f"Every row lacks one of {listed(list(counts))}. Fill them in, or name fewer covariates."
+        )
+    cautions.append(
+        f"Left out {share}, for missing values in {', '.join(f'{n!r} ({c:,})' for n, c in counts.items())}. The estimate is for patients with complete records, and is biased if being complete depends on the outcome."
+    )
+    return keep
+
+
+def _among(labels: Labels, keep: Flags) -> Labels:
+    """The levels that these rows have, in sorted order: numbers by value, then words."""
+
+    def rank(code: int) -> tuple[float, str]:
+        level = labels.levels[code]
+        return float(level) if re.fullmatch(r"-?\d+(\.\d+)?", level) else np.inf, level.casefold()
+
+    present = sorted(np.unique(labels.codes[keep]).tolist(), key=rank)
+    recoded = np.zeros(len(labels.levels), dtype=np.int64)
+    recoded[present] = np.arange(len(present))
+    return Labels(recoded[labels.codes[keep]], tuple(labels.levels[code] for code in present))
+
+
+def _word(level: str) -> str:
+    """1.0 is 1, and Yes is yes."""
+    try:
+        return f"{float(level.replace(',', '.')):.15g}"
+    except ValueError:
+        return " ".join(level.casefold().split())
+
+
+def _place(name: str, labels: Labels, value: str, option: str) -> int:
+    words = [_word(level) for level in labels.levels]
+    if _word(value) not in words:
+        raise BadInput(
+            f"Column {name!r} has no value {value!r}. Give {option} one of {listed(labels.levels)}."
+        )
+    return words.index(_word(value))
+
+
+def _event(name: str, labels: Labels, value: str | None, notes: list[str], cautions: list[str]) -> Flags:
+    if value is None:
+        words = set(map(_word, labels.levels))
+        value = next((yes for no, yes in _EVENT_CODINGS if words <= {no, yes}), None)
+        # In a column called "censored", or CDISC's CNSR, 1 often means that there was no event.
+        reversible = re.search(r"(?<!li)cens(?!us)|cnsr|alive|surviv", name, re.IGNORECASE)
+        if value is None or (reversible and words <= {word for pair in _EVENT_CODINGS[:6] for word in pair}):
+            raise BadInput(
+                f"Column {name!r} has the values {listed(labels.levels)}, and which one is the event is not plain. Name it with --event-value."
+            )
+        if value not in words:
+            raise BadInput(
+                f"Column {name!r} is {labels.levels[0]!r} throughout, so has no events. Check the column."
+            )
+    place = _place(name, labels, value, "--event-value")
+    others = [level for level in labels.levels if level != labels.levels[place]]
+    rest = f"and {listed(others)} as censored" if others else "and nobody is censored"
+    notes.append(
+        f"In {name!r}, {labels.levels[place]!r} is read as the event, {rest}; --event-value changes that."
+    )
+    if len(others) > 1:
+        cautions.append(
+            f"{listed(others)} in {name!r} all count as censored. If one is a competing event, the curves are those of a world without it."
+        )
+    return np.asarray(labels.codes == place)
+
+
+def _arms(name: str, labels: Labels, reference: str | None) -> tuple[Flags, tuple[str, str]]:
+    if len(labels.levels) != 2:
+        raise BadInput(
+            f"Column {name!r} must hold two arms, and holds {len(labels.levels):,}: {listed(labels.levels)}. Keep the rows of two arms, or name another column."
+        )
+    if reference is None:
+        control = int(_word(labels.levels[1]) in _CONTROLS and _word(labels.levels[0]) not in _CONTROLS)
+    else:
+        control = _place(name, labels, reference, "--reference")
+    return labels.codes != control, (labels.levels[1 - control], labels.levels[control])
+
+
+def _as_labels(values: Floats) -> Labels:
+    levels, codes = np.unique(values, return_inverse=True)
+    return Labels(codes, tuple(f"{level:.15g}" for level in levels))
+
+
+def _numeric(name: str, values: Floats) -> list[Variable]:
+    low, high = values.min(), values.max()
+    if high / 2 - low / 2 <= 1e-14 * abs(high):  # the same, but for rounding
+        return []
+    if ((values == low) | (values == high)).all():
+        return [Variable(name, name, (values == high).astype(np.float64))]
+    return [Variable(name, name, (values / 2 - low / 2) / (high / 2 - low / 2), continuous=True)]
+
+
+def _indicators(name: str, labels: Labels) -> list[Variable]:
+    """One for each level but the commonest or, of two levels, the first."""
+    if len(labels.levels) > MAX_LEVELS:
+        raise BadInput(
+            f"Column {name!r} has {len(labels.levels):,} categories ({listed(labels.levels, 3)}), and the limit is {MAX_LEVELS}. Merge rare ones, turn a date into a number, or leave an identifier out."
+        )
+    base = 0 if len(labels.levels) == 2 else int(np.bincount(labels.codes).argmax())
+    return [
+        Variable(f"{name} = {level}", name, (labels.codes == code).astype(np.float64))
+        for code, level in enumerate(labels.levels)
+        if code != base
+    ]
+
+
+def _in_one_arm(name: str, labels: Labels, treated: Flags) -> list[str]:
+    counts = np.array(
+        [np.bincount(labels.codes[arm], minlength=len(labels.levels)) for arm in (treated, ~treated)]
+    )
+    lonely = counts.min(axis=0) == 0
+    if lonely.all():
+        raise BadInput(
+            f"Column {name!r} tells which arm a patient is in, so their effects cannot be told apart. Leave it out if it restates the treatment; if it is a confounder, these data cannot answer."
+        )
+    levels = [level for level, is_lonely in zip(labels.levels, lonely, strict=True) if is_lonely]
+    caution = f"Only one arm has patients with {listed(levels)} in {name!r} ({counts[:, lonely].sum():,} in all). Their survival in the other is extrapolated."
+    return [caution] if levels else []
