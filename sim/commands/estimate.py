@@ -235,10 +235,10 @@ def _arms(people: Patients, follow_up: FollowUp, horizon: float) -> tuple[Arm, A
         )
         for label, rows in members.items()
     )
-    for arm in (treated, reference):
-        if not arm.events:
+    for label, rows in members.items():
+        if not (people.event & (people.time < horizon))[rows].any():
             raise BadInput(
-                f"Arm {arm.label!r} has no event by the horizon, so the treatment's coefficient is infinite (separation). Give a later --horizon, or check --event-value."
+                f"Arm {label!r} has no event before the horizon (separation), so no interval would be honest. Give a later --horizon, or check --event-value."
             )
     return treated, reference
 

@@ -88,15 +88,16 @@ def patients(sheet: Sheet, request: Request) -> Patients:
     for name in covariates:
         made = _numeric(name, numbers[name][keep]) if name in numbers else _indicators(name, labels[name])
         kind = "Constant, so left out" if not made else "Numbers" if made[0].continuous else "Categories"
-        kinds.setdefault(kind, []).append(name)
+        levels = (labels.get(name) or _as_labels(numbers[name][keep])) if kind == "Categories" else None
+        kinds.setdefault(kind, []).append(f"{name!r} ({listed(levels.levels)})" if levels else repr(name))
         variables += made
         if len(variables) > MAX_COLUMNS:
             raise BadInput(
                 f"The covariates make more than {MAX_COLUMNS} columns, counting one for each category after the first. Name fewer, or merge rare categories."
             )
-        if made and not made[0].continuous:
-            cautions += _in_one_arm(name, labels.get(name) or _as_labels(numbers[name][keep]), treated)
-    notes += [f"{kind}: {listed(names, 30)}." for kind, names in sorted(kinds.items(), reverse=True)]
+        if levels:
+            cautions += _in_one_arm(name, levels, treated)
+    notes += [f"{kind}: {', '.join(names)}." for kind, names in sorted(kinds.items(), reverse=True)]
 
     time = numbers[roles[0]][keep]
     order = np.lexsort([treated, *(variable.values for variable in variables), time, event])

@@ -85,7 +85,8 @@ def matched(cohort: Cohort, follow_up: FollowUp, trace: float) -> dict[str, Matc
         design = represent(representation, cohort)
         rows = follow_up.observed(design)
         try:
-            if trace > independent(follow_up.information(design)).sum():
+            spanning = independent(follow_up.information(design))
+            if trace >= spanning.sum() and not spanning.all():
                 raise TraceOutOfReach  # known at once, where the solver would have to search
             fit, reached = fit_hazard(*rows, edf=trace), True
         except FitError:
