@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sim.commands.estimate import estimate as estimate
+    from sim.commands.reconstruct import reconstruct as reconstruct
     from sim.simulation import simulate as simulate
     from sim.survival.design import Design as Design
     from sim.survival.fit import FitError as FitError
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 # Loaded on first use, so that the engine and the measures do not pay for importing numba.
 _HOMES = {
     "simulate": "simulation",
+    "estimate": "commands.estimate",
+    "reconstruct": "commands.reconstruct",
     "Design": "survival.design",
     "FitError": "survival.fit",
     "HazardFit": "survival.fit",

@@ -1,7 +1,5 @@
 """Patient data from the digitised Kaplan-Meier curves of a trial's arms."""
 
-import csv
-import io
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from prereg import spreadsheet
 from prereg.errors import BadInput
 from sim.commands import curve_files, reading
 from sim.survival.cox import HazardRatio, hazard_ratios
@@ -45,13 +44,7 @@ class ReconstructedTrial:
 
     def to_csv(self) -> str:
         """An arm's name that a spreadsheet would run as a formula gets an apostrophe before it."""
-        text = io.StringIO()
-        rows = (
-            (time, event, "'" * arm.lstrip().startswith(tuple("=+-@")) + arm)
-            for time, event, arm in self.rows()
-        )
-        csv.writer(text, lineterminator="\n").writerows([("time", "event", "arm"), *rows])
-        return text.getvalue()
+        return spreadsheet.as_csv([("time", "event", "arm"), *([*map(str, row)] for row in self.rows())])
 
 
 def reconstruct(

@@ -1,1 +1,1 @@
-"""Discrete-time survival: the penalised hazard fit, the g-formula, and representations."""
+"""Survival estimators: the discrete-time hazard and the g-formula, and patient data from published curves."""
