@@ -7,7 +7,7 @@ REFERENCE_SIGNER := SHA256:aX9AxrmDYVKe5cjARm4Yljgl3HclU6Cn/9LWV4j9yjw
 
 # These reach the shell as variables, never as text pasted into a command.
 override REASON := $(value REASON)
-export REASON KEY SIGNER JOBS TSA
+export REASON KEY SIGNER JOBS TSA ONLY
 WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
@@ -48,5 +48,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: setup
-	$(BIN)/python benchmarks/fit.py
+bench: $(UV)
+	@$(UV) sync --locked --quiet --group bench
+	@for name in $${ONLY:-fit replication evidence commands reconstruct}; do \
+	  echo; echo "$$name"; $(BIN)/python "benchmarks/$$name.py" || exit; done

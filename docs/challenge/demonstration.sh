@@ -12,7 +12,8 @@ cp "$mechanisms" .
 challenger challenge seal mechanisms.toml | tee sealed.txt
 
 author init study --example flagship
-tail -n 2 sealed.txt >>study/protocol.toml
+{ sed 's/^seed = .*/seed = "1"/' study/protocol.toml && tail -n 2 sealed.txt; } >protocol.toml
+mv protocol.toml study/
 author sign study
 
 challenger challenge reveal mechanisms.toml study --signer author/prereg/id_ed25519.pub
