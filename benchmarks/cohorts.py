@@ -1,0 +1,109 @@
+"""Cohorts in continuous time with a known ΔRMST. Run this for the bias and coverage of ``prereg estimate``."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from sim import estimate
+
+HORIZON, TURN, RATE = 24, 7, 0.035  # hazards are constant before the turn, and after it
+COLUMNS = {
+    "time": "time",
+    "event": "event",
+    "treatment": "arm",
+    "covariates": list("vwxyz"),
+    "horizon": HORIZON,
+}
+
+
+def linear(x):
+    return 0.5 * x[0] + 0.4 * x[1] - 0.3 * x[2] + 0.5 * x[3] + 0.3 * x[4]
+
+
+def bent(x):
+    return 0.8 * (x[2] > 0.5) + 0.5 * x[0] * x[3]
+
+
+def usual_arm(x):
+    return 1.2 * linear(x) - 0.4
+
+
+def usual_hazard(x, arm, is_late):
+    return linear(x) - 0.5 * arm
+
+
+# The log-odds of treatment, and the log hazard ratio.
+MECHANISMS = {
+    "randomised": (lambda x: 0 * x[0], usual_hazard),
+    "linear confounding": (usual_arm, usual_hazard),
+    "curve, threshold and product": (
+        lambda x: 0.4 * x[0] ** 2 + bent(x) - 0.8,
+        lambda x, arm, is_late: 0.3 * x[0] ** 2 + bent(x) - 0.4 - 0.5 * arm,
+    ),
+    "effects that wane": (
+        usual_arm,
+        lambda x, arm, is_late: 0.2 * (linear(x) + arm) if is_late else 1.6 * linear(x) - arm,
+    ),
+    "effect varies by patient": (
+        lambda x: usual_arm(x) - 0.8,
+        lambda x, arm, is_late: linear(x) + arm * (0.6 * x[0] - 0.5 * x[3] - 0.5),
+    ),
+    "poor overlap": (lambda x: 2.5 * linear(x) - 0.8, usual_hazard),
+    "censoring by arm and covariate": (usual_arm, usual_hazard),
+}
+
+
+def covariates(size, rng):
+    z = 0.85 * rng.normal(size=(5, size)) + 0.5 * rng.normal(size=size)
+    return np.array([z[0], np.exp(0.6 * z[1]) - 1.2, z[2], z[3] > 0, z[4] > 0.6])
+
+
+def rates(name, x, arm):
+    return [RATE * np.exp(MECHANISMS[name][1](x, arm, is_late)) for is_late in (False, True)]
+
+
+def truth(name):
+    x = covariates(2_000_000, np.random.default_rng(1))
+    treated, control = (
+        np.mean(
+            -np.expm1(-TURN * early) / early
+            - np.exp(-TURN * early) * np.expm1((TURN - HORIZON) * late) / late
+        )
+        for early, late in (rates(name, x, arm) for arm in (1, 0))
+    )
+    return treated - control
+
+
+def draw(name, size, rng):
+    x = covariates(size, rng)
+    arm = 1 * (rng.random(size) < expit(MECHANISMS[name][0](x)))
+    (early, late), fate = rates(name, x, arm), rng.exponential(size=size)
+    death = np.where(fate < TURN * early, fate / early, TURN + (fate - TURN * early) / late)
+    loss = rng.exponential(size=size) / (
+        0.02 * np.exp((0.6 * x[0] + 0.5 * arm) * name.startswith("censoring"))
+    )
+    return pd.DataFrame(
+        dict(zip("vwxyz", x, strict=True), arm=arm, time=np.minimum(death, loss), event=1 * (death <= loss))
+    )
+
+
+def main(sizes):
+    for number, name in enumerate(MECHANISMS):
+        true = truth(name)
+        for size in sizes:
+            rng = np.random.default_rng([size, number, 7])
+            found = [estimate(draw(name, size, rng), **COLUMNS).pipelines for _ in range(200)]
+            cells = [
+                f"{key} {np.mean([one[key].estimate for one in found]) - true:+.2f}, "
+                f"{np.mean([one[key].lower <= true <= one[key].upper for one in found]):.0%}"
+                for key in ("unpenalised", "axis", "wide")
+            ]
+            print(f"{name:<32}{size:>6}  truth {true:.2f}", *cells, sep="   ", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main([int(size) for size in sys.argv[1:]] or [200, 1000])
