@@ -103,7 +103,7 @@ def simulate(
             },
             (*calls.OUTPUTS, *outputs),
             _Summary(reference, level, own, {label for place, label in enumerate(design) if place in zipped}),
-            chunk=max(1, min(2000, replications * len(design) // 50)),
+            chunk=max(2, min(2000, replications * len(design) // 200)),
             optional=("se", "lower", "upper", *outputs),
             timeout=timeout,
         )

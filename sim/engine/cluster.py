@@ -59,7 +59,7 @@ class Bundle:
             {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in paths},
             {name: os.environ[name] for name in _SHARED if name in os.environ},
             {name: _version(name) for name in ("Python", _TOOL, *sorted(used))},
-            Launch(inside(*here.path), next(iter(inside(here.script)), None)),
+            replace(here, path=inside(*here.path), script=next(iter(inside(here.script)), None)),
         )
 
     def open(self, scratch: Path) -> Workers:

@@ -64,13 +64,16 @@ class Launch:
 
     path: tuple[str, ...]
     script: str | None
+    may_compile: bool
     folder: str | None = None
     environment: Mapping[str, str] | None = None
 
     @classmethod
     def like_this_process(cls) -> "Launch":
         script = getattr(sys.modules["__main__"], "__file__", None)
-        return cls(tuple(map(os.path.abspath, sys.path)), script and os.path.abspath(script))
+        return cls(
+            tuple(map(os.path.abspath, sys.path)), script and os.path.abspath(script), "numba" in sys.modules
+        )
 
 
 class Workers:
@@ -80,8 +83,16 @@ class Workers:
         self._launch, self._lock, self._closed = launch, threading.Lock(), False
         self._all: list[_Process] = []
         self._idle: list[_Process] = []
+        self._first, self._is_warm = threading.Lock(), not launch.may_compile
 
     def compute(self, task: Task) -> Computed:
+        with self._first:  # one process compiles, and the others wait to load its code
+            if not self._is_warm:
+                self._is_warm = True
+                return self._settled(task)
+        return self._settled(task)
+
+    def _settled(self, task: Task) -> Computed:
         """Code that numba has just compiled, and the same code from its cache, differ in their last bits.
 
         So a process that saw the cache change is replaced, and its chunk computed again.
