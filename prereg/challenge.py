@@ -1,7 +1,10 @@
 """A blind challenge: a third party commits to a file, and opens it only to a registration that is frozen."""
 
 import base64
+import contextlib
 import hashlib
+import json
+import tomllib
 from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -29,6 +32,15 @@ class Opened:
     @property
     def input_name(self) -> str:
         return f"{PREFIX}{self.record.digest[:16]}.json"
+
+
+def parts(content: bytes) -> set[str]:
+    """A hash of the whole, and one of each mechanism, which its name, comments and layout do not change."""
+    found = [content]
+    with contextlib.suppress(ValueError, AttributeError, RecursionError):
+        mechanisms = tomllib.loads(content.decode("utf-8-sig")).get("mechanism", {}).values()
+        found += [json.dumps(mechanism, sort_keys=True, default=str).encode() for mechanism in mechanisms]
+    return {hashlib.sha256(part).hexdigest() for part in found}
 
 
 def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:

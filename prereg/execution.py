@@ -95,7 +95,8 @@ def execute(
                     )
                 if changed := space.altered():
                     raise StepFailed(
-                        f"The step {step.name} altered signed files. Have it write new ones:", changed
+                        f"The step {step.name} altered signed files. If they are its outputs, move them out of the study or list them under [files] exclude:",
+                        changed,
                     )
         finally:
             space.collect(results)

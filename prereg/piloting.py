@@ -1,6 +1,5 @@
 """A pilot: the study as it stands, small and unregistered, and then again to see whether it repeats."""
 
-import contextlib
 import hashlib
 import shutil
 from dataclasses import dataclass, replace
@@ -87,7 +86,6 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
         del digests[f"{RESULTS}/PILOT.txt"]
         repetition = None
         if options.repeat:
-            _remove_empty_folders(space)
             other = replace(options.resources, jobs=1 if options.resources.cores > 1 else 2)
             first = replay.Outputs(paths, digests)
             repetition = replay.again(space, plan, given(other), first, _REPLAYED, replay.TOLERANCE, watch)
@@ -110,11 +108,3 @@ def _clear(folder: Path, seed: str) -> None:
     atomic.write(
         folder / "PILOT.txt", f"A pilot on seed {seed}: unregistered, small, and no evidence.\n".encode()
     )
-
-
-def _remove_empty_folders(space: workspace.Workspace) -> None:
-    """The second pass meets the folder as the first did, but keeps what that one compiled."""
-    for path in sorted(space.folder.rglob("*"), reverse=True):
-        with contextlib.suppress(OSError):
-            path.unlink() if path.is_symlink() else path.rmdir()
-    (space.folder / RESULTS / "tables").mkdir(parents=True, exist_ok=True)

@@ -86,7 +86,16 @@ def _failures(found: Standard) -> Iterator[str]:
         failed[row["method"]] += int(row["failed"])
         attempted[row["method"]] += int(row["attempted"])
     counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
-    yield f"Failures: {counts}. The step's log gives causes." if counts else "No replication failed."
+    yield f"The tables have {len(found.levels('condition'))} conditions, and the methods {', '.join(attempted)}."
+    yield (
+        f"Failures: {counts}. The step's log gives causes."
+        if counts
+        else "None of their replications failed."
+    )
+    if failed == attempted:
+        raise StepFailed(
+            "Every replication failed. Read the logs in results/pilot/logs/, and correct the study."
+        )
 
 
 def _errors(found: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:

@@ -4,8 +4,9 @@ import csv
 import io
 import math
 import secrets
+import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,8 +91,27 @@ def again(
     tolerance: float,
     watch: workspace.Watcher,
 ) -> Replay:
+    """An honest step that reads the raw rows finds only the sample's, so all are replayed before it is blamed."""
+    found = _once(space, plan, variables, first, sample, tolerance, watch)
+    is_partial = any(replayed < size for replayed, size in found.sampled.values())
+    rows_differ = any(name.startswith(f"{RESULTS}/tables/{_PREFIX}") for name in found.mismatches)
+    if is_partial and (found.failure or found.mismatches) and not rows_differ:
+        found = _once(space, plan, variables, first, None, tolerance, watch)
+    return replace(found, sampled={}) if found.failure else found
+
+
+def _once(
+    space: workspace.Workspace,
+    plan: Protocol,
+    variables: Mapping[str, str],
+    first: Outputs,
+    sample: int | None,
+    tolerance: float,
+    watch: workspace.Watcher,
+) -> Replay:
     """Run the steps again. ``sim.engine`` computes only the rows that it is not given; any other step runs whole."""
-    found, signed = Replay(), Tables(*first)
+    space.tidy()
+    found, signed, scratch = Replay(), Tables(*first), Path(tempfile.mkdtemp(dir=space.scratch))
     campaigns = {}
     for name in (name for name in signed.names if name.startswith(_PREFIX) and signed.has(name)):
         try:
@@ -102,20 +122,20 @@ def again(
             found.mismatches[tables.path_of(name)] = str(error)
     sizes = {name: len(table.rows) for name, table in campaigns.items()}
     chosen = draw(sizes, sum(sizes.values()) if sample is None else sample)
-    given = {name: space.scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
+    given = {name: scratch / "replay" / f"{name.removeprefix(_PREFIX)}.csv" for name in campaigns}
     for name, table in campaigns.items():
         atomic.write(given[name], _without(table, chosen[name]))
 
-    variables, made = {**variables, "PREREG_REPLAY": str(space.scratch / "replay")}, space.scratch / "results"
-    done = execution.execute(space, plan.steps, variables, space.scratch / "checkpoints", made, watch)
+    variables, made = {**variables, "PREREG_REPLAY": str(scratch / "replay")}, scratch / "results"
+    done = execution.execute(space, plan.steps, variables, scratch / "checkpoints", made, watch)
+    for name, size in sizes.items():
+        found.sampled[name.removeprefix(_PREFIX)] = size if given[name].exists() else len(chosen[name]), size
     if isinstance(done.failure, StepFailed):
         found.failure = done.failure
         found.not_covered.append("the conditions and the tables, since a step failed here")
         return found
     if done.failure:
         raise done.failure
-    for name, size in sizes.items():
-        found.sampled[name.removeprefix(_PREFIX)] = size if given[name].exists() else len(chosen[name]), size
     second = Outputs(*execution.outputs(made))
     _compare_outputs(first, second, tolerance, found)
     _compare_decisions(plan, Tables(*first), Tables(*second), found)

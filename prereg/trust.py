@@ -25,7 +25,7 @@ Further claims are graded, and their absence is no fault:
 13. An audit counts if it is of this run and this report, under a key that the user trusts as an
     auditor's and that signed nothing in the study. If such an audit found a difference, the study fails.
 14. A challenge is blind if its reveal names the registration that produced the results, no run of another
-    registration had it, and its key is one that the user names as a challenger's and that signed nothing
+    registration had any of its mechanisms, no step names a file outside the study, and its key is one that the user names as a challenger's and that signed nothing
     in the study.
 """
 
@@ -35,7 +35,7 @@ from datetime import datetime, timedelta
 from typing import cast
 
 from prereg import beacon, protocol, records
-from prereg.challenge import Opened
+from prereg.challenge import Opened, parts
 from prereg.errors import BrokenEvidence
 from prereg.records import Amendment, Certificate, Predicate, Record, Registration, RunEnd, RunStart, Seal
 
@@ -294,7 +294,11 @@ def grade_dating(chain: Chain, stamps: Mapping[str, Stamp]) -> tuple[Claim, Clai
 
 
 def grade_challenge(
-    chain: Chain, given: Mapping[int, Opened], authors: Collection[str], challengers: Collection[str]
+    chain: Chain,
+    plan: protocol.Protocol,
+    given: Mapping[int, Opened],
+    authors: Collection[str],
+    challengers: Collection[str],
 ) -> Claim:
     """Rule 14. ``given`` holds the challenge of each run that had one."""
     opened = given.get(chain.current_run.says.number) if chain.current_run else None
@@ -305,16 +309,22 @@ def grade_challenge(
         one.record.says.registration != chain.graded.digest
         or chain.attempts[run - 1].registration is not chain.graded
         for run, one in given.items()
-        if one.content == opened.content
+        if parts(one.content) & parts(opened.content)
     ):
         fault = "it was revealed to another registration than the one that produced the results"
+    elif any(word.startswith(("/", "../")) for step in plan.steps for word in step.command[1:]):
+        fault = "a step names a file outside the study, which the registration did not freeze"
     elif key in authors:
         fault = "the challenge is signed by the author, and does not count"
     elif key not in challengers:
         fault = f"the challenge is signed by {key}; confirm whose key that is, and name it with --challenger"
     else:
         fault = None
-    return Claim("blind", "Blind challenge", not fault, fault or f"blind, on the challenger's word ({key})")
+    others = len({one.content for one in given.values()}) - 1
+    granted = f"blind, on the challenger's word ({key})" + f"; other challenges run before: {others}" * (
+        others > 0
+    )
+    return Claim("blind", "Blind challenge", not fault, fault or granted)
 
 
 def grade_audit(

@@ -139,7 +139,8 @@ def verify(
         ),
         trust.grade_signers(authors, strangers, expected.signers),
         *trust.grade_dating(chain, found.stamps),
-        *[trust.grade_challenge(chain, found.challenges, authors, expected.challengers)] * has_challenge,
+        *[trust.grade_challenge(chain, plan, found.challenges, authors, expected.challengers)]
+        * has_challenge,
         *trust.grade_audit(chain, report.digest if report else None, authors, audit, expected.auditors),
     )
     return Verified(root, chain, plan, sources, results, found, report, authors, strangers, claims)

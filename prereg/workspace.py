@@ -1,6 +1,8 @@
 """A fresh folder that holds only verified files, and the running of steps in it."""
 
 import contextlib
+import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -86,6 +88,8 @@ class Workspace:
         progress.write_bytes(b"")
         self.forecast(step).write_bytes(b"")
         channels = {"PREREG_PROGRESS": str(progress), "PREREG_FORECAST": str(self.forecast(step))}
+        if Path(step.command[0]).name == "Rscript":
+            channels["R_PROFILE_USER"] = self._seeding_profile(step, variables["PREREG_SEED"])
         began = time.monotonic()
         log.parent.mkdir(parents=True, exist_ok=True)
         guard = subprocess.Popen(["/bin/sh", "-c", _STOP_GROUP], stdin=subprocess.PIPE, process_group=0)
@@ -110,6 +114,23 @@ class Workspace:
         return StepOutcome(
             name=step.name, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1)
         )
+
+    def _seeding_profile(self, step: Step, seed: str) -> str:
+        """For a script that sets no seed. R's own child processes get the study's profile, and not this one."""
+        own, path = json.dumps(self.environment()["R_PROFILE_USER"]), self.scratch / f"{step.name}.Rprofile"
+        number = int.from_bytes(hashlib.sha256(f"{seed} {step.name}".encode()).digest()[:4]) >> 1
+        path.write_text(
+            f"Sys.setenv(R_PROFILE_USER = {own})\nset.seed({number})\n"
+            + f"source({own})\n" * (".Rprofile" in self.signed)
+        )
+        return str(path)
+
+    def tidy(self) -> None:
+        """Once the outputs are collected: leave the folder as the steps first met it, but for compiled code."""
+        for path in sorted(self.folder.rglob("*"), reverse=True):
+            with contextlib.suppress(OSError):
+                path.unlink() if path.is_symlink() else path.rmdir()
+        (self.folder / RESULTS / "tables").mkdir(parents=True, exist_ok=True)
 
     def forecast(self, step: Step) -> Path:
         return self.scratch / f"{step.name}.forecast"

@@ -31,6 +31,7 @@ _TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "|": r"\textbar{}",
     "−": r"\ensuremath{-}",
 }
+_KINDS = ("pdf", "svg", "png")
 _HEADER = ("key", "id", "value", "mcse", "printed", "note", "declared_failures", "table_sha256")
 
 
@@ -63,10 +64,12 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
     captions = [("figure", "caption")]
     for number, figure in enumerate(composed.illustrations, 1):
         stem = f"figure-{number}" + (f"-{re.sub(r'[^A-Za-z0-9-]', '-', figure.id)[:80]}" if figure.id else "")
-        contents |= {f"{stem}.{kind}": figure.drawing.saved(kind) for kind in ("pdf", "svg", "png")}
+        contents |= {f"{stem}.{kind}": figure.drawing.saved(kind) for kind in _KINDS}
         captions.append((stem, figure.caption))
     contents["figures.csv"] = spreadsheet.as_csv(captions).encode()
     _require_ours(out, list(contents))
+    for stale in _earlier_figures(out) - contents.keys():
+        (out / stale).unlink(missing_ok=True)
     for name, content in contents.items():
         atomic.write(out / name, content)
     return len(cells), len(composed.illustrations)
@@ -80,7 +83,9 @@ def _keyed(tables: list[Table]) -> dict[str, Cell]:
     found: dict[str, Cell] = {}
     for table in tables:
         for parts, cell in _numbers(table):
-            key = re.sub(r"[^A-Za-z0-9_.,=/+-]", "-", "/".join(parts).replace(" ", ""))
+            key = re.sub(
+                r"[^A-Za-z0-9_.,=/+-]", lambda c: f"({ord(c[0]):x})", "/".join(parts).replace(" ", "")
+            )
             found[key + f"/{len(found)}" * (key in found)] = cell
     return found
 
@@ -125,6 +130,11 @@ def _require_apart(study: Verified, out: Path) -> None:
             raise BadInput(
                 f"Files in {out} would count as added to the study. Name a folder outside it with --to."
             )
+
+
+def _earlier_figures(out: Path) -> set[str]:
+    listing = (out / "figures.csv").read_text(errors="replace") if (out / "figures.csv").is_file() else ""
+    return {f"{stem}.{kind}" for stem in re.findall(r"(?m)^(figure-[\w-]+),", listing) for kind in _KINDS}
 
 
 def _require_ours(out: Path, names: list[str]) -> None:

@@ -29,6 +29,7 @@ class Plots:
     def __init__(self, ledger: Ledger, tables: Standard, measure: str, heading: str) -> None:
         table = tables.performance
         self.drawing = Drawing(hollows_marked=False)
+        self.left_out = 0  # panels
         self._ledger, self._tables, self._heading = ledger, tables, heading
         self._conditions, self._methods = tables.levels("condition"), tables.levels("method")
         self._cells: dict[tuple[str, str], Cell] = {}
@@ -161,7 +162,11 @@ class Plots:
         panels: dict[tuple[str, str], list[Cell]] = {}
         for place, row in enumerate(table.rows):
             panels.setdefault((row["condition"], row["method"]), []).append(Cell(table, place, "centile"))
-        panels = dict(list(panels.items())[:_MOST_ZIPS])
+        conditions = list(dict.fromkeys(condition for condition, _ in panels))
+        room = min(len(conditions), max(1, _MOST_ZIPS // len(self._methods)))
+        shown = {conditions[round(n * (len(conditions) - 1) / max(1, room - 1))] for n in range(room)}
+        fitting = [(key, cells) for key, cells in panels.items() if key[0] in shown]
+        panels, self.left_out = dict(fitting[:_MOST_ZIPS]), max(0, len(fitting) - _MOST_ZIPS)
         self.drawing.missing = 0
         across = len(self._methods) if len(self._methods) in (3, 5) else min(len(panels), 4)
         down = math.ceil(len(panels) / across)

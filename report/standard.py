@@ -114,10 +114,11 @@ class Parts:
         if kind == "zip":
             source = self._ledger.table(found.prefix + standard.ZIP)
         drawing = plots.zip(source) if kind == "zip" else getattr(plots, kind)()
-        id = id or "-".join(filter(None, (of, kind, measure)))
-        return self._prose.hold(
-            self._floats.figure(source, escape(_CAPTIONS[kind].format(heading)), drawing, id)
+        words = _CAPTIONS[kind].format(heading) + f" Methods that do not fit: {plots.left_out}." * bool(
+            plots.left_out
         )
+        id = id or "-".join(filter(None, (of, kind, measure)))
+        return self._prose.hold(self._floats.figure(source, escape(words), drawing, id))
 
     def amendments(self) -> str:
         """The amendments' reasons, and the count of pilots; the appendix has the rest."""
@@ -165,4 +166,4 @@ class Parts:
             for name in (*named, "method")
         ]
         content = typeset.typeset(self._ledger, source, rows, keys, columns, across, self._heading)
-        return self._prose.hold(self._floats.table(source, caption, content, id, lines > 30))
+        return self._prose.hold(self._floats.table(source, caption, content, id, lines > 16))

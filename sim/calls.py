@@ -12,14 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prereg.errors import BadInput
+from sim.engine.campaign import NOT_DATA, Misuse
 
 OUTPUTS = ("estimate", "truth", "se", "lower", "upper")
+HAS_LIMITS = "has_limits"  # tells limits that are missing from limits that a method does not give
 
 _make_global = np.random.set_bit_generator  # type: ignore[attr-defined]
 
 
 class BadAnswer(ValueError):
     """A method returned something that is not a result."""
+
+
+class GenerateFailed(ValueError):
+    """There was no data set, or no truth, so every method has failed."""
 
 
 class BadStandardError(ValueError):
@@ -42,8 +48,14 @@ class Call:
             return cls(function, ())
         if len(parameters) < skip:
             raise BadInput(f"{role} takes no argument. Its first one is the data.")
-        taken, parameters = {p.name for p in parameters[:skip]}, parameters[skip:]
+        taken = {p.name for p in parameters[:skip]} | set(getattr(function, "keywords", ()))  # of a partial
+        parameters = [p for p in parameters if p.name not in taken]
         for p in parameters:
+            if skip and p.name in offered and p.name != "rng" and p.default is not p.empty:
+                raise BadInput(
+                    f"{role} has a default for {p.name!r}, which is also a factor. Remove the default to get "
+                    "the factor, or rename the parameter to keep it."
+                )
             if (
                 p.name not in offered
                 and p.default is p.empty
@@ -77,8 +89,13 @@ class Draw:
         _make_global(bits)
         random.seed(bits.state["state"]["state"])
         known = {**factors, "rng": rng}
-        known["data"] = self.generate(known)
-        truth = float(self.truth(known)) if isinstance(self.truth, Call) else self.truth
+        try:
+            known["data"] = self.generate(known)
+            truth = float(self.truth(known)) if isinstance(self.truth, Call) else self.truth
+        except NOT_DATA:
+            raise
+        except Exception as error:
+            raise GenerateFailed(f"{type(error).__name__}: {error}") from None
         return Drawn(known, truth, bits.state)
 
 
@@ -88,20 +105,29 @@ class Method:
 
     call: Call
     extras: tuple[str, ...]
-    is_last: bool
 
     def __call__(self, drawn: Drawn) -> dict[str, float]:
         known = drawn.known
         bits = known["rng"].bit_generator
         bits.state = drawn.state
         _make_global(bits)
-        answer = self.call(known, known["data"] if self.is_last else copy.deepcopy(known["data"]))
+        try:
+            data = copy.deepcopy(known["data"])
+        except (TypeError, NotImplementedError, copy.Error) as error:
+            raise Misuse(
+                f"The data cannot be copied for each method ({error}). Have generate return arrays or data frames."
+            ) from None
+        answer = self.call(known, data)
         row = dict.fromkeys((*OUTPUTS, *self.extras), math.nan)
-        if not hasattr(answer, "keys"):
-            parts = answer if isinstance(answer, tuple) else (answer,)
-            if len(parts) > 2:
-                raise BadAnswer("return the estimate, (estimate, se), or a dict")
-            answer = dict(zip(("estimate", "se"), parts, strict=False))
+        if isinstance(answer, tuple):
+            # A test's result from scipy.stats is a tuple too, whose second item is no standard error.
+            if (type(answer) is not tuple and getattr(answer, "_fields", ()) != ("estimate", "se")) or len(
+                answer
+            ) != 2:
+                raise BadAnswer("return the estimate, a plain (estimate, se), or a dict")
+            answer = {"estimate": answer[0], "se": answer[1]}
+        elif not hasattr(answer, "keys"):
+            answer = {"estimate": answer}
         size, row["truth"] = len(row), drawn.truth
         row.update(answer)
         if len(row) > size or "estimate" not in answer or ("lower" in answer) != ("upper" in answer):
@@ -113,4 +139,5 @@ class Method:
             raise BadStandardError(row["se"])
         if row["lower"] > row["upper"]:
             raise BadAnswer("lower is above upper")
+        row[HAS_LIMITS] = "lower" in answer
         return row

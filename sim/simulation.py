@@ -21,7 +21,6 @@ from prereg.tables import BY_CONDITION
 from prereg.terminal import say
 from sim import calls, engine, standard
 from sim.arrays import Floats
-from sim.engine import packing
 from sim.engine.results import read_table
 from sim.measures import comparison
 from sim.measures.comparison import Estimates
@@ -69,13 +68,13 @@ def simulate(
         timeout: the seconds after which a replication counts as hung.
         name: tells apart several calls in one study; its tables go to ``results/tables/NAME/``.
     """
-    packing.stop_if_loading()
     try:
         folder, seed, replications = _given()
         design, own = _design(conditions), dict(measures or {})
         reference = next(iter(methods), "") if reference is None else reference
         _check_names(methods, reference, outputs, own, name)
-        critical_value(level)
+        if not 0 < level < 1:
+            raise BadInput(f"The level is {level}. Give a number between 0 and 1, such as 0.95.")
         tables = folder / "tables" / (name or "")
         standard.require_room(
             tables, len(design) * len(methods), "Give each call to simulate() its own name."
@@ -87,21 +86,18 @@ def simulate(
             if isinstance(truth, numbers.Real)
             else calls.Call.of("truth", truth, [*factors, "data"]),  # type: ignore[arg-type]
         )
+        analyses = {
+            label: calls.Call.of(f"The method {label}", f, factors, skip=1) for label, f in methods.items()
+        }
+        _require_used(design, [draw.generate, draw.truth, *analyses.values()])
         zipped = standard.zipped_among(len(design))
         campaign = engine.Campaign(
             name or _CAMPAIGN,
             {label: condition.values for label, condition in design.items()},
             replications,
             draw,
-            {
-                label: calls.Method(
-                    calls.Call.of(f"The method {label}", method, factors, skip=1),
-                    tuple(outputs),
-                    place == len(methods),
-                )
-                for place, (label, method) in enumerate(methods.items(), 1)
-            },
-            (*calls.OUTPUTS, *outputs),
+            {label: calls.Method(call, tuple(outputs)) for label, call in analyses.items()},
+            (*calls.OUTPUTS, calls.HAS_LIMITS, *outputs),
             _Summary(reference, level, own, {label for place, label in enumerate(design) if place in zipped}),
             chunk=max(2, min(2000, replications * len(design) // 200)),
             optional=("se", "lower", "upper", *outputs),
@@ -173,6 +169,18 @@ def _design(conditions: Conditions) -> dict[str, _Condition]:
     return dict(zip(names, design, strict=True))
 
 
+def _require_used(design: Mapping[str, _Condition], functions: Iterable[calls.Call | float]) -> None:
+    """A factor may be a mere label, so long as those that reach a function tell the conditions apart."""
+    used = {name for call in functions if isinstance(call, calls.Call) for name in call.names}
+    seen: dict[tuple[str, ...], dict[str, str]] = {}
+    for labels in (condition.labels for condition in design.values()):
+        twin = seen.setdefault(tuple(text for name, text in labels.items() if name in used), labels)
+        if unused := [name for name in labels if labels[name] != twin[name]]:
+            raise BadInput(
+                f"The factor {unused[0]} varies, but no function has a parameter of that name. Add one."
+            )
+
+
 def _levels(factor: str, levels: Any) -> list[tuple[str, Any]]:
     if isinstance(levels, Mapping):
         return [(_label(factor, label), value) for label, value in levels.items()]
@@ -206,7 +214,15 @@ def _check_names(
         raise BadInput('Give the methods by name, with no space around it: methods={"name": function}.')
     if reference not in methods:
         raise BadInput(f"The reference {reference!r} is no method. Choose among {', '.join(methods)}.")
-    reserved = {*comparison.ORDER, *calls.OUTPUTS, "intervals", "zipped", "failed", "causes"}
+    reserved = {
+        *comparison.ORDER,
+        *calls.OUTPUTS,
+        calls.HAS_LIMITS,
+        "intervals",
+        "zipped",
+        "failed",
+        "causes",
+    }
     for own in (*outputs, *measures):
         if isinstance(outputs, str) or not own.isidentifier() or own in reserved or own.endswith("_mcse"):
             raise BadInput(
@@ -236,9 +252,12 @@ class _Summary:
             cells = comparison.numbers(own, reference, self.level)
             if self.measures:
                 results = {name: found[name][own.usable, place] for name in found.outputs}
+                if own.limits is None:
+                    half = critical_value(self.level) * results["se"]
+                    results |= {"lower": results["estimate"] - half, "upper": results["estimate"] + half}
                 cells |= comparison.flat(
                     {
-                        name: _measured(f, results, found.rng("resampling"))
+                        name: _measured(name, f, results, found.rng("resampling"))
                         for name, f in self.measures.items()
                     }
                 )
@@ -252,26 +271,32 @@ def _estimates(found: engine.Replications, place: int) -> Estimates:
     def column(name: str) -> Floats:
         return found[name][:, place]
 
-    def given(name: str) -> bool:
-        return not np.isnan(column(name)).all()
+    limits = (column("lower"), column("upper")) if (column(calls.HAS_LIMITS) == 1).any() else None
+    return Estimates(
+        column("estimate"), column("truth"), None if np.isnan(column("se")).all() else column("se"), limits
+    )
 
-    limits = (column("lower"), column("upper")) if given("lower") else None
-    return Estimates(column("estimate"), column("truth"), column("se") if given("se") else None, limits)
 
-
-def _measured(function: OwnMeasure, results: Mapping[str, Floats], rng: np.random.Generator) -> Measure:
+def _measured(
+    name: str, function: OwnMeasure, results: Mapping[str, Floats], rng: np.random.Generator
+) -> Measure:
     if (count := len(results["estimate"])) < 2:
         return Measure(math.nan)
 
     def on(picks: Any) -> Floats:
-        picked = {name: values[picks] for name, values in results.items()}
-        return np.asarray(function(SimpleNamespace(**picked)), dtype=np.float64)
+        picked = {output: values[picks] for output, values in results.items()}
+        try:
+            return np.asarray(function(SimpleNamespace(**picked)), dtype=np.float64)
+        except Exception as error:
+            raise BadInput(
+                f"The measure {name} raised {error!r}. Correct it; it has {', '.join(picked)}."
+            ) from None
 
     value = on(np.arange(count))
     if value.shape == (count,):
         return mean(value)
     if value.ndim:
-        raise BadInput("A measure must return one number, or one for each replication. Correct it.")
+        raise BadInput(f"The measure {name} must return one number, or one for each replication. Correct it.")
     resampled = [on(rng.integers(count, size=count)) for _ in range(_RESAMPLES)]
     return Measure(float(value), float(np.std(resampled, ddof=1)))
 

@@ -238,3 +238,22 @@ def test_the_oracle_is_unbiased_where_the_effect_of_treatment_varies():
     errors = np.array([one["estimate"] for one in found]) - world.truth(rng, 16)["truth"]
     assert abs(errors.mean()) < 3.5 * stats.sem(errors)
     assert np.mean([one["se"] for one in found]) == pytest.approx(errors.std(), rel=0.25)
+
+
+def test_sealing_the_same_mechanisms_again_does_not_make_them_new():
+    assert challenge.parts(EXAMPLE) & challenge.parts(
+        EXAMPLE.replace(b"waning", b"fresh").replace(b"400", b"401")
+    )
+    assert not challenge.parts(EXAMPLE) & challenge.parts(as_file())
+
+
+def test_a_step_that_runs_a_file_outside_the_study_is_not_blind(parties):
+    outside = write(parties.file.parent, {"pipeline.py": SCRIPT}) / "pipeline.py"
+    plan = parties.study / "protocol.toml"
+    plan.write_text(plan.read_text().replace("study.py", str(outside)))
+    prereg("amend", parties.study, "-m", "Share the pipeline")
+    parties.reveal()
+    prereg("run", parties.study, *parties.given)
+    prereg(
+        "verify", parties.study, *parties.named, saying="no   Blind challenge: a step names a file outside"
+    )

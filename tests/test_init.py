@@ -62,7 +62,7 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     assert numbers[key]["value"] == signed["value"]
     macros = (study / "export/numbers.tex").read_text()
     assert f"\\preregset{{value}}{{{key}}}{{{float(signed['value']):.3f}}}" in macros
-    assert re.search(r"n=10/=-odd_-/nsim\}\{\d+\\preregmark\{F1\}\}", macros)
+    assert re.search(r"n=10/=\(24\)odd_\(25\)/nsim\}\{\d+\\preregmark\{F1\}\}", macros)
     assert (study / "export/figure-3-zip-cover.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -85,7 +85,9 @@ def test_the_r_example_runs_and_gets_the_standard_report(tmp_path):
 
 @needs_r
 def test_an_unseeded_r_script_gets_the_protocols_seed_and_renv_its_library(tmp_path):
-    script = 'write.csv(data.frame(x = runif(1), library = Sys.getenv("SEEN")), "x.csv")'
+    script = (
+        'if (sys.nframe() == 0) write.csv(data.frame(x = runif(1), library = Sys.getenv("SEEN")), "x.csv")'
+    )
     activate = 'Sys.setenv(SEEN = Sys.getenv("RENV_PATHS_LIBRARY"))'
     own = {"my study.R": script, ".Rprofile": 'source("renv/activate.R")\n', "renv/activate.R": activate}
     prereg("init", write(tmp_path, own), saying="sets no seed")

@@ -51,7 +51,7 @@ def simulate(tmp_path_factory, monkeypatch):
 def test_two_cores_give_what_one_does_and_no_stream_is_shared_even_through_global_generators(simulate):
     frozen = stats.norm()
     study = {
-        "generate": lambda rng: [rng.random(), np.random.random(), frozen.rvs(), random.random()],
+        "generate": lambda rng, n: [rng.random(), np.random.random(), frozen.rvs(), random.random()],
         "methods": {name: partial(lambda data, at: data[at], at=at) for at, name in enumerate("abcd")},
     }
     one, two, neighbour = (simulate(seed, jobs=jobs, **study)[0] for seed, jobs in ((1, 1), (1, 2), (2, 1)))
@@ -130,6 +130,27 @@ def test_the_measures_are_those_of_theory_and_authors_can_add_their_own(simulate
     assert own.loc[("t", "mean_se"), "mcse"] == pytest.approx(raw[raw["method"] == "t"]["se"].sem(), rel=0.15)
 
 
+def test_each_function_gets_what_its_author_meant(simulate):
+    design = np.ones(3)
+
+    def spoiler(data):
+        data += 1
+        return 0
+
+    methods = {
+        "bound": partial(lambda data, n: n, n=-1),
+        "sum": sum,
+        "no_limits": lambda data: {"estimate": 1, "se": 1, "lower": np.nan, "upper": np.nan},
+        "test": lambda data: stats.pearsonr([1, 2, 3], [1, 3, 2]),
+        "spoiler": spoiler,
+    }
+    _, measures, failures = simulate(conditions={"n": [5]}, generate=lambda: design, methods=methods)
+    own = measures.sort_index().loc["n=5", "value"]
+    assert (own["bound", "thetamean"], own["sum", "thetamean"]) == (-1, 3)
+    assert np.isnan(own["no_limits", "cover"])
+    assert failures.loc[("n=5", "test"), "causes"] == "BadAnswer=40"
+
+
 OUTSIDE = np.random.default_rng(0)
 
 
@@ -140,10 +161,14 @@ OUTSIDE = np.random.default_rng(0)
             {"generate": lambda rng, size: 0, "conditions": {"sizes": [1]}},
             "asks for 'size', which is no factor of the conditions. Did you mean 'sizes'?",
         ),
-        ({"generate": lambda: OUTSIDE.random(5)}, "made outside it"),
+        ({"generate": lambda n: OUTSIDE.random(n)}, "made outside it"),
         ({"conditions": {"n": [5, 5]}}, "n=5 is there more than once"),
         ({"conditions": {"n": [np.eye(2)]}}, "has no label"),
         ({"conditions": {"n": range(200), "m": range(10**4)}}, "over the limit"),
+        ({"conditions": {"n": [5], "sd": [1, 2]}}, "The factor sd varies, but no function"),
+        ({"methods": {"m": lambda data, n=3: 0}}, "has a default for 'n'"),
+        ({"generate": lambda n: (x for x in range(n))}, "cannot be copied"),
+        ({"level": 95}, "such as 0.95"),
         ({"reference": "median"}, "is no method"),
         ({"measures": {"bias": len}}, "cannot name an output or a measure"),
     ],
@@ -250,3 +275,35 @@ def test_code_edited_between_a_crash_and_a_resume_is_not_mixed_into_one_result(h
     prereg("amend", study, "-m", "Shift the estimates")
     prereg("run", study, "--jobs", 1)
     assert pd.read_parquet(study / "results/raw/simulation.parquet")["estimate"].min() > 90
+
+
+def test_a_second_call_sees_the_globals_as_they_stand_and_raw_rows_may_be_read(tmp_path):
+    script = """
+import functools, pandas
+from sim import simulate
+
+@functools.cache
+def true_value(k):
+    return MU + 0 * (k and true_value(k - 1))
+
+for name, MU in (("null", 0), ("other", 2)):
+    simulate(conditions={"k": range(3)}, generate=lambda: MU, methods={"m": float}, truth=true_value, name=name)
+print("rows", len(pandas.read_parquet("results/raw/null.parquet")), sep="\\n", file=open("count.csv", "w"))
+"""
+    write(tmp_path, {"protocol.toml": "replications = 5\n" + PROTOCOL, "study.py": script})
+    prereg("sign", tmp_path)
+    prereg("run", tmp_path, "--jobs", 1)
+    found = rows(tmp_path / "results/tables/other/performance.csv")
+    assert {row["value"] for row in found if row["measure"] == "bias"} == {"0"}
+    prereg("audit", tmp_path, "--sample", 1, "--jobs", 1, saying=["no difference", "6 of 6 conditions"])
+
+
+def test_a_generator_in_another_module_is_refused(tmp_path):
+    script = (
+        "import helper, sim\nsim.simulate(conditions={}, generate=helper.draw, methods={'m': float}, truth=0)"
+    )
+    helper = "import numpy\nrng = numpy.random.default_rng(1)\ndef draw(): return rng.random()"
+    write(
+        tmp_path, {"protocol.toml": "replications = 5\n" + PROTOCOL, "study.py": script, "helper.py": helper}
+    )
+    prereg("pilot", tmp_path, expect=1, saying="draws from helper.rng")

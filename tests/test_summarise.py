@@ -138,3 +138,13 @@ def test_a_zip_plot_changes_colour_at_the_coverage(summarise, results, tmp_path)
     covers = ((zipped["lower"] <= 0) & (zipped["upper"] >= 0)).to_numpy()
     assert list(covers) == sorted(covers, reverse=True)
     assert covers.mean() == pytest.approx(found.loc[("old", "cover"), "value"], abs=0.006)
+
+
+def test_a_method_that_gives_no_standard_error_keeps_its_other_measures(summarise, results, tmp_path):
+    found = summarise(
+        results.assign(se=results["se"].where(results["method"] == "new")), saying="no standard error"
+    )
+    pd.testing.assert_series_equal(
+        found.loc["old", "bias"], summarise(results).loc["old", "bias"], check_dtype=False
+    )
+    assert ("old", "cover") not in found.index

@@ -1,6 +1,5 @@
 """The challenger's files: the mechanisms, and beside them the commitment and the reveal."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +25,12 @@ def seal(file: Path, study_protocol: Path | None, key_file: Path | None) -> Seal
     content, path = _read(file), _beside(file, "commitment")
     if path.exists():
         raise BadInput(f"{path} exists, and may have been published. To seal afresh, remove it.")
-    plan = settings.read(protocol.parse(files.read(study_protocol or _FLAGSHIP, protocol.LARGEST)).study)
+    study = protocol.parse(files.read(study_protocol or _FLAGSHIP, protocol.LARGEST)).study
+    if "pipelines" not in study:
+        raise BadInput(
+            f"A challenge is written for the flagship or a copy of it, and {study_protocol} is neither. Leave out --protocol."
+        )
+    plan = settings.read(study)
     judged = {name: mechanisms.soundness(world) for name, world in mechanisms.read(content, plan)[1].items()}
     if faults := [f"mechanism.{name}: {fault}" for name, (_, found) in judged.items() for fault in found]:
         raise BadInput("These mechanisms would be no fair test, so nothing was sealed. Correct them:", faults)
@@ -50,22 +54,25 @@ def reveal(
     frozen = study.chain.newest.digest
     opened = challenge.reveal(content, sealed, frozen, keys.signing_key(key_file, root))
     # Nobody else can know of an earlier reveal that the author has not used.
-    memory = keys.default_path().parent / "revealed" / hashlib.sha256(content).hexdigest()
-    earlier = {
-        one.record.says.registration for one in study.witnesses.challenges.values() if one.content == content
+    own = challenge.parts(content)
+    memories = [keys.default_path().parent / "revealed" / part for part in own]
+    earlier = {memory.read_text() for memory in memories if memory.exists()}
+    earlier |= {
+        one.record.says.registration
+        for one in study.witnesses.challenges.values()
+        if own & challenge.parts(one.content)
     }
-    earlier |= {memory.read_text()} if memory.exists() else set()
     path = _beside(file, "reveal")
     if path.exists():
-        earlier.add(
-            challenge.opened(str(path), files.read(path, 4 * challenge.LARGEST)).record.says.registration
-        )
+        old = challenge.opened(str(path), files.read(path, 4 * challenge.LARGEST))
+        earlier |= {old.record.says.registration} if own & challenge.parts(old.content) else set()
     if others := sorted(earlier - {frozen}):
         raise BrokenEvidence(
-            f"You have revealed this challenge to registration {others[0]}, so it cannot be blind for another. "
+            f"You have revealed a mechanism of this challenge to registration {others[0]}, so it cannot be blind for another. "
             "The author can run with that reveal, as a test that is not blind; or you can seal new mechanisms."
         )
-    atomic.write(memory, frozen.encode())
+    for memory in memories:
+        atomic.write(memory, frozen.encode())
     atomic.write(path, opened.record.content)
     return path, frozen
 

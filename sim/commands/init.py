@@ -16,10 +16,6 @@ _PACKAGES = Path(__file__).parents[2]
 _EXAMPLES = _PACKAGES / "sim" / "examples"
 _PROGRAMS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".sh": "bash"}
 _MAIN = re.compile(r"main|run(_?all)?|study|sim(ulat(e|ions?))?")
-_SEEDED_R = (
-    "s <- Sys.getenv('PREREG_SEED'); set.seed(as.integer(substring(s, nchar(s) - 8))); rm(s); "
-    "source(commandArgs(TRUE))"
-)
 _ATTRIBUTES = ".gitattributes"
 
 
@@ -105,13 +101,19 @@ def _command(script: str) -> list[str]:
 def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[str]) -> bytes:
     command, code = _command(script), files.read(folder / script, 64 << 20)
     advice.append(f"The protocol runs your {script}. For the standard report, complete its step `summarise`.")
-    if command[0] == "Rscript" and not re.search(rb"PREREG_SEED|set\.seed|commandArgs", code):
-        command[1:1] = ["-e", _SEEDED_R]
-        advice.append("The script sets no seed, so its step sets the protocol's before it starts.")
+    if command[0] == "Rscript" and b"set.seed" not in code:
+        advice.append("The script sets no seed, so R starts with one that comes from the protocol's.")
     elif not re.search(rb"PREREG_SEED|sim import|import sim\b", code):
         advice.append(
             "It does not read PREREG_SEED. Until it does, the protocol's seed has no effect, and a pilot "
             "shows the very results that you mean to register."
+        )
+    if named := [
+        name for name in present if name.endswith((".csv", ".rds")) and Path(name).name.encode() in code
+    ]:
+        advice.append(
+            f"These would be signed as inputs: {', '.join(named[:10])}. Move away any that the script writes, or "
+            "list them under [files] exclude."
         )
     # An auditor needs these to start renv. A profile that does anything else may hold a secret.
     profile = files.read(folder / ".Rprofile", protocol.LARGEST).strip() if ".Rprofile" in present else b""

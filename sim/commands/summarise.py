@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +61,20 @@ def summarise(path: Path, columns: Columns, reference: str | None, level: float,
     if len(groups) * len(methods.levels) > _SUMMARISED:
         raise BadInput(f"There are over {_SUMMARISED:,} conditions × methods. Check --by and --method.")
 
+    # A method that never has a standard error is one that gives none, not one that always fails.
+    gives_se = (
+        np.bincount(methods.codes, ~np.isnan(sheet.numbers(columns.se)) if columns.se else 0 * methods.codes)
+        > 0
+    )
+    if columns.se and not gives_se.any():
+        raise BadInput(f"{sheet.source} has no value in {columns.se!r}. Check the column, or leave out --se.")
     cells, zipped, repeats = [], standard.zipped_among(len(groups)), 0
     for place, rows in enumerate(groups):
         labels = {name: factor.levels[factor.codes[rows[0]]] for name, factor in factors.items()}
         table = _aligned(sheet, rows, methods, ids)
-        against = _picked(every, table[methods.levels.index(base)]) if base else None
-        for method, own_rows in zip(methods.levels, table, strict=True):
-            own = against if against and method == base else _picked(every, own_rows)
+        picked = [_picked(every, *each) for each in zip(table, gives_se, strict=True)]
+        against = picked[methods.levels.index(base)] if base else None
+        for method, own_rows, own in zip(methods.levels, table, picked, strict=True):
             found = comparison.numbers(own, against, level, paired=ids is not None)
             found |= comparison.zipped(own, level) if place in zipped else {}
             attempted, present = max(planned, len(own_rows)), own_rows[own_rows >= 0]
@@ -83,7 +90,17 @@ def summarise(path: Path, columns: Columns, reference: str | None, level: float,
                 repeats += _repeats(own)
                 caveats |= {"relprec": "its error needs --replication"} if method != base else {}
             cells.append(standard.Cell(labels, method, found, attempted, causes, caveats))
+    if every.se is not None:
+        every = replace(every, se=np.where(gives_se[methods.codes], every.se, 0))
     remarks = [*sheet.notes, *_remarks(sheet, every, infinite, cells, repeats)]
+    if columns.se and (
+        without := [m for m, gives in zip(methods.levels, gives_se, strict=True) if not gives]
+    ):
+        remarks.append(
+            f"These methods have no standard error, and so no measure of one: {reading.listed(without)}."
+        )
+    if (crossed := math.prod(len(factor.levels) for factor in factors.values())) > len(groups):
+        remarks.append(f"Only {len(groups):,} of the {crossed:,} combinations of --by have any row.")
     if base and not reference:
         remarks.append(f"Relative precision is against {base}; --reference names another.")
     if base and ids is None:
@@ -206,11 +223,13 @@ def _aligned(sheet: Sheet, rows: Ints, methods: Labels, ids: Floats | Ints | Non
     return table
 
 
-def _picked(every: Estimates, rows: Ints) -> Estimates:
+def _picked(every: Estimates, rows: Ints, gives_se: bool) -> Estimates:
     estimate = every.estimate[rows]
     estimate[rows < 0] = np.nan
     limits = every.limits and (every.limits[0][rows], every.limits[1][rows])
-    return Estimates(estimate, every.truth[rows], None if every.se is None else every.se[rows], limits)
+    return Estimates(
+        estimate, every.truth[rows], every.se[rows] if gives_se and every.se is not None else None, limits
+    )
 
 
 def _repeats(own: Estimates) -> int:

@@ -27,12 +27,18 @@ def as_csv(summary: Summary) -> str:
 
 def as_table(summary: Summary) -> Iterator[str]:
     for factors, cells in groupby(summary.cells, lambda cell: cell.factors):
-        columns, notes = [], []
-        for cell in cells:
-            rows = list(standard.measures(cell))
-            columns.append([cell.method, *(_shown(row) + "*" * bool(row["note"]) for row in rows)])
-            notes += [f"* {cell.method}, {row['measure']}: {row['note']}" for row in rows if row["note"]]
-        columns.insert(0, ["", *(str(row["measure"]) for row in rows)])
+        found = {cell.method: {str(row["measure"]): row for row in standard.measures(cell)} for cell in cells}
+        names = max((list(rows) for rows in found.values()), key=len)
+        columns = [["", *names]] + [
+            [method, *(_shown(rows[n]) + "*" * bool(rows[n]["note"]) if n in rows else "" for n in names)]
+            for method, rows in found.items()
+        ]
+        notes = [
+            f"* {m}, {n}: {row['note']}"
+            for m, rows in found.items()
+            for n, row in rows.items()
+            if row["note"]
+        ]
         widths = [max(map(len, column)) for column in columns]
         yield from [standard.condition_name(factors)] if factors else []
         yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*columns, strict=True))

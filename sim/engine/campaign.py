@@ -9,13 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from prereg.errors import BadInput
 from sim.arrays import Floats
 from sim.engine.seeds import generator, generators
 
 Method = Callable[[Any], Mapping[str, float]]
 
-# These say something about the machine, not the method. Recording them would make results depend on it.
-_NOT_DATA = (MemoryError, OSError, ImportError)
+
+class Misuse(BadInput):
+    """A mistake in how the study is put together, which is no method's failure."""
+
+
+# The others say something about the machine, not the method. Recording them would make results depend on it.
+NOT_DATA = (Misuse, MemoryError, OSError, ImportError)
 DRAWING = -1  # in place of a method's number
 _KEYS = ("condition", "replication", "method", "failure")
 
@@ -167,7 +173,7 @@ def _answer(method: Method, data: Any, outputs: tuple[str, ...], required: list[
 def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, str | None]:
     try:
         return function(*arguments), None
-    except _NOT_DATA:
+    except NOT_DATA:
         raise
     except Exception as error:
         return None, f"{type(error).__name__}: {error}"[:500].encode(errors="replace").decode()

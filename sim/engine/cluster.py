@@ -50,16 +50,16 @@ class Bundle:
         if sum(path.stat().st_size for path in paths) > LARGEST:
             raise StepFailed("The signed files are over the limit of 1 GB for a cluster. Run without one.")
 
-        def inside(*places: str | None) -> tuple[str, ...]:
-            return tuple(os.path.relpath(p, folder) for p in places if p and Path(p).is_relative_to(folder))
-
         here, owners = Launch.like_this_process(), metadata.packages_distributions()
         used = {name for module in list(sys.modules) for name in owners.get(module, ())}
         return cls(
             {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in paths},
             {name: os.environ[name] for name in _SHARED if name in os.environ},
             {name: _version(name) for name in ("Python", _TOOL, *sorted(used))},
-            replace(here, path=inside(*here.path), script=next(iter(inside(here.script)), None)),
+            replace(
+                here,
+                path=tuple(os.path.relpath(p, folder) for p in here.path if Path(p).is_relative_to(folder)),
+            ),
         )
 
     def open(self, scratch: Path) -> Workers:
@@ -78,7 +78,6 @@ class Bundle:
         launch = replace(
             self.launch,
             path=tuple(str(space.folder / entry) for entry in self.launch.path),
-            script=self.launch.script and str(space.folder / self.launch.script),
             folder=str(space.folder),
             environment=space.environment() | self.variables,
         )

@@ -1,12 +1,16 @@
-"""Pickling a chunk, the author's functions included, without copying a random generator along with them."""
+"""Sending an author's functions to a worker, with their globals as they stand, and with no generator of their own.
 
-import contextlib
+A copy of a generator would start from the same state in every chunk, and replications would repeat each other.
+"""
+
+import functools
 import io
+import os
 import pickle
 import random
 import sys
-import types
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle
@@ -16,67 +20,53 @@ from prereg.errors import BadInput
 from sim.engine.campaign import Chunk
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+_CACHED = type(functools.cache(len))
+_ADVICE = "so replications would repeat each other. Give the function a parameter `rng`, and draw from that."
 
 
 def _global_generator(place: int) -> Any:
     return (np.random.normal.__self__, random.gauss.__self__)[place]  # type: ignore[attr-defined]
 
 
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return functools.lru_cache(**options)(function)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, _CACHED) and (item.__module__ == "__main__" or "<locals>" in item.__qualname__):
+            return _cached, (item.__wrapped__, item.cache_parameters())  # a worker cannot look it up by name
         if not isinstance(item, _GENERATORS):
             return super().reducer_override(item)
         for place in range(2):
             if item is _global_generator(place):  # as every distribution of scipy.stats holds one
                 return _global_generator, (place,)
-        raise BadInput(
-            "A function uses a random generator that was made outside it, so replications would repeat each "
-            "other. Give the function a parameter `rng`, and draw from that."
-        )
+        raise BadInput(f"A function uses a random generator that was made outside it, {_ADVICE}")
 
 
 def pack(chunk: Chunk) -> bytes:
-    """The script's functions go with their globals as they stand or, if those cannot be copied, by name."""
     out = io.BytesIO()
     try:
         _Pickler(out).dump(chunk)
-    except (TypeError, pickle.PicklingError) as error:
-        with contextlib.suppress(TypeError, AttributeError, pickle.PicklingError):
-            return pickle.dumps(chunk)
-        raise BadInput(f"The study cannot be sent to a worker: {error}. Move that into a module.") from None
+    except (TypeError, NotImplementedError, pickle.PicklingError) as error:
+        raise BadInput(
+            f"The study cannot be sent to a worker: {error}. Move that object into a module which the script imports."
+        ) from None
     return out.getvalue()
 
 
-class _EnoughLoaded(BaseException):
-    pass
-
-
-_loading = False
-
-
-def stop_if_loading() -> None:
-    """A worker that has to load the script leaves off where the script would start the study."""
-    if _loading:
-        raise _EnoughLoaded
-
-
-def unpack(packed: bytes, script: str | None) -> Chunk:
-    """The study's script is loaded only if something is asked of it by name, as a cached function is."""
-
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            if module == "__main__" and script and "__worker__" not in sys.modules:
-                _load(script)
-            return super().find_class(module, name)
-
-    chunk: Chunk = Unpickler(io.BytesIO(packed)).load()
-    return chunk
-
-
-def _load(script: str) -> None:
-    global _loading
-    main = sys.modules["__main__"] = sys.modules["__worker__"] = types.ModuleType("__worker__")
-    main.__file__, _loading = script, True
-    with contextlib.suppress(_EnoughLoaded):
-        exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
-    _loading = False
+@contextmanager
+def no_outside_draws() -> Iterator[None]:
+    """The study's other modules are imported and not sent, so their generators are watched."""
+    folder = os.environ.get("PREREG_FOLDER")
+    watched = [
+        (f"{module.__name__}.{name}", value, pickle.dumps(value))
+        for module in list(sys.modules.values())
+        if folder and str(getattr(module, "__dict__", {}).get("__file__")).startswith(folder)
+        for name, value in vars(module).items()
+        if isinstance(value, _GENERATORS) and value not in map(_global_generator, range(2))
+    ]
+    yield
+    for name, value, before in watched:
+        if pickle.dumps(value) != before:
+            raise BadInput(f"A function draws from {name}, which was made outside it, {_ADVICE}")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from prereg.tables import BY_CONDITION
-from sim.engine import executors, packing
+from sim.engine import executors
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
@@ -39,7 +39,6 @@ def run(
     A chunk runs on one thread, since the order of a parallel sum would change its last digits. A pilot
     that shrinks more than the replications gives the campaigns at ``full_size``, for the forecast of its time.
     """
-    packing.stop_if_loading()
     if len({campaign.name for campaign in campaigns}) < len(campaigns):
         raise ValueError("two campaigns have the same name")
     jobs = jobs or int(os.environ.get("PREREG_JOBS", 1))

@@ -63,17 +63,13 @@ class Launch:
     """How to start a worker that imports what this process would."""
 
     path: tuple[str, ...]
-    script: str | None
     may_compile: bool
     folder: str | None = None
     environment: Mapping[str, str] | None = None
 
     @classmethod
     def like_this_process(cls) -> "Launch":
-        script = getattr(sys.modules["__main__"], "__file__", None)
-        return cls(
-            tuple(map(os.path.abspath, sys.path)), script and os.path.abspath(script), "numba" in sys.modules
-        )
+        return cls(tuple(map(os.path.abspath, sys.path)), "numba" in sys.modules)
 
 
 class Workers:
@@ -133,7 +129,7 @@ class _Process:
             self._place = _place(shared.fileno())
             given = theirs.fileno(), shared.fileno()
             self._process = subprocess.Popen(
-                [sys.executable, "-Pc", _START, json.dumps(launch.path), json.dumps([*given, launch.script])],
+                [sys.executable, "-Pc", _START, json.dumps(launch.path), json.dumps(given)],
                 cwd=launch.folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -192,7 +188,7 @@ def _place(descriptor: int) -> "memoryview[int]":
     return memoryview(mmap.mmap(descriptor, 16)).cast("q")
 
 
-def serve(pipe: int, shared: int, script: str | None) -> None:
+def serve(pipe: int, shared: int) -> None:
     """A worker's whole life. It ends when its parent closes the pipe, or dies."""
     connection, place = Connection(pipe), _place(shared)
     for descriptor in (pipe, shared):
@@ -206,7 +202,9 @@ def serve(pipe: int, shared: int, script: str | None) -> None:
         except (EOFError, ConnectionError):
             return
         try:
-            answer: Computed | Exception = packing.unpack(pickled, script).compute(place)
+            chunk: Chunk = cloudpickle.loads(pickled)
+            with packing.no_outside_draws():
+                answer: Computed | Exception = chunk.compute(place)
         except Exception as error:
             error.add_note(f"In a worker:\n{traceback.format_exc()}")
             answer = error

@@ -68,9 +68,8 @@ class Blind:
             "imprecise": 0,
         }
         if not self.worlds:
-            return {"challenge": [summary | faults]} | {
-                name: [dict.fromkeys(c, "")] for name, c in _MARKED.items()
-            }
+            blank: Tables = {name: [dict.fromkeys(columns, "")] for name, columns in _MARKED.items()}
+            return {"challenge": [summary | faults], **blank}
 
         results, truths = run.results[CAMPAIGN], run.measures(CAMPAIGN, "truth")
         replications, own = results.campaign.replications, [PIPELINES.index(name) for name in CONTENDERS]
