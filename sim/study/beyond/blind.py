@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sim.engine import Campaign
+from sim.measures.contrasts import against_margin
 from sim.measures.performance import Measure, critical_value
 from sim.study import campaigns, challenge
 from sim.study.analysis.superiority import pair_keys
@@ -19,7 +20,7 @@ from sim.study.world import World
 CAMPAIGN = "challenge"
 _MARKED = {
     "challenge_performance": ("bias", "empse", "cover"),
-    "challenge_contrasts": ("contrast", "lower", "upper", "leader"),
+    "challenge_contrasts": ("contrast", "lower", "upper", "leader", "verdict"),
 }
 
 
@@ -54,12 +55,14 @@ class Blind:
         """Those that a check or a finding names are written even if there is no challenge."""
         judged = {name: challenge.soundness(world) for name, world in self.worlds.items()}
         contrasts = list(self._contrasts(run)) if self.worlds else []
-        leads = Counter(row["leader"] for row in contrasts if row["pair"] == "axis-wide")
+        main = [row for row in contrasts if row["pair"] == "axis-wide"]
+        leads = Counter(row["leader"] for row in main)
+        by_margin = Counter(row["leader"] for row in main if row["verdict"] == "exceeds")
         summary: dict[str, str | float] = {
             "title": self.title,
             "mechanisms": len(self.worlds),
-            "axis_leads": leads["axis"],
-            "wide_leads": leads["wide"],
+            **{f"{name}_leads": leads[name] for name in ("axis", "wide")},
+            **{f"{name}_by_margin": by_margin[name] for name in ("axis", "wide")},
         }
         faults = {
             "unsound": sum(bool(found) for _, found in judged.values()),
@@ -117,5 +120,11 @@ class Blind:
                 error = math.sqrt(abs(variance[place]))
                 lower, upper = value - z * error, value + z * error
                 leader = a if upper < 0 else b if lower > 0 else "undecided"
-                found = {"contrast": Measure(value, error), "lower": lower, "upper": upper, "leader": leader}
+                found: dict[str, str | float | Measure] = {
+                    "contrast": Measure(value, error),
+                    "lower": lower,
+                    "upper": upper,
+                    "leader": leader,
+                }
+                found["verdict"] = against_margin(lower, upper, run.settings.analysis.article_margin)
                 yield {"mechanism": name, **pair_keys(i, j), **found}
