@@ -68,6 +68,9 @@ def test_a_header_may_hold_numbers(read):
         (["1.234,5", "2.000"], [1234.5, 2000]),
         (["1 234", "1'000"], [1234, 1000]),
         (["0,125", "1,234"], [0.125, 1.234]),
+        (["1", "0.987", "100"], [1, 0.987, 100]),
+        (["0", "1.234", "5.678", "24"], [0, 1.234, 5.678, 24]),
+        (["850", "1.200", "2.04"], [850, 1.2, 2.04]),
         (["95%", "0"], [0.95, 0]),
         (["-Inf", "#N/A"], [-np.inf, np.nan]),
     ],
@@ -82,6 +85,11 @@ def test_spellings_of_numbers(read, cells, values):
     [
         ('id,x\n1,7\n2,"1,234"\n', "line 3: '1,234' .* decimal mark or a thousands"),
         ("id;x\n1;1.234\n2;987\n", "line 2: '1.234' .* decimal mark or a thousands"),
+        ("id\tx\n1\t850\n2\t1.200\n3\t2.045\n", "line 3: '1.200' .* decimal mark or a thousands"),
+        ("y;x\n1.5;850\n2;NA\n3;2.045\n", "line 4: '2.045' .* decimal mark or a thousands"),
+        ("y;x\n1,5;850\n2;1,200\n", "line 3: '1,200' .* decimal mark or a thousands"),
+        ("x,e,a\n1,5,1,0\n", "4 cells under 3 names"),
+        ("x,e,a\n1,5,1,0\n7,25,0,1\n", "4 cells under 3 names"),
         ("id;x\n1;1.5\n2;2.5\n3;2,5\n", "line 4: '2,5' .* another decimal mark"),
         ("id,x\n1,50%\n2,40\n", "line 3: '40' .* no percent sign"),
         (
@@ -105,6 +113,17 @@ def test_spellings_of_numbers(read, cells, values):
 def test_what_cannot_be_read_safely_is_named(read, content, message):
     with pytest.raises(BadInput, match=message):
         read(content, "x").numbers("x")
+
+
+@pytest.mark.parametrize("content", ["x,y\n1,5,0\n2,6,1\n", '"x","y"\n"7",5,0\n"b",6,1\n'])
+def test_row_names_as_r_writes_them(read, content):
+    assert read(content).numbers("x").tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1252", "Windows-1252"), ("utf-16", "UTF-16")])
+def test_text_that_is_not_utf_8_is_noted(read, encoding, name):
+    assert f"is read as {name}" in read("n,x\n1,é\n".encode(encoding)).notes[0]
+    assert not read("n,x\n1,é\n".encode("utf-8-sig")).notes
 
 
 def test_the_size_limit(read, monkeypatch):

@@ -130,7 +130,7 @@ def split(source: str, text: str, wanted: set[str]) -> Split:
     filled = [bool(pc.max(pc.binary_length(pc.utf8_trim_whitespace(c))).as_py()) for c in cells[-1:]]
     names = [""] * len(cells) if header is None else head.rows[header]
     if len(names) == len(cells) - 1 and filled[-1]:
-        if len(cells[0].unique()) < len(cells[0]):
+        if not _are_row_names(cells[0], quoted=lines[start].lstrip().startswith('"')):
             raise BadInput(
                 f"{source}, line {start + 1} has {len(cells)} cells under {len(names)} names. Name every column; with decimal commas, put semicolons between columns."
             )
@@ -221,6 +221,13 @@ def _body(
     if not len(lines):
         raise BadInput(f"{source} has no rows of data. Check the export.")
     return cells, lines
+
+
+def _are_row_names(column: Any, *, quoted: bool) -> bool:
+    """As R writes them: quoted and distinct, or 1 to n."""
+    if quoted:
+        return len(column.unique()) == len(column)
+    return len(column) > 1 and all(cell.strip() == str(n) for n, cell in enumerate(column.to_pylist(), 1))
 
 
 def _blank(cells: Sequence[Any]) -> Any:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ from sim.commands.cells import (
 __all__ = ["MAX_BYTES", "Labels", "Sheet", "from_frame", "listed", "read"]
 
 MAX_BYTES = 1_000_000_000
+_TWO_READINGS = "could have a decimal mark or a thousands separator. Save the file with commas between columns, decimal points and no thousands separators; if these are decimals, give every value its decimal places."
+_OTHER_ENCODINGS = {"utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _BINARIES = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook",
@@ -111,15 +114,18 @@ class Sheet:
     def numbers(self, name: str) -> Floats:
         """NaN where a value is missing. A percent sign divides by 100: 95% is 0.95."""
         cells = self._column(name)
-        if not _is_quantity(cells):
-            cells = self._text(name)
-            try:
-                if self._decimal != ".":
-                    raise pa.ArrowInvalid
-                cells = cells.cast(pa.float64())
-            except pa.ArrowInvalid:
-                return self._spelled_numbers(self.find(name), cells)
-        return to_floats(cells)
+        if _is_quantity(cells):
+            return to_floats(cells)
+        name, cells = self.find(name), self._text(name)
+        try:
+            if self._decimal != ".":
+                raise pa.ArrowInvalid
+            values = to_floats(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            values = self._spelled_numbers(name, cells)
+        if (marked := _perhaps_thousands(cells, values)) is not None:
+            raise self._refusal(name, cells, marked, _TWO_READINGS)
+        return values
 
     def labels(self, name: str) -> Labels:
         """Stray spaces go, and 1.0 is 1. Levels that differ only as Yes, yes and yes. do are refused."""
@@ -171,14 +177,14 @@ class Sheet:
             ) from None
         return cells.fill_null("") if cells.null_count else cells
 
+    def _refusal(self, name: str, cells: Any, rows: Any, problem: str) -> BadInput:
+        row = int(np.argmax(rows))
+        return BadInput(f"{self.where(row)}: {listed([cells[row].as_py()])} in column {name!r} {problem}")
+
     def _spelled_numbers(self, name: str, cells: Any) -> Floats:
         cells = pc.utf8_trim_whitespace(cells)
         absent = no_number(cells)
-
-        def refuse(rows: Any, problem: str) -> BadInput:
-            row = int(np.argmax(rows))
-            return BadInput(f"{self.where(row)}: {listed([cells[row].as_py()])} in column {name!r} {problem}")
-
+        refuse = partial(self._refusal, name, cells)
         fits = {mark: absent | matches(cells, pattern) for mark, pattern in NUMERALS.items()}
         if (strays := ~(fits["."] | fits[","])).any():
             raise refuse(
@@ -193,10 +199,7 @@ class Sheet:
         mark = marks[0]
         if len(marks) == 2 and (marked := ~absent & matches(cells, "[.,]")).any():
             if self._decimal is None or (self._decimal == "." and self._comma_is_unsettled(cells)):
-                raise refuse(
-                    marked,
-                    "could have a decimal mark or a thousands separator. Save the file with commas between columns, decimal points and no thousands separators.",
-                )
+                raise refuse(marked, _TWO_READINGS)
             mark = self._decimal
             kind = "point" if mark == "." else "comma"
             self._note(f"Column {name!r} is read with a decimal {kind}, like the rest of {self.source}.")
@@ -233,7 +236,13 @@ def read(path: Path, wanted: Sequence[str] = ()) -> Sheet:
         raise BadInput(f"{error.strerror} ({path}). Check the path and its permissions.") from None
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         return _parquet(path, data)
-    return Sheet(str(path), *delimited.split(str(path), _decoded(path, data), set(map(name_key, wanted))))
+    text, encoding = _decoded(path, data)
+    sheet = Sheet(str(path), *delimited.split(str(path), text, set(map(name_key, wanted))))
+    if encoding in _OTHER_ENCODINGS:
+        sheet.notes.append(
+            f"{path} is not UTF-8, and is read as {_OTHER_ENCODINGS[encoding]}. If a label looks garbled, save it as UTF-8."
+        )
+    return sheet
 
 
 def from_frame(frame: Any, source: str = "the data frame") -> Sheet:
@@ -271,21 +280,36 @@ def _parquet(path: Path, data: bytes) -> Sheet:
     return Sheet(str(path), tuple(table.column_names), [in_one_piece(column) for column in table.columns])
 
 
-def _decoded(path: Path, data: bytes) -> str:
+def _decoded(path: Path, data: bytes) -> tuple[str, str]:
     for start, kind in _BINARIES.items():
         if data.startswith(start):
             raise BadInput(f"{path} is {kind}, not a text table. Save the table as CSV.")
     # Left to weigh every code page, the library takes half a minute on a large file, and on a small one
     # prefers Windows-1252 to valid UTF-8. With one character to weigh, it takes the first that decodes.
     match = charset_normalizer.from_bytes(
-        data, 1, 1, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+        data, 1, 1, threshold=9, cp_isolation=["utf_8", *_OTHER_ENCODINGS], preemptive_behaviour=False
     ).best()
     text = "" if match is None else str(match)
     if match is None or len(re.findall("[\0-\x08]", text[:4000])) > len(text[:4000]) / 40:
         raise BadInput(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save the table as CSV in UTF-8."
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
+
+
+def _perhaps_thousands(cells: Any, values: Floats) -> Any:
+    """The cells like 1.200, if all that have a mark are so, beside whole numbers like 850 that do not fit decimals."""
+    sizes = np.abs(values)
+    if not 100 <= np.fmax.reduce(sizes) < 1000:
+        return None
+    for part in (cells[:1000], cells):  # ordinary decimals show themselves early
+        marked = matches(part, r"\d[.,]|[.,]\d")
+        if (marked & ~matches(part, r"^\s*[-+−–]?[1-9]\d{0,2}[.,]\d{3}\s*$")).any():
+            return None
+    whole = np.unique(sizes[~marked & (sizes > 0)])
+    if not marked.any() or not (whole >= 100).any():
+        return None
+    return marked if len(whole) > 2 or whole[-1] > 10 * np.median(sizes[marked]) else None
 
 
 def _is_quantity(cells: Any) -> bool:
