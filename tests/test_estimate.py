@@ -7,13 +7,18 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy.special import expit
+from scipy.stats import norm, qmc
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from prereg.cli import main
 from prereg.errors import BadInput
 from sim.commands import estimate as estimating
 from sim.commands.estimate import estimate
+from sim.commands.estimate_extremes import gross
+from sim.survival.design import Design
+from sim.survival.fit import fit_hazard
 from sim.survival.followup import FollowUp
+from sim.survival.gformula import g_formula
 
 COLUMNS = {"time": "time", "event": "event", "treatment": "arm", "horizon": 24}
 
@@ -85,6 +90,132 @@ def test_the_headline_removes_confounding_and_periods_add_no_bias():
     assert on_periods.se == pytest.approx(crude.se, rel=0.03)
     assert result.overlap.balance["x"][0] > 0.5
     assert abs(result.overlap.balance["x"][1]) < 0.05
+
+
+def test_on_equal_periods_the_standardisation_is_the_g_formula():
+    frame = cohort(5000)
+    follow_up = FollowUp.of(4 * np.ceil(frame.time.to_numpy() / 4), frame.event.to_numpy() == 1, 24, 6)
+    period = np.column_stack([np.ones((6, 2)), np.arange(6)])
+    design = Design(np.column_stack([np.ones(5000), frame.arm, frame.x]), period, [0, 0, 1])
+    fit, arms = fit_hazard(*follow_up.observed(design), penalty=50), [design.setting(1, a) for a in (1, 0)]
+    ours, theirs = follow_up.standardise(fit, arms), g_formula(fit, *arms, 4)
+    assert (ours.estimate, ours.se) == pytest.approx((theirs.estimate, theirs.se))
+
+
+def u_shaped(n=2000):
+    """No effect, and confounding that a straight line misses."""
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=n)
+    death = rng.exponential(25 * np.exp(-0.5 * np.minimum(x**2, 5)))
+    arm = rng.random(n) < expit(0.8 * (x**2 - 1))
+    return pd.DataFrame({"time": np.minimum(death, 30), "event": death < 30, "arm": arm, "x": x})
+
+
+@pytest.mark.parametrize("rare", [("a", "b"), ("count",), ("by_arm",)])
+def test_a_separated_term_takes_no_other_with_it(rare):
+    frame = u_shaped()
+    row, spared = frame.index, ~frame.event & (frame.index < 20)
+    frame["a"], frame["b"] = (row % 30 == 1) | spared, (row % 30 == 2) | spared
+    frame["count"] = np.where(spared, 2, row % 30 == 1)
+    frame["by_arm"] = (row % 5 == 0) & ~(frame.arm & frame.event)
+    result = run(frame, covariates=["x", *rare], edf=3.5)
+    assert "splines" in result.terms
+    if rare == ("by_arm",):
+        assert "interactions with arm" in result.terms
+        assert "cannot determine: " in " ".join(result.notes)
+        assert "may be biased" in " ".join(result.cautions)
+    else:
+        assert abs(result.headline.estimate) < 2.5 * result.headline.se < 1
+
+
+def test_a_covariate_with_few_values_is_adjusted_for_each():
+    rng = np.random.default_rng(0)
+    stage = rng.integers(1, 4, 2000)
+    death, arm = rng.exponential(np.where(stage == 2, 10, 40)), rng.random(2000) < 0.3 + 0.4 * (stage == 2)
+    frame = pd.DataFrame({"time": death, "event": 1, "arm": arm, "stage": stage})
+    result = run(frame, covariates=["stage"], edf=2.5)
+    assert (
+        abs(result.headline.estimate) < 2.5 * result.headline.se < -result.pipelines["kaplan-meier"].estimate
+    )
+
+
+def early(speed, n):
+    """A cured fraction, and the rest die early. Sobol's points leave little noise."""
+    u = qmc.Sobol(4, seed=1).random(n).T
+    x = norm.ppf(u[0])
+    arm, rates = u[1] < expit(x), speed * np.exp(0.8 * x - [[0.7], [0]])
+    death = np.where(u[2] < 0.3, 30, -np.log(u[3]) / np.where(arm, *rates))
+    frame = pd.DataFrame({"time": np.minimum(death, 30), "event": death < 30, "arm": arm, "x": x})
+    return run(frame, covariates=["x"], edf=3.5), 0.7 * np.subtract(*(-np.expm1(-24 * rates) / rates)).mean()
+
+
+def test_early_events_get_finer_periods():
+    result, truth = early(1, 2**14)
+    assert result.headline.estimate == pytest.approx(truth, abs=0.06)
+    assert result.headline.times[1] < 0.5
+    assert not result.cautions
+
+
+@pytest.mark.parametrize(
+    ("speed", "n", "why"),
+    [(1, 128, "too few events"), (20, 1024, "rest of the horizon"), (1e5, 1024, "finely")],
+)
+def test_crowded_events_that_the_headline_cannot_follow(speed, n, why):
+    assert why in " ".join(early(speed, n)[0].cautions)
+
+
+@pytest.mark.parametrize(("value", "rows"), [(9999, 1), (999, 80), (-99, 3), (6500, 1)])
+def test_a_gross_outlier_is_refused(value, rows):
+    frame = cohort().assign(x=lambda f: (60 + 10 * f.x).round())
+    frame.loc[4 : 3 + rows, "x"] = value
+    with pytest.raises(BadInput, match=f"row 5: column 'x' has {value}, .* --keep-extremes"):
+        run(frame)
+
+
+def test_an_outlier_that_is_kept_does_not_decide_the_fit():
+    frame = cohort(2000)
+    spoilt = frame.assign(x=frame.x.mask(frame.index == frame.time.idxmax(), 9999))
+    clean, kept = run(frame, edf=5), run(spoilt, edf=5, keep_extremes="x")
+    assert kept.headline.estimate == pytest.approx(clean.headline.estimate, abs=clean.headline.se / 2)
+    assert kept.overlap.balance["x"][0] == pytest.approx(clean.overlap.balance["x"][0], abs=0.02)
+
+
+@pytest.mark.parametrize("n", [50, 2000])
+def test_heavy_tails_are_not_outliers(n):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        costs = rng.lognormal(7, 1.5, n).round() * (rng.random(n) < 0.2)
+        for values in (rng.lognormal(0, 2, n), rng.pareto(1, n), rng.negative_binomial(0.2, 0.1, n), costs):
+            assert not gross(values).any()
+
+
+@pytest.mark.parametrize(
+    ("treated", "reference", "plain"),
+    [
+        ("CAR-T", "SOC", True),
+        ("drug", "Standard of care", True),
+        ("active", "comparator", True),
+        ("exposed", "not exposed", True),
+        ("experimental", "warfarin", True),
+        ("B", "A", True),
+        ("Arm 2", "Arm 1", True),
+        ("yes", "no", True),
+        ("warfarin", "apixaban", False),
+        ("usual care", "placebo", False),
+    ],
+)
+def test_the_reference_is_recognised_or_cautioned(treated, reference, plain):
+    frame = cohort().assign(arm=lambda f: f.arm.map({1: treated, 0: reference}))
+    result = run(frame, edf=5)
+    assert result.reference.label == reference
+    assert ("--reference" not in " ".join(result.cautions)) == plain
+    assert not run(frame, edf=5, reference=reference).cautions
+
+
+@pytest.mark.parametrize("name", ["event_free", "Living", "no_event", "RelapseFree"])
+def test_a_column_named_for_survival_needs_its_event_value(name):
+    with pytest.raises(BadInput, match="--event-value"):
+        run(cohort().rename(columns={"event": name}), event=name)
 
 
 def test_order_units_and_codings_change_nothing():

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,7 @@ MAX_PERIODS = 200
 MAX_CELLS = 120_000_000
 HEADLINE, UNADJUSTED, DISCRETISED = "unpenalised", "kaplan-meier", "kaplan-meier-periods"
 _FEW = 10  # events in an arm, or patients at risk at the horizon
+_CROWDED = 0.4  # of the events, in one period
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Estimates:
         trace: the one that the representations were matched to.
         validated: whether cross-validation chose it.
         terms: the kinds of term that the headline's model has.
+        periods: how many equal ones the representations have. The headline's are in its ``times``.
         timing: how far into its period the mean event falls, from 0 to 1.
         notes: how the data were read.
         cautions: reasons to doubt the headline. Quote them with it.
@@ -111,6 +114,7 @@ def estimate(
     event_value: object = None,
     reference: object = None,
     complete_cases: bool = False,
+    keep_extremes: Sequence[str] = (),
 ) -> Estimates:
     """Estimate ΔRMST up to ``horizon``, standardised to the whole cohort.
 
@@ -121,13 +125,14 @@ def estimate(
         treatment: a column with two values.
         covariates: columns measured before treatment. Text is read as categories.
         horizon: in the unit of ``time``, and within each arm's follow-up.
-        periods: how many equal periods lie before the horizon.
+        periods: how many equal periods lie before the horizon. The headline halves the crowded ones.
         edf: the trace to match; by default it is cross-validated.
         categorical: the covariates whose numbers are codes for categories.
         event_value: the value of ``event`` that marks one, if its coding is another.
         reference: the arm to compare against. By default it is the one with a name like "control" or
             "placebo", or else the first in sorted order.
         complete_cases: leave out rows with missing values, which are otherwise refused.
+        keep_extremes: the columns whose gross outliers are real. These are otherwise refused.
 
     Raises:
         BadInput: with the cause and the next step.
@@ -140,12 +145,12 @@ def estimate(
         raise BadInput(
             f"A trace of {edf:g} cannot be matched, as the intercept and treatment take 2. Give --edf more."
         )
-    covariates, categorical = (
-        [names] if isinstance(names, str) else names for names in (covariates, categorical)
+    covariates, categorical, keep_extremes = (
+        [names] if isinstance(names, str) else names for names in (covariates, categorical, keep_extremes)
     )
-    values = (None if value is None else str(value) for value in (event_value, reference))
+    marker, control = (None if value is None else str(value) for value in (event_value, reference))
     request = Request(
-        time, event, treatment, covariates, categorical, next(values), next(values), complete_cases
+        time, event, treatment, covariates, categorical, marker, control, complete_cases, keep_extremes
     )
     if isinstance(data, str | os.PathLike):
         people = patients(reading.read(Path(data), (time, event, treatment, *covariates)), request)
@@ -165,13 +170,14 @@ def _estimate(
     follow_up = FollowUp.of(people.time, people.event, horizon, periods)
     arms = _arms(people, follow_up, horizon)
     cohort = _cohort(people, follow_up)
+    fine = FollowUp.of(people.time, people.event, horizon, periods, cut=True)
     balance = overlap(cohort)
     if balance.disjoint:
         telling = sorted(balance.balance, key=lambda name: -abs(balance.balance[name][0]))
         raise BadInput(
             f"The covariates tell which arm every patient is in, {telling[0]!r} above all, so no patient has a match in the other arm. Leave out what restates the treatment, or keep to patients who could have had either."
         )
-    adjusted = flexible.unpenalised(cohort, follow_up)
+    adjusted = flexible.unpenalised(cohort, fine)
     separating = [people.variables[row] for row in adjusted.separating]
     if any(variable.continuous for variable in separating):
         raise BadInput(
@@ -191,17 +197,24 @@ def _estimate(
             for n, f in fits.items()
         },
         UNADJUSTED: Pipeline(**vars(kaplan_meier(people.time, people.event, people.treated, horizon))),
-        DISCRETISED: Pipeline(**vars(flexible.saturated(people.treated, follow_up)), edf=2.0 * periods),
+        DISCRETISED: Pipeline(**vars(flexible.saturated(people.treated, fine)), edf=2.0 * fine.periods),
     }
     notes = list(people.notes)
     if adjusted.redundant:
         names = [people.variables[row].name for row in adjusted.redundant]
         notes.append(f"The headline does without {listed(names)}, which the other columns determine.")
-    if unseen := np.count_nonzero(follow_up.periods_at_risk == 0):
+    if adjusted.dropped:
+        kinds = ", ".join(f"{kind} ({count})" for kind, count in Counter(adjusted.dropped).items())
+        notes.append(f"The headline does without terms that the events cannot determine: {kinds}.")
+    if unseen := np.count_nonzero(fine.periods_at_risk == 0):
         notes.append(
             f"Censored in the first half of the first period: {unseen:,}. They inform no hazard, but stay in the population that is averaged over."
         )
-    cautions = (*people.cautions, *_cautions(people, arms, balance, adjusted, pipelines))
+    cautions = (
+        *people.cautions,
+        *_cautions(people, arms, balance, adjusted, pipelines),
+        *_crowding(people, follow_up, fine, adjusted),
+    )
     return Estimates(
         pipelines,
         *arms,
@@ -209,7 +222,7 @@ def _estimate(
         treatment=request.treatment,
         horizon=horizon,
         periods=periods,
-        timing=follow_up.timing,
+        timing=float(np.average(fine.timing, weights=fine.events)),
         trace=trace,
         validated=edf is None,
         terms=adjusted.kinds,
@@ -279,6 +292,10 @@ def _cautions(
         found.append(
             f"A category of {listed(_sources(people, adjusted.separating))} has no events, or nothing else (separation). Its hazard is taken at the limit, with no uncertainty. Merge it with another, or leave the column out if it was recorded after treatment began."
         )
+    if missed := sorted({"splines", "interactions with arm"}.intersection(adjusted.dropped)):
+        found.append(
+            f"Some {' and '.join(missed)} separate events from survivals, so the headline does without them and may be biased. Group a covariate's rare values with others."
+        )
     events = sum(arm.events for arm in arms)
     if events < flexible.EVENTS_PER_TERM * len(people.variables):
         found.append(
@@ -299,3 +316,22 @@ def _cautions(
             f"Cutting time into periods moves the Kaplan-Meier difference by {gap:+.3g}, over a third of the headline's standard error. Use more --periods."
         )
     return found
+
+
+def _crowding(people: Patients, equal: FollowUp, fine: FollowUp, adjusted: flexible.Unpenalised) -> list[str]:
+    """Where events crowd together, those at high risk are soon gone, and covariates' effects bend with time."""
+    share = equal.events.max() / equal.events.sum()
+    if not people.variables or share <= max(_CROWDED, min(3 / equal.periods, 0.9)):
+        return []
+    fullest = fine.event & (fine.periods_at_risk == fine.events.argmax() + 1)
+    if fullest.sum() > _CROWDED * fine.event.sum() and np.ptp(people.time[fullest]) > 0:
+        why = "cannot cut time finely enough there"
+    elif share > 0.9:
+        why = "carries a small error there over the rest of the horizon"
+    elif not adjusted.bends_with_time and np.count_nonzero(fine.events) >= 4:
+        why = "has too few events, or too many covariates, to let their effects bend with time"
+    else:
+        return []
+    return [
+        f"{share:.0%} of the events fall in one of the {equal.periods} periods, and the headline {why}. It may be biased; an earlier --horizon is safer."
+    ]

@@ -46,6 +46,13 @@ def _names(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 )
 @click.option("--complete-cases", is_flag=True, help="Leave out rows with missing values, and say how many.")
 @click.option(
+    "--keep-extremes",
+    metavar="A,B,...",
+    multiple=True,
+    callback=_names,
+    help="Columns whose gross outliers are real values.",
+)
+@click.option(
     "--format",
     "form",
     type=click.Choice(["table", "csv"]),

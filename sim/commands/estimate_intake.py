@@ -8,6 +8,7 @@ import numpy as np
 
 from prereg.errors import BadInput
 from sim.arrays import Flags, Floats
+from sim.commands.estimate_extremes import drawn_in, gross
 from sim.commands.reading import Labels, Sheet, listed
 
 MAX_LEVELS = 50
@@ -18,7 +19,16 @@ _EVENT_CODINGS = [
     *[("0", "1"), ("1", "2"), ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t")],
     *[(no, yes) for no in ("alive", "censored") for yes in ("dead", "died", "death", "deceased", "event")],
 ]
-_CONTROLS = {"control", "placebo", "standard", "untreated", "unexposed", "none", "no", "false", "usual care"}
+# In a column called "censored", "event_free" or CDISC's CNSR, 1 often means that there was no event.
+_REVERSIBLE = r"(?<!li)cens(?!us)|cnsr|alive|surviv|free(?!z)|living|ongoing|without|(?<![a-z])(lives?|lived|no|not|non|lost|ltfu)(?![a-z])|non?event"
+_CONTROL = (
+    r"(active |historical |external )?(controls?|comparator|comparison)|ctrl?|ctl|placebo|pbo|sham|vehicle|ref|reference"
+    r"|baseline|none|never|false|absent|negative|observation|wait ?list|watchful waiting|soc|bsc|tau|std"
+    r"|(standard|usual|routine|conventional)( of)?( care| therapy| treatment)?|(best )?supportive care"
+    r"|(treatment|care) as usual|(physician|investigator)( ?s)? choice|un(treated|exposed|vaccinated)|(no|not|non|without)( .*)?"
+    r"|non(user|smoker|exposed)s?"
+)
+_TREATED = r"active|(study |new )?(drug|treatment)|treated|exposed|experimental|intervention|investigational|test|yes|true"
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Request:
     event_value: str | None
     reference: str | None
     complete_cases: bool
+    keep_extremes: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +90,23 @@ def patients(sheet: Sheet, request: Request) -> Patients:
     cautions: list[str] = []
     missing = {n: np.isnan(numbers[n]) if n in numbers else labels[n].codes < 0 for n in roles + covariates}
     keep = _complete(sheet, missing, request.complete_cases, cautions)
+    vouched = {sheet.find(name) for name in request.keep_extremes}
+    for name, values in numbers.items():
+        if name not in vouched and (far := gross(values[keep], codes_only=name == roles[0])).any():
+            row, rest = int(np.flatnonzero(keep)[far.argmax()]), values[keep][~far]
+            raise BadInput(
+                f"{sheet.where(row)}: column {name!r} has {values[row]:.15g}, far from the rest ({rest.min():g} to {rest.max():g}; rows beyond: {far.sum():,}). Correct it, or leave the cell empty if it stands for a missing value. If it is real, pass --keep-extremes {name!r}."
+            )
     labels = {name: _among(column, keep) for name, column in labels.items()}
     event = _event(roles[1], labels[roles[1]], request.event_value, notes, cautions)
-    treated, arms = _arms(roles[2], labels[roles[2]], request.reference)
+    treated, arms = _arms(roles[2], labels[roles[2]], request.reference, cautions)
 
     variables: list[Variable] = []
     kinds: dict[str, list[str]] = {}
     for name in covariates:
-        made = _numeric(name, numbers[name][keep]) if name in numbers else _indicators(name, labels[name])
+        made = (
+            _numeric(name, numbers[name][keep], notes) if name in numbers else _indicators(name, labels[name])
+        )
         kind = "Constant, so left out" if not made else "Numbers" if made[0].continuous else "Categories"
         levels = (labels.get(name) or _as_labels(numbers[name][keep])) if kind == "Categories" else None
         kinds.setdefault(kind, []).append(f"{name!r} ({listed(levels.levels)})" if levels else repr(name))
@@ -175,8 +195,7 @@ def _event(name: str, labels: Labels, value: str | None, notes: list[str], cauti
     if value is None:
         words = set(map(_word, labels.levels))
         value = next((yes for no, yes in _EVENT_CODINGS if words <= {no, yes}), None)
-        # In a column called "censored", or CDISC's CNSR, 1 often means that there was no event.
-        reversible = re.search(r"(?<!li)cens(?!us)|cnsr|alive|surviv", name, re.IGNORECASE)
+        reversible = re.search(_REVERSIBLE, name, re.IGNORECASE)
         if value is None or (reversible and words <= {word for pair in _EVENT_CODINGS[:6] for word in pair}):
             raise BadInput(
                 f"Column {name!r} has the values {listed(labels.levels)}, and which one is the event is not plain. Name it with --event-value."
@@ -198,13 +217,21 @@ def _event(name: str, labels: Labels, value: str | None, notes: list[str], cauti
     return np.asarray(labels.codes == place)
 
 
-def _arms(name: str, labels: Labels, reference: str | None) -> tuple[Flags, tuple[str, str]]:
+def _arms(
+    name: str, labels: Labels, reference: str | None, cautions: list[str]
+) -> tuple[Flags, tuple[str, str]]:
     if len(labels.levels) != 2:
         raise BadInput(
             f"Column {name!r} must hold two arms, and holds {len(labels.levels):,}: {listed(labels.levels)}. Keep the rows of two arms, or name another column."
         )
     if reference is None:
-        control = int(_word(labels.levels[1]) in _CONTROLS and _word(labels.levels[0]) not in _CONTROLS)
+        words = [" ".join(re.findall(r"[^\W_]+", level.casefold())) for level in labels.levels]
+        first, second = (bool(re.fullmatch(_CONTROL, w)) - bool(re.fullmatch(_TREATED, w)) for w in words)
+        control = int(second > first)
+        if first == second and not all(re.fullmatch(r"(arm|group)? ?([\d ]+|[a-z])", w) for w in words):
+            cautions.append(
+                f"The labels in {name!r} do not say which arm is the reference, so {labels.levels[0]!r} is taken, as the first in order. If it is {labels.levels[1]!r}, the sign is reversed. Name it with --reference."
+            )
     else:
         control = _place(name, labels, reference, "--reference")
     return labels.codes != control, (labels.levels[1 - control], labels.levels[control])
@@ -215,13 +242,19 @@ def _as_labels(values: Floats) -> Labels:
     return Labels(codes, tuple(f"{level:.15g}" for level in levels))
 
 
-def _numeric(name: str, values: Floats) -> list[Variable]:
+def _numeric(name: str, values: Floats, notes: list[str]) -> list[Variable]:
     low, high = values.min(), values.max()
     if high / 2 - low / 2 <= 1e-14 * abs(high):  # the same, but for rounding
         return []
     if ((values == low) | (values == high)).all():
         return [Variable(name, name, (values == high).astype(np.float64))]
-    return [Variable(name, name, (values / 2 - low / 2) / (high / 2 - low / 2), continuous=True)]
+    values = values / 2 / (high / 2 - low / 2)
+    drawn = drawn_in(values)
+    if moved := np.count_nonzero(drawn != values):
+        notes.append(
+            f"Far values of {name!r} ({moved:,}) are drawn in, so that no few patients decide a fit."
+        )
+    return [Variable(name, name, (drawn - drawn.min()) / np.ptp(drawn), continuous=True)]
 
 
 def _indicators(name: str, labels: Labels) -> list[Variable]:

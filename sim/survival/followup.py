@@ -1,7 +1,9 @@
-"""Recorded times laid on equal periods, and the restricted mean that goes with them."""
+"""Recorded times laid on periods, and the restricted mean that goes with them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -9,10 +11,12 @@ import numpy as np
 from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit, fit_hazard
-from sim.survival.gformula import g_formula
 from sim.survival.patients import Patients
 
 _Z = NormalDist().inv_cdf(0.975)
+_MOST_CUTS = 12
+_FEWEST_TO_CUT = 20  # events in a period
+_BLOCK = 4096  # patients standardised at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,26 +40,42 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """Period k is (k - 1, k] widths, and the first also holds time zero.
+    """Period k is (edges[k - 1], edges[k]], and the first also holds time zero.
 
     A patient who is censored inside a period counts as at risk in it if followed for half of it or
     more. Counting all of them would lower every hazard, and counting none would raise it.
     """
 
-    periods: int
-    width: float
+    edges: Floats
     periods_at_risk: Ints  # zero for a patient censored in the first half of the first period
     event: Flags  # by the horizon
-    timing: float  # how far into its period the mean event falls, from 0 to 1
+    timing: Floats  # how far into each period its mean event falls, from 0 to 1
 
     @classmethod
-    def of(cls, time: Floats, event: Flags, horizon: float, periods: int) -> "FollowUp":
+    def of(cls, time: Floats, event: Flags, horizon: float, periods: int, *, cut: bool = False) -> "FollowUp":
+        """Equal periods. With ``cut``, those that are crowded with events are halved, and halved again."""
         # Rounded, so that a time on a boundary stays there in any unit.
         widths = np.round(np.minimum(time, 2 * horizon) / horizon * periods, 9)
         event = event & (widths <= periods)
-        last = np.where(event, np.maximum(np.ceil(widths), 1), np.minimum(np.floor(widths + 0.5), periods))
-        timing = float(np.mean((widths - last + 1)[event])) if event.any() else 0.5
-        return cls(periods, horizon / periods, last.astype(np.int64), event, timing)
+        edges = np.arange(periods + 1.0)
+        if cut:
+            edges = _cut(edges, np.sort(widths[event]))
+        within = np.searchsorted(edges[1:-1], widths[event])
+        last = np.searchsorted((edges[:-1] + edges[1:]) / 2, widths, side="right")
+        last[event] = within + 1
+        position = (widths[event] - edges[within]) / np.diff(edges)[within]
+        counts, sums = (np.bincount(within, weights, len(edges) - 1) for weights in (None, position))
+        timing = np.where(counts, sums / np.maximum(counts, 1), position.mean() if event.any() else 0.5)
+        return cls(edges * horizon / periods, last.astype(np.int64), event, timing)
+
+    @property
+    def periods(self) -> int:
+        return len(self.timing)
+
+    @property
+    def events(self) -> Ints:
+        """In each period."""
+        return np.bincount(self.periods_at_risk[self.event] - 1, minlength=self.periods)
 
     def information(self, design: Design) -> Floats:
         """X'WX at the crude hazard: what the rows at risk can tell, whatever their outcomes."""
@@ -65,32 +85,54 @@ class FollowUp:
         return np.asarray(4 * crude * (1 - crude) * at_one_half)
 
     def observed(self, design: Design) -> tuple[Design, Ints, Flags]:
-        """The arguments of ``fit_hazard``, for the patients who are at risk in some period."""
+        """The arguments of ``fit_hazard``, for the patients at risk in some period. The design may hold only those."""
         seen = self.periods_at_risk > 0
-        return design if seen.all() else design.among(seen), self.periods_at_risk[seen], self.event[seen]
+        if len(design.subject) > seen.sum():
+            design = design.among(seen)
+        return design, self.periods_at_risk[seen], self.event[seen]
 
-    def standardise(self, fit: HazardFit, treated: Design, control: Design) -> Effect:
-        """The g-formula, with RMST = width × (θ S(0) + S(1) + ... + S(K-1) + (1 - θ) S(K)), θ being ``timing``.
+    def standardise(self, fit: HazardFit, arms: Iterable[Design]) -> Effect:
+        """The g-formula over the treated design and then the control, with the variance of ``g_formula``.
 
-        That is the trapezoid rule if events fall mid-period on average, and ``g_formula``'s own sum if they
-        all fall at the ends of periods. It mixes the sums to S(K-1) and to S(K), and their errors are mixed
-        likewise: exact if the two are perfectly correlated, as they nearly are, and otherwise too large.
+        Period k adds its width × (θ S(k-1) + (1 - θ) S(k)) to the RMST, θ being its ``timing``. That is the
+        trapezoid rule if events fall mid-period, and ``g_formula``'s sum if they fall at the ends of periods.
         """
-        short = g_formula(fit, treated, control, self.width)
-        long = g_formula(fit, _one_period_longer(treated), _one_period_longer(control), self.width)
-        return Effect(
-            self.timing * short.estimate + (1 - self.timing) * long.estimate,
-            self.timing * short.se + (1 - self.timing) * long.se,
-            np.linspace(0, self.periods * self.width, self.periods + 1),
-            short.treated,
-            short.control,
-        )
+        widths = np.diff(self.edges)
+        weights = np.append(widths * self.timing, 0) + np.append(0, widths * (1 - self.timing))
+        # Mapped, so that only one arm's design need be in memory.
+        treated, control = map(partial(_arm, fit, weights), arms)
+        own, gradient = treated[0] - control[0], treated[1] - control[1]
+        direction = fit.bayesian_covariance @ gradient
+        variance = direction @ fit.information @ direction + own.var() / max(len(own) - 1, 1)
+        return Effect(float(own.mean()), math.sqrt(variance), self.edges, treated[2], control[2])
 
 
-def _one_period_longer(design: Design) -> Design:
-    """The sum ends at the start of the last period, so that period's hazard does not matter."""
-    period = np.ascontiguousarray(np.vstack([design.period, design.period[-1]]).T)
-    return Design.from_columns(design.subject.T, period, design.penalised)
+def _cut(edges: Floats, times: Floats) -> Floats:
+    """Halve the fullest period while it has over an eighth of these sorted times, and 1.5 times an even share."""
+    most = max(len(times) * max(1 / 8, 1.5 / (len(edges) - 1)), _FEWEST_TO_CUT)
+    for _ in range(_MOST_CUTS):
+        parts = np.split(times, np.searchsorted(times, edges[1:-1], side="right"))
+        sizes = [len(part) if len(part) > most and part[0] < part[-1] else 0 for part in parts]
+        if not any(sizes):
+            break
+        k = int(np.argmax(sizes))
+        edges = np.insert(edges, k + 1, (edges[k] + edges[k + 1]) / 2)
+    return edges
+
+
+def _arm(fit: HazardFit, weights: Floats, design: Design) -> tuple[Floats, Floats, Floats]:
+    """Each patient's weighted sum of S(0) to S(K), the gradient of their mean, and the mean curve."""
+    count = len(design.subject)
+    areas, gradient, curve = np.empty(count), np.zeros(len(fit.coef)), np.zeros(len(design.period))
+    for start in range(0, count, _BLOCK):
+        subject = design.subject[start : start + _BLOCK]
+        hazards = fit.hazards(Design.from_columns(subject.T, design.period.T, design.penalised))
+        alive = np.cumprod(1 - hazards, axis=0)
+        to_come = np.triu(np.tile(weights[1:], (len(alive), 1))) @ alive
+        areas[start : start + _BLOCK] = weights[0] + to_come[0]
+        gradient -= ((hazards * to_come) @ subject * design.period).sum(axis=0)
+        curve += alive.sum(axis=1)
+    return areas, gradient / count, np.append(1, curve / count)
 
 
 def independent(information: Floats) -> Flags:

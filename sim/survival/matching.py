@@ -92,6 +92,6 @@ def matched(cohort: Cohort, follow_up: FollowUp, trace: float) -> dict[str, Matc
         except FitError:
             fit, reached = fit_hazard(*rows, penalty=_LIGHT), False
         del rows
-        effect = follow_up.standardise(fit, design.setting(TREATMENT, 1), design.setting(TREATMENT, 0))
+        effect = follow_up.standardise(fit, (design.setting(TREATMENT, arm) for arm in (1, 0)))
         results[name] = Matched(effect, fit.edf, reached, eigenvalues(fit))
     return results

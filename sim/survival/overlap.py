@@ -36,7 +36,7 @@ class Overlap:
 
 def overlap(cohort: Cohort) -> Overlap:
     treated, x = cohort.treatment, cohort.standardised
-    chosen = terms(cohort, treated if treated.mean() < 0.5 else ~treated, over_time=False)
+    chosen = terms(cohort, treated if treated.mean() < 0.5 else ~treated)
     subject = np.array([np.ones(len(treated)), *(term.values() for term in chosen)])
     design = Design.from_columns(subject, np.ones((len(subject), 1)), np.arange(len(subject)) > 0)
     # A hazard over one period is a logistic regression. The light penalty keeps a separated one finite.
