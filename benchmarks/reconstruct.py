@@ -11,11 +11,13 @@ import os
 import statistics
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from prereg.errors import BadInput
 from sim.commands.reconstruct import reconstruct
 from sim.survival.cox import hazard_ratios
 from sim.survival.patients import Curve, Patients
@@ -41,10 +43,32 @@ SETTINGS = {
     "no table, noise 0.001": {"table": False, "noise": 0.001},
     "1,000 to 5,000 an arm": {"sizes": (1000, 5000)},
     "read at 40 times only": {"columns": 40, "decimals": 9},
+    "up to 60% of steps skipped": {"skipped": 0.6},
+    "the same, noise 0.001": {"skipped": 0.6, "noise": 0.001},
+    "near steps merged, noise 0.001": {"merged": 0.01, "noise": 0.001},
+    "every second step": {"every": 2},
+    "no table, up to 60% skipped": {"table": False, "skipped": 0.6},
+    "no table, the same, noise 0.001": {"table": False, "skipped": 0.6, "noise": 0.001},
+    "no table, merged, noise 0.001": {"table": False, "merged": 0.01, "noise": 0.001},
+    "no table, every second step": {"table": False, "every": 2},
+    "no table, every third step": {"table": False, "every": 3},
+    "no table, read at 40 times only": {"table": False, "columns": 40, "decimals": 9},
 }
 
 
-def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, columns=0, **printing):
+def trial(
+    rng,
+    sizes=(30, 500),
+    ties=False,
+    table=True,
+    baseline=0,
+    skew=0,
+    columns=0,
+    skipped=0,
+    merged=0,
+    every=1,
+    **printing,
+):
     """Two Weibull arms, with dropout and staggered entry, and what a paper would show of them."""
     size, shape = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(0.7, 1.6)
     median, accrual, dropout = (
@@ -67,7 +91,19 @@ def trial(rng, sizes=(30, 500), ties=False, table=True, baseline=0, skew=0, colu
         shown = [
             replace(arm, survival=(arm.survival * (1 + top - bottom) + bottom).round(4)) for arm in shown
         ]
+    if skipped or merged or every > 1:
+        habit = rng.uniform(0, skipped), rng.uniform(0, merged), every
+        shown = [click(arm, rng, *habit) for arm in shown]
     return arms, [trace(arm, columns) for arm in shown] if columns else shown
+
+
+def click(arm, rng, skipped, merged, every):
+    """Pass over a share of the steps, those within ``merged`` of the axis of the next, or all but every so many."""
+    kept = (rng.random(len(arm.time)) >= skipped) & (np.arange(len(arm.time)) % every == 0)
+    if merged:
+        kept &= np.diff(arm.time, append=np.inf) > merged * arm.time[-1] * rng.random(len(kept))
+    kept[[0, -1]] = True
+    return replace(arm, time=arm.time[kept], survival=arm.survival[kept])
 
 
 def trace(arm, columns):
@@ -97,13 +133,19 @@ def round_trip(rng, setting):
 
 
 def own_round_trips(trials):
-    print("Means over trials, with Monte Carlo errors; in each pair, search and then guyot.")
+    print(
+        "Means over trials, with Monte Carlo errors; in each pair, search and then guyot. Refused trials are left out."
+    )
     print(
         f"{'':34}{'trials':>7}{'error in log HR':>36}{'ratio':>7}{'in events':>14}{'missed counts':>15}{'ms':>9}"
     )
     for number, (name, setting) in enumerate(SETTINGS.items()):
         seeds = range(trials // 5 if "sizes" in setting else trials)
-        rows = np.array([list(round_trip(np.random.default_rng([SEED, number, s]), setting)) for s in seeds])
+        done = []
+        for seed in seeds:
+            with suppress(BadInput):  # a skipped step can make the curve contradict the table
+                done.append(list(round_trip(np.random.default_rng([SEED, number, seed]), setting)))
+        rows = np.array(done)
         (error, events, missed, ms), mcse = (
             rows.mean(axis=0).T,
             rows[..., 0].std(axis=0, ddof=1) / len(rows) ** 0.5,

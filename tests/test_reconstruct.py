@@ -49,6 +49,12 @@ def arm(points, table, events=None, method="search"):
     return reconstruct_arm(Published(*np.array(points, float).T, *np.array(table).T, events), method)
 
 
+def clicked(shown, kept):
+    """Only these points of the curve, and its ends."""
+    kept = np.union1d(np.arange(len(shown.time))[kept], [0, len(shown.time) - 1])
+    return replace(shown, time=shown.time[kept], survival=shown.survival[kept])
+
+
 def event_times(patients):
     return sorted(patients.time[patients.event])
 
@@ -156,6 +162,58 @@ def test_the_search_has_under_half_of_guyots_error(noise):
         errors.append([abs(hazard_ratios(r)[0].log - hazard_ratios(arms)[0].log) for r in rebuilt])
     search, guyot = np.mean(errors, axis=0)
     assert search < guyot / 2
+
+
+@pytest.mark.parametrize("every", [2, 3])
+def test_skipped_steps_are_several_events_and_not_early_censoring(every):
+    for seed in range(6):
+        true = drawn(np.random.default_rng(seed), 120)
+        shown = clicked(publish(true, [0]), slice(None, None, every))
+        rebuilt = reconstruct_arm(shown)
+        assert rebuilt.patients.event.sum() == pytest.approx(true.event.sum(), rel=0.1)
+        assert "give the total with --events" in rebuilt.notes[-1]
+    for settled in (publish(true, [0]), replace(shown, events=int(true.event.sum()))):
+        assert "--events" not in "".join(reconstruct_arm(settled).notes)
+
+
+@pytest.mark.parametrize(("table", "within"), [([0, 12, 24], 0.02), ([0], 0.05)])
+def test_steps_merged_at_random_keep_their_events(table, within):
+    rng, errors = np.random.default_rng(6), []
+    for _ in range(12):
+        true = drawn(rng, 200)
+        shown = publish(true, table, noise=0.0005, rng=rng)
+        kept = np.diff(shown.time, append=np.inf) > rng.uniform(0, 0.5, len(shown.time))
+        errors.append(reconstruct_arm(clicked(shown, kept)).patients.event.sum() / true.event.sum() - 1)
+    assert np.abs(errors).mean() < within
+
+
+def test_steps_that_hide_their_events_ask_for_the_total():
+    true, times = drawn(np.random.default_rng(7), 500), np.linspace(0, 35, 20)
+    assert "could be out by" in reconstruct_arm(Published(times, true.curve.at(times), [0], [500])).notes[-1]
+
+
+@pytest.mark.parametrize("method", ["search", "guyot"])
+def test_a_mistyped_count_is_named_or_refused(method):
+    shown = publish(drawn(np.random.default_rng(8), 140), [0, 4, 8, 12, 16])
+
+    def typed(*counts):
+        return reconstruct_arm(replace(shown, at_risk=np.array(counts)), method)
+
+    assert f"from 240 to {shown.at_risk[1]} between times 0 and 4" in typed(240, *shown.at_risk[1:]).notes[0]
+    with pytest.raises(BadInput, match=r"patients from the start, not 1400"):
+        typed(1400, *shown.at_risk[1:])
+    with pytest.raises(BadInput, match="too many for 4 patients"):
+        typed(*shown.at_risk[:2], 4, 2, 1)
+
+
+@pytest.mark.parametrize(("start", "stop", "named"), [(0, 6, True), (18, 18.1, False), (20, 24, False)])
+def test_a_true_table_with_heavy_censoring_is_taken(start, stop, named):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        death = rng.exponential(25, 600)
+        leaving = np.where(rng.random(600) < 0.9, rng.uniform(start, stop, 600), 29)
+        shown = publish(Patients(np.minimum(death, leaving), death <= leaving), [0, 6, 12, 18, 24])
+        assert ("more than is usual" in "".join(reconstruct_arm(shown, "guyot").notes)) == named
 
 
 def test_a_large_arm_keeps_to_its_curve():
@@ -277,6 +335,11 @@ def test_the_command_prints_and_writes_the_trial(folder):
     }
     frames = {name: pd.read_csv(f"{name}.csv") for name in "ab"}
     assert reconstruct(frames, pd.read_csv("risk.csv")).to_frame().equals(written)
+
+
+def test_the_horizon_stops_with_the_digitised_curves(folder):
+    write(folder, {"risk.csv": FILES["risk.csv"] + "12,2,4\n16,0,0\n"})
+    run(*BOTH, saying="RMST to 8\n")
 
 
 def test_a_published_ratio_of_the_arms_swapped_is_recognised(folder):

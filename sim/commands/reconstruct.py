@@ -26,8 +26,11 @@ class ReconstructedTrial:
     @property
     def horizon(self) -> float:
         """The last time at which every arm's curve is known: a curve that has reached zero stays there."""
-        curves = [arm.patients.curve for arm in self.arms.values()]
-        return min((c.end for c in curves if c.survival[-1] > 0), default=max(c.end for c in curves))
+        ends = [
+            (min(arm.curve.end, arm.patients.curve.end), arm.patients.curve.survival[-1])
+            for arm in self.arms.values()
+        ]
+        return min((end for end, level in ends if level > 0), default=max(ends)[0])
 
     def rows(self) -> list[tuple[float, int, str]]:
         """Time, event and arm: by arm, then by time."""

@@ -55,6 +55,12 @@ def as_share(survival: Floats) -> Floats:
     return survival / 100 if survival.max() > 2 else survival
 
 
+def rounding(levels: Floats) -> float:
+    """The unit of the last decimal. Levels that were repaired have lost theirs."""
+    decimals = (k for k in (2, 3, 4) if np.mean(np.abs(levels - levels.round(k)) < 1e-9) >= 0.8)
+    return float(10.0 ** -next(decimals, 4.5))
+
+
 def counted(count: int | np.integer, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

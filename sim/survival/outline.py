@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim.arrays import Floats, Ints
+from sim.survival.digitised import rounding
 from sim.survival.patients import Curve
 
 UNCOUNTED = -1
@@ -23,10 +24,30 @@ _SHARES, _POWERS = np.array(
     + [(1, power) for power in np.geomspace(0.4, 12, 14)]
 ).T
 _RUNS_OUT = 0.7
-_TIES = np.array([1, 0.3, 0.04])  # the share of steps that are not simply one event
-TIED_COUNTS = 3  # about how many counts of events such a step is spread over
+_COUNTS = np.arange(64)  # of events in a step; the last stands for any more
+_CROWDINGS = 9  # grades of how closely steps follow each other
+_TIED_COUNTS = 3  # about how many counts a step of any height is spread over
 _ENOUGH = 150  # drops to judge by
 _ROOT_2PI = np.sqrt(2 * np.pi)
+
+
+def _habits() -> tuple[Floats, Floats, Floats]:
+    """How many events make a step: times tie, and people who click a curve pass over steps.
+
+    For each habit: its log prior, its share of steps of any height, and otherwise the chance of each count, by
+    how crowded the steps are. A count is the fewest and a geometric number more.
+    """
+    habits = [(1.0, loose, 1, 0.0, 0) for loose in (1, 0.3, 0.04)]
+    habits += [(0.1, 0.04, 1, more, 0) for more in (0.12, 0.25, 0.4, 0.55)]  # skipped anywhere
+    habits += [(0.3, 0.04, 1, more, 1) for more in (0.3, 0.55, 0.8)]  # merged where they crowd
+    habits += [(0.1, 0.1, every, 0.15, 1) for every in (2, 3, 4, 5)]  # every so many clicked
+    prior, loose, fewest, more, by_crowding = np.array(habits).T[..., None, None]
+    more = more * np.linspace(0, 1, _CROWDINGS)[:, None] ** by_crowding
+    chances = (1 - loose) * (1 - more) * more ** np.abs(_COUNTS - fewest) * (fewest <= _COUNTS)
+    return np.log(prior), loose / _TIED_COUNTS, chances
+
+
+_HABIT_PRIOR, _LOOSE, _CHANCES = _habits()
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +59,9 @@ class Outline:
     count: Ints  # at risk by the table, or UNCOUNTED
     size: Floats  # the effective size to be expected
     error: float  # the standard deviation of a level
-    ties: float  # the share of steps that are not simply one event
+    odds: Floats  # at each node, of a step of 0, 1, 2... events, over a drop of any height; at most 1
     runs_out: float  # the chance that the curve ends with its last patient
+    doubt: float  # the standard deviation of the number of events, over the paths
     evidence: float  # the logarithm of a rough marginal likelihood
 
     @property
@@ -76,7 +98,7 @@ def steps(curve: Curve, patients: int) -> Curve:
 
 
 def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None) -> Outline:
-    """Average over paths of N, digitiser's errors and shares of ties, by how well each explains the drops."""
+    """Average over paths of N, digitiser's errors and habits of clicking, by how well each explains the drops."""
     time = np.union1d(curve.time, risk_times)
     level, entering = curve.at(time), curve.before(time)
     drop = entering - level
@@ -93,12 +115,13 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
         last = drop.nonzero()[0][-1]
         paths[:, : last + 1] = np.maximum(paths, np.minimum(size, 1 / entering[last]))[:, : last + 1]
 
-    unit = _rounding(curve.survival)
+    unit = rounding(curve.survival)
     errors = np.geomspace(unit / np.sqrt(12), 0.008, 6)
-    ties = _TIES[: 1 if unit * at_risk[0] > 1 else None]  # rounding makes steps of its own
-    fit = prior + _fit(paths, _variance(paths, entering, known), drop, known[-1], errors, ties)
+    habits = 1 if unit * at_risk[0] > 1 else len(_LOOSE)  # rounding makes steps of its own
+    crowding = _crowding(time, drop)
+    fit = prior + _fit(paths, _variance(paths, entering, known), drop, crowding, known[-1], errors, habits)
+    expected = paths @ drop
     if events is not None:
-        expected = paths @ drop
         fit -= 0.5 * (expected - events) ** 2 / (2 + 0.02 * events + (np.ptp(expected) / 30) ** 2)
     weight = np.exp(fit - fit.max())
     evidence = fit.max() + np.log(weight.sum())
@@ -108,14 +131,16 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
     censored = (implied[:-1] - implied[1:]) * entering[known[1:]]
     evidence -= (np.log(np.abs(censored) + 0.3) - np.minimum(censored, 0)).sum()
     by_path = weight.sum(axis=(0, 1))
+    odds = np.tensordot(weight.sum(axis=(1, 2)), (_LOOSE + _COUNTS * _CHANCES)[:habits], 1)
     return Outline(
         time,
         level,
         count,
         size=np.minimum.accumulate(by_path @ paths),
         error=float(np.exp(weight.sum(axis=(0, 2)) @ np.log(errors))),
-        ties=float(weight.sum(axis=(1, 2)) @ ties),
+        odds=(odds / odds.max(axis=1, keepdims=True))[crowding],
         runs_out=float(by_path @ (paths[:, -1] == 0)),
+        doubt=float(np.sqrt(by_path @ (expected - by_path @ expected) ** 2)),
         evidence=evidence,
     )
 
@@ -150,9 +175,23 @@ def _variance(paths: Floats, entering: Floats, known: Ints) -> Floats:
     return np.asarray(2 * since * until / (since + until + 1e-12))
 
 
-def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Floats, ties: Floats) -> Floats:
-    """The log likelihood of the drops, by share of ties, error and path. The paths agree before ``fork``."""
-    fit = np.zeros((len(ties), len(errors), len(paths)))
+def _crowding(time: Floats, drop: Floats) -> Ints:
+    """How closely the steps about each node follow each other, as a grade of the closest that is usual."""
+    seen = drop.nonzero()[0]
+    grades = np.zeros(len(time), np.int64)
+    if len(seen) > 1:
+        rank = np.arange(len(seen))
+        first, last = np.maximum(rank - 3, 0), np.minimum(rank + 3, rank[-1])
+        pace = (last - first) / (time[seen[last]] - time[seen[first]])
+        grades[seen] = np.rint((_CROWDINGS - 1) * np.minimum(pace / np.sort(pace)[len(pace) * 4 // 5], 1))
+    return grades
+
+
+def _fit(
+    paths: Floats, variance: Floats, drop: Floats, crowding: Ints, fork: int, errors: Floats, habits: int
+) -> Floats:
+    """The log likelihood of the drops, by habit, error and path. The paths agree before ``fork``."""
+    fit = np.zeros((habits, len(errors), len(paths))) + _HABIT_PRIOR[:habits]
     seen = drop.nonzero()[0]
     for part, rows in ((seen[seen < fork], slice(1)), (seen[seen >= fork], slice(None))):
         if not len(part):
@@ -164,16 +203,15 @@ def _fit(paths: Floats, variance: Floats, drop: Floats, fork: int, errors: Float
             + variance[rows, part] * drop[part] ** 2
             + 1e-6
         )
-        some = wholeness(events - np.maximum(np.rint(events), 1), spread) / TIED_COUNTS
-        one = events * _normal(events - 1, spread)
-        fit += np.log(one + ties[:, None, None, None] * (some - one)).sum(axis=3)
+        some = wholeness(events - np.maximum(np.rint(events), 1), spread)
+        density = _LOOSE[:habits, None] * some
+        below = np.clip(events, 1, _COUNTS[-2]).astype(np.int64)
+        for count in (below, below + 1):
+            density += _CHANCES[:habits, crowding[part], count][:, None] * (
+                events * _normal(events - count, spread)
+            )
+        fit += np.log(density).sum(axis=3)
     return fit
-
-
-def _rounding(levels: Floats) -> float:
-    """The unit of the last decimal. Levels that were repaired have lost theirs."""
-    decimals = (k for k in (2, 3, 4) if np.mean(np.abs(levels - levels.round(k)) < 1e-9) >= 0.8)
-    return float(10.0 ** -next(decimals, 4.5))
 
 
 def _normal(miss: Floats, error: Floats) -> Floats:

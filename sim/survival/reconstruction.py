@@ -7,14 +7,16 @@ import numpy as np
 from prereg.errors import BadInput
 from sim.arrays import Floats, Ints
 from sim.survival import risk_table
-from sim.survival.digitised import SLACK, counted, tidy
+from sim.survival.digitised import SLACK, counted, rounding, tidy
 from sim.survival.guyot import guyot
-from sim.survival.outline import outline, steps
+from sim.survival.outline import Outline, outline, steps
 from sim.survival.patients import Curve, Patients
 from sim.survival.published import Published
 from sim.survival.search import search
 
 _SHOWS = 0.01  # in survival
+_DOUBT = 0.05  # in the number of events, as a share of it
+_SEVERAL = 1.25  # events a step
 _USUAL_CONVENTION = 1.0  # the log odds that a table counts those who have an event at its very time
 
 
@@ -50,6 +52,7 @@ def reconstruct_arm(published: Published, method: str = "search") -> Reconstruct
         )
     curve, moves = risk_table.aligned(curve, times, counts)
     notes += moves + risk_table.contradictions(curve, times, counts)
+    notes += risk_table.heavy_censoring(steps(curve, counts[0]), times, counts, rounding(curve.survival))
     notes += _assumptions(curve, times, counts, published.events, method)
     if method == "guyot":
         patients = guyot(curve, times, counts, published.events)
@@ -94,7 +97,7 @@ def _assumptions(curve: Curve, times: Floats, counts: Ints, events: int | None, 
 
 
 def _search(curve: Curve, times: Floats, counts: Ints, events: int | None, notes: list[str]) -> Patients:
-    stairs = steps(curve, counts[0])
+    stairs, has_table = steps(curve, counts[0]), len(times) > 1
     ends_flat = len(stairs.time) < 2 or stairs.survival[-1] == stairs.survival[-2]
     if counts[-1] == 0:
         if ends_flat and times[-2] < stairs.end < times[-1]:  # the curve shows the last follow-up
@@ -115,7 +118,28 @@ def _search(curve: Curve, times: Floats, counts: Ints, events: int | None, notes
                 f"The table fits better if it is counted after the drop at time {stairs.time[on_table][0]:g}, "
                 "so events at the table's times are placed just before them."
             )
-    return search(best, events)
+    patients = search(best, events)
+    if events is None:
+        notes += _doubts(best, int(patients.event.sum()), has_table)
+    return patients
+
+
+def _doubts(best: Outline, events: int, has_table: bool) -> list[str]:
+    """Several events among many patients make the same step as one among few. Only counts tell them apart."""
+    drops, reasons = np.count_nonzero(best.level < best.entering), []
+    if not has_table and events > max(_SEVERAL * drops, drops + 2):
+        reasons.append(
+            f"Read {counted(drops, 'step')} as {events} events, as if times were tied or steps skipped; fewer "
+            "events, with more patients censored early, would draw the same curve."
+        )
+    if best.doubt > max(_DOUBT * events, 1.5):
+        reasons.append(f"The {events} events could be out by {2 * best.doubt:.0f} or more.")
+    if not reasons:
+        return []
+    return [
+        f"The curve does not settle the number of events. {' '.join(reasons)} The hazard ratio's interval "
+        "depends on it: give the total with --events."
+    ]
 
 
 def _strain(curve: Curve, times: Floats, counts: Ints, events: int | None, patients: Patients) -> list[str]:

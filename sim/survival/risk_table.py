@@ -12,6 +12,10 @@ from sim.survival.patients import Curve
 MOST_PATIENTS = 100_000
 TOO_FAR = 0.05  # in survival: no digitiser misses by this much
 _SHOWS = 0.9  # in patients: one, less some rounding
+_HEAVY = 0.25, 10  # censored in one interval: a share, and a number
+_FAR_BEYOND = 3  # times the rate of censoring on either side
+_SLIP = 5  # a count so many times too great has a digit too many
+_PLAIN_STEP = 0.008  # in survival: more than jitter
 
 
 def checked(times: Floats, counts: Floats) -> tuple[Floats, Ints]:
@@ -96,11 +100,64 @@ def contradictions(curve: Curve, times: Floats, counts: Ints) -> list[str]:
         if excess >= _SHOWS:
             if lowest - levels[j + 1] > TOO_FAR and (excess > 1.5 or counts[j] == 0):
                 raise BadInput(
-                    f"{found} Check the counts, the unit of time, and that the arms are not swapped."
+                    f"{found} Check the counts, the unit of time, that the arms are not swapped, and that no "
+                    "step is skipped there."
                 )
             notes.append(found)
         lowest = max(lowest, levels[j + 1])
     return notes
+
+
+def heavy_censoring(stairs: Curve, times: Floats, counts: Ints, unit: float) -> list[str]:
+    """The intervals censored far beyond those before and after. ``unit`` is the curve's last decimal.
+
+    Censoring that rises to the end of follow-up is usual, and passes. An event lowers the curve by survival over
+    the number at risk, so a mistyped count may show in the steps, and is then refused.
+    """
+    known = (counts > 0) & (stairs.before(times) > 0)
+    times, counts = times[known], counts[known]
+    levels = stairs.before(times)
+    size = counts / levels
+    lost = np.maximum(1 - size[1:] / size[:-1], 0)
+    censored = lost * counts[:-1] * (1 + levels[1:] / levels[:-1]) / 2
+    rate = -np.log1p(-lost) / np.diff(times)
+    drop = stairs.before(stairs.time) - stairs.survival
+    notes = []
+    for j in np.flatnonzero((lost >= _HEAVY[0]) & (censored >= _HEAVY[1])):
+        found = (
+            f"The risk table falls from {counts[j]} to {counts[j + 1]} between times {times[j]:g} and "
+            f"{times[j + 1]:g}, and the curve only from {levels[j]:.3f} to {levels[j + 1]:.3f}, so about "
+            f"{lost[j]:.0%} are censored there"
+        )
+        later = stairs.time[(stairs.time > times[j + 1]) & (drop > max(_PLAIN_STEP, 0.6 / size[j]))]
+        apart = np.count_nonzero(np.diff(later, prepend=-np.inf) > SLACK * stairs.end)
+        if apart > 2 * counts[j + 1] + 3:
+            raise BadInput(
+                f"{found}. But the curve has {apart} steps after that, too many for {counts[j + 1]} patients. "
+                "Check the counts."
+            )
+        slip = j == 0 and size[0] > _SLIP * size[1]
+        if not slip and (j + 1 == len(rate) or rate[j] < _FAR_BEYOND * max(rate[j + 1], rate[abs(j - 1)])):
+            continue
+        found += ", far more than is usual."
+        legible = counts[1] >= _HEAVY[1] and unit * size[1] < 0.6  # rounding makes steps of its own
+        if slip and legible and _single(drop[(drop > 0) & (stairs.time < times[1])] * size[1]):
+            raise BadInput(
+                f"{found} The steps are those of about {size[1]:.0f} patients from the start, not {counts[0]}. "
+                "Check the count at time 0, and leave out of it any who were never followed."
+            )
+        notes.append(f"{found} Check both counts.")
+    return notes
+
+
+def _single(events: Floats) -> bool:
+    """Whether the steps are whole events, and mostly one, from the first on. Gradual censoring starts smaller."""
+    return bool(
+        len(events) >= 5
+        and np.sort(events[:5])[1] > 0.7
+        and np.mean(np.abs(events - 1) < 0.3) >= 0.5
+        and np.median(np.abs(events - np.rint(events))) < 0.18
+    )
 
 
 def _levels(curve: Curve, times: Floats) -> Floats:

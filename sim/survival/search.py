@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.arrays import Floats, Ints
-from sim.survival.outline import TIED_COUNTS, UNCOUNTED, Outline, wholeness
+from sim.survival.outline import UNCOUNTED, Outline, wholeness
 from sim.survival.patients import Patients
 
 _WIDTH = 48  # histories kept, at most
@@ -106,7 +106,6 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
     counted = np.flatnonzero(outline.count != UNCOUNTED)
     most[counted] = -np.diff(outline.count[counted], prepend=outline.count[0])
     all_odds = _censoring_odds(ahead.censored, ahead.clumping, most.astype(np.int64))
-    tied = outline.ties / (outline.ties + TIED_COUNTS * (1 - outline.ties))
     is_step = outline.level < outline.entering
 
     # The arrays are so short that calls are the whole cost, and x[x.argmax()] is a far cheaper one than x.max().
@@ -128,7 +127,7 @@ def _mean_history(outline: Outline, total: int | None) -> tuple[Floats, Floats]:
         events = np.minimum(np.rint(np.maximum(wanted, 0)), at_risk - floor)
         if is_step[k]:
             miss, error = np.abs(wanted - events), outline.error * size
-            likelihood = wholeness(miss, error, np.where(events == 1, 1.0, tied) if tied < 1 else 1.0)
+            likelihood = wholeness(miss, error, outline.odds[k].take(events.astype(np.int64), mode="clip"))
             if not events[events.argmin()]:  # a step with no event proves nothing
                 likelihood = np.minimum(likelihood, np.where(events, np.inf, 1))
             flow *= likelihood
