@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -11,12 +10,12 @@ import numpy as np
 from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit, fit_hazard
+from sim.survival.gformula import g_formula
 from sim.survival.patients import Patients
 
 _Z = NormalDist().inv_cdf(0.975)
 _MOST_CUTS = 12
 _FEWEST_TO_CUT = 20  # events in a period
-_BLOCK = 4096  # patients standardised at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +91,16 @@ class FollowUp:
         return design, self.periods_at_risk[seen], self.event[seen]
 
     def standardise(self, fit: HazardFit, arms: Iterable[Design]) -> Effect:
-        """The g-formula over the treated design and then the control, with the variance of ``g_formula``.
+        """The g-formula over the treated design and then the control.
 
         Period k adds its width × (θ S(k-1) + (1 - θ) S(k)) to the RMST, θ being its ``timing``. That is the
         trapezoid rule if events fall mid-period, and ``g_formula``'s sum if they fall at the ends of periods.
         """
         widths = np.diff(self.edges)
         weights = np.append(widths * self.timing, 0) + np.append(0, widths * (1 - self.timing))
-        # Mapped, so that only one arm's design need be in memory.
-        treated, control = map(partial(_arm, fit, weights), arms)
-        own, gradient = treated[0] - control[0], treated[1] - control[1]
-        direction = fit.bayesian_covariance @ gradient
-        variance = direction @ fit.information @ direction + own.var() / max(len(own) - 1, 1)
-        return Effect(float(own.mean()), math.sqrt(variance), self.edges, treated[2], control[2])
+        treated, control = arms
+        found = g_formula(fit, treated, control, weights=weights)
+        return Effect(found.estimate, found.se, self.edges, found.treated, found.control)
 
 
 def _cut(edges: Floats, times: Floats) -> Floats:
@@ -118,21 +114,6 @@ def _cut(edges: Floats, times: Floats) -> Floats:
         k = int(np.argmax(sizes))
         edges = np.insert(edges, k + 1, (edges[k] + edges[k + 1]) / 2)
     return edges
-
-
-def _arm(fit: HazardFit, weights: Floats, design: Design) -> tuple[Floats, Floats, Floats]:
-    """Each patient's weighted sum of S(0) to S(K), the gradient of their mean, and the mean curve."""
-    count = len(design.subject)
-    areas, gradient, curve = np.empty(count), np.zeros(len(fit.coef)), np.zeros(len(design.period))
-    for start in range(0, count, _BLOCK):
-        subject = design.subject[start : start + _BLOCK]
-        hazards = fit.hazards(Design.from_columns(subject.T, design.period.T, design.penalised))
-        alive = np.cumprod(1 - hazards, axis=0)
-        to_come = np.triu(np.tile(weights[1:], (len(alive), 1))) @ alive
-        areas[start : start + _BLOCK] = weights[0] + to_come[0]
-        gradient -= ((hazards * to_come) @ subject * design.period).sum(axis=0)
-        curve += alive.sum(axis=1)
-    return areas, gradient / count, np.append(1, curve / count)
 
 
 def independent(information: Floats) -> Flags:
