@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from sim.measures import contrasts, pooling
-from sim.measures.performance import Measure, performance, relative_precision
+from sim.measures.performance import Measure, performance, relative_precision, wilson
 from sim.measures.resampling import (
     correlation,
     measured,
@@ -160,9 +160,7 @@ def test_wins_and_wilsons_interval():
         np.array([-0.1, 0.3, np.nan, 0.2]), np.array([0.2, -0.2, 1, 0.5]), np.array([1, 1, 1, 0.1])
     )
     np.testing.assert_array_equal(won, [1, 0, np.nan, 0])
-    assert pooling.wilson(81, 263, 0.95) == pytest.approx(
-        stats.binomtest(81, 263).proportion_ci(method="wilson")
-    )
+    assert wilson(81, 263, 0.95) == pytest.approx(stats.binomtest(81, 263).proportion_ci(method="wilson"))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import numpy as np
 
 from sim.arrays import Floats
 from sim.measures.performance import Measure
-from sim.measures.performance import wilson as wilson
 
 
 def wins(own: Floats, *rivals: Floats) -> Floats:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sim.arrays import Floats
-from sim.measures.performance import Measure, critical_value, mean, share
-from sim.measures.pooling import wilson, wins
+from sim.measures.performance import Measure, critical_value, mean, share, wilson
+from sim.measures.pooling import wins
 from sim.measures.resampling import resampled_means
 from sim.study.analysis.guard import by_regime
 from sim.study.analysis.tables import Row, Run, Tables
