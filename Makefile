@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV_HOME := .tools/uv-$(UV_VERSION)
 UV := $(UV_HOME)/bin/uv
 BIN := .venv/bin
-REFERENCE_SIGNER := SHA256:aX9AxrmDYVKe5cjARm4Yljgl3HclU6Cn/9LWV4j9yjw
+REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
 
 # These reach the shell as variables, never as text pasted into a command.
 override REASON := $(value REASON)

@@ -110,6 +110,20 @@ def add_tile(out: Floats, left: Floats, row: int, right: Floats, column: int, co
 
 
 @leaf
+def add_strip(out: Floats, left: Floats, right: Floats, column: int, count: int) -> None:
+    """One row of a tile, for a last row that would otherwise pay for three."""
+    b0, b1, b2 = right[column], right[column + 1], right[column + 2]
+    s0 = s1 = s2 = 0.0
+    for i in range(count):
+        s0 += left[i] * b0[i]
+        s1 += left[i] * b1[i]
+        s2 += left[i] * b2[i]
+    out[column] += s0
+    out[column + 1] += s1
+    out[column + 2] += s2
+
+
+@leaf
 def invert(matrix: Floats, size: int, pivot_row: Floats, diagonal: Floats) -> int:
     """Invert a positive definite matrix in place, by Goodnight's sweep operator.
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.arrays import Flags, Floats, Ints
-from sim.survival.kernels import add_scaled, add_tile, dot, exponentiate, fill, inner, leaf
+from sim.survival.kernels import add_scaled, add_strip, add_tile, dot, exponentiate, fill, inner, leaf
 
 _BLOCK = 512  # patients handled at a time, so that the work stays in cache
 _LANES = 16  # loop lengths are rounded up to this, which spares them a scalar remainder
@@ -118,6 +118,10 @@ def arrange(subject: Floats, period: Floats, order: Ints, followed: Ints) -> Lay
     # Four spare cells keep rows off the same cache sets.
     values = np.empty((blocks, varying + 2, length + 4))
     at_risk = np.empty((blocks, periods), np.int64)
+    moved = 0
+    for i in range(n):
+        moved += order[i] != i
+    is_in_order = moved == 0  # as in the g-formula, whose copies then vectorise
     for b in range(blocks):
         patients = order[b * length : (b + 1) * length]
         count = len(patients)
@@ -126,8 +130,13 @@ def arrange(subject: Floats, period: Floats, order: Ints, followed: Ints) -> Lay
             kept = count if slot < varying else 0
             if slot < varying:
                 source, peak = subject[column[slot]], _peak(period[column[slot]])
-                for i in range(count):
-                    target[i] = peak * source[np.uint64(patients[i])]
+                if is_in_order:
+                    source = source[b * length :]
+                    for i in range(count):
+                        target[i] = peak * source[i]
+                else:
+                    for i in range(count):
+                        target[i] = peak * source[np.uint64(patients[i])]
             for i in range(kept, length + 4):
                 target[i] = 0.0
         for k in range(periods):
@@ -333,7 +342,10 @@ def _add_information(layout: Layout, b: int, work: Scratch, information: Floats)
                 fill(work.blocks[row], 0.0, bounds[g + 1])
             for row in range(bounds[h], bounds[h + 1], 3):
                 for slot in range(bounds[g], min(bounds[g + 1], row + 1), 3):
-                    add_tile(work.blocks, work.weighted, row, values, slot, length)
+                    if row + 1 == bounds[h + 1]:
+                        add_strip(work.blocks[row], work.weighted[row], values, slot, length)
+                    else:
+                        add_tile(work.blocks, work.weighted, row, values, slot, length)
             for row in range(bounds[h], bounds[h + 1]):
                 for slot in range(bounds[g], min(bounds[g + 1], row + 1)):
                     information[layout.column[row], layout.column[slot]] += work.blocks[row, slot]
