@@ -140,7 +140,7 @@ def as_text(done: Audit) -> Iterator[str]:
     yield "Covered:"
     replayed, total = says.replayed
     if total:
-        yield f"  {replayed} of {total} conditions, in {len(says.conditions)} campaigns, replayed from their seeds"
+        yield f"  {replayed} of {total} conditions, in {len(says.conditions)} campaign{'s' * (len(says.conditions) > 1)}, replayed from their seeds"
     elif says.re_executed:
         yield "  every step, re-executed whole"
     yield f"  tables and other outputs rebuilt and equal, to a relative tolerance of {says.tolerance:g}: {says.outputs_rebuilt}"

@@ -131,6 +131,11 @@ class Plots:
             axes = figure.subplots()
             mesh = axes.pcolormesh(values, cmap="Blues" if target is None else "RdBu", norm=scale)
             bar = figure.colorbar(mesh, label=self._heading, aspect=15)
+            shown = [value for row in values for value in row if not math.isnan(value)] + (
+                [] if target is None else [target]
+            )
+            if min(shown) < max(shown):  # the scale is symmetric, and would offer a coverage above one
+                bar.ax.set_ylim(min(shown), max(shown))
             if bar.solids:
                 bar.solids.set(rasterized=False, edgecolor="face")
             is_lettered = rows <= 38 and len(self._methods) <= 8

@@ -165,5 +165,7 @@ class Parts:
             typeset.Column(name, escape(self._ledger.name(name.removesuffix("_"))))
             for name in (*named, "method")
         ]
-        content = typeset.typeset(self._ledger, source, rows, keys, columns, across, self._heading)
+        content = typeset.typeset(
+            self._ledger, source, rows, keys, columns, across, self._heading, repeat_keys=True
+        )
         return self._prose.hold(self._floats.table(source, caption, content, id, lines > 16))

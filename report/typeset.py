@@ -26,6 +26,7 @@ def typeset(
     columns: Sequence[Column],
     across: str | None,
     spell: Callable[[str], str] | None = None,
+    repeat_keys: bool = False,
 ) -> Markup:
     """One line for each distinct value of the keys. With ``across``, that column's values become headings."""
     table.require([column.name for column in (*keys, *columns)] + ([across] if across else []))
@@ -86,7 +87,8 @@ def typeset(
         _tag(
             "tbody",
             Markup().join(
-                _tag("tr", cells(line, place == 0 or len(keys) < 2)) for place, line in enumerate(group)
+                _tag("tr", cells(line, place == 0 or len(keys) < 2 or repeat_keys))
+                for place, line in enumerate(group)
             ),
         )
         for _, group in groups
