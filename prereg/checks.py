@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from prereg import rules, sentences
-from prereg.protocol import Check, Finding, Marks, Protocol
+from prereg.protocol import EVERY, Check, Finding, Marks, Protocol, tables_meant
 from prereg.rules import RuleError
 from prereg.tables import Cell, Table, Tables
 
@@ -37,15 +37,25 @@ class Quote:
 class Statement:
     finding: Finding
     parts: tuple[str | Quote, ...]
+    is_evaluated: bool = True  # if not, its one part says why
 
 
 class Assessment:
     def __init__(self, protocol: Protocol, tables: Tables) -> None:
         self.tables = tables
         self.names = protocol.report.names
-        self.outcomes = [self._evaluate(check) for check in protocol.checks]
+        self.outcomes = [
+            self._evaluate(_in_simulation(check, prefix))
+            for check in protocol.checks
+            for prefix in self._simulations(check.table)
+        ]
         self.failures = [outcome for outcome in self.outcomes if not outcome.passed]
-        self.statements = [statement for finding in protocol.findings for statement in self._state(finding)]
+        self.statements = [
+            statement
+            for finding in protocol.findings
+            for prefix in self._simulations(finding.table)
+            for statement in self._state(finding, prefix)
+        ]
         self._marked = [
             (number, marks, {_key(row, marks) for row in failure.failing}, failure.obstacle is not None)
             for number, failure in enumerate(self.failures, 1)
@@ -73,10 +83,12 @@ class Assessment:
 
     def decisions(self) -> dict[str, object]:
         """What the rules decided, apart from the digits that they read."""
-        found: dict[str, object] = {f"the check {o.check.id}": self.extent(o) for o in self.outcomes}
+        decided: dict[str, object] = {}
+        for check, outcomes in groupby(self.outcomes, lambda outcome: outcome.check.id):
+            decided[f"the check {check}"] = [self.extent(outcome) for outcome in outcomes]
         for finding, own in groupby(self.statements, lambda statement: statement.finding.id):
-            found[f"the finding {finding}"] = [part for s in own for part in s.parts if isinstance(part, str)]
-        return found
+            decided[f"the finding {finding}"] = [p for s in own for p in s.parts if isinstance(p, str)]
+        return decided
 
     def extent(self, outcome: Outcome) -> str:
         """Where a check failed, in words."""
@@ -111,6 +123,12 @@ class Assessment:
             text += f" ({self.note(cell)})"
         return text + "".join(f" [F{number}]" for number in self.marks(cell))
 
+    def _simulations(self, table: str) -> list[str]:
+        """The folders, each with its slash, in which a check or a finding applies. The top is ""."""
+        last = table.removeprefix(EVERY)
+        prefixes = [name.removesuffix(last) for name in tables_meant(table, self.tables.names)]
+        return sorted(prefixes) or [""]
+
     def _evaluate(self, check: Check) -> Outcome:
         try:
             table = self.tables[check.table]
@@ -118,32 +136,43 @@ class Assessment:
             for marks in check.marks:
                 table.require(marks.match)
                 self.tables[marks.table].require({*marks.columns, *marks.match})
-                self.tables[marks.table].select(marks.where)
-            rows = [table.rows[index] for index in table.select(check.where)]
+                marked = self.tables[marks.table]
+                marked.require_steady(marks.match, marked.select(marks.where))
+            selected = table.select(check.where)
+            table.require_steady(check.columns, selected)
+            rows = [table.rows[index] for index in selected]
         except RuleError as error:
             return Outcome(check, 0, (), str(error))
         if not rows:
             return Outcome(check, 0, (), f"no row of the table {check.table} is selected")
         return Outcome(check, len(rows), tuple(row for row in rows if not _holds(check.rule, row)))
 
-    def _state(self, finding: Finding) -> list[Statement]:
+    def _state(self, finding: Finding, prefix: str) -> list[Statement]:
+        name, opening = finding.table.replace(EVERY, prefix), [f"In {prefix[:-1]}: "] if prefix else []
         try:
-            table = self.tables[finding.table]
+            table = self.tables[name]
             rows = table.select(finding.where)
+            table.require_steady(finding.columns, rows)
             if len(rows) > MOST_SENTENCES:
                 raise RuleError(f"it selects over {MOST_SENTENCES} rows")
-            stated = [Statement(finding, tuple(_fill(finding, table, row))) for row in rows]
-            if stated:
-                return stated
+            if rows:
+                return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
             if finding.if_no_rows is None:
-                raise RuleError(f"no row of the table {finding.table} is selected")
-            return [
-                Statement(
-                    finding, tuple(p for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
-                )
-            ]
+                raise RuleError(f"no row of the table {name} is selected")
+            words = (part for part in sentences.parse(finding.if_no_rows) if isinstance(part, str))
+            return [Statement(finding, (*opening, *words))]
         except RuleError as error:
-            return [Statement(finding, (f"The finding “{finding.id}” could not be evaluated: {error}.",))]
+            told = f"The finding “{finding.id}” could not be evaluated: {error}."
+            return [Statement(finding, (*opening, told), is_evaluated=False)]
+
+
+def _in_simulation(check: Check, prefix: str) -> Check:
+    """The check as it applies to the tables in one simulation's folder."""
+    marks = tuple(m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks)
+    title = f"{check.title} (in {prefix[:-1]})" if prefix else check.title
+    return check.model_copy(
+        update={"table": check.table.replace(EVERY, prefix), "marks": marks, "title": title}
+    )
 
 
 def _fill(finding: Finding, table: Table, row: int) -> Iterator[str | Quote]:

@@ -90,7 +90,9 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
             first = replay.Outputs(paths, digests)
             repetition = replay.again(space, plan, given(other), first, _REPLAYED, replay.TOLERANCE, watch)
             log("not repeatable" if repetition.mismatches or repetition.failure else "repeatable")
-    return Pilot(study, seed, size, folder, Tables(paths, digests), done.steps, forecasts, repetition)
+    return Pilot(
+        study, seed, size, folder, Tables(paths, digests, plan.varying), done.steps, forecasts, repetition
+    )
 
 
 def pilot_seed(plan: Protocol) -> str:

@@ -33,9 +33,7 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
     if wanted and not sets:
         raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
     assessed = Assessment(plan, pilot.tables)
-    yield from (
-        text for text in map(assessed.plain, assessed.statements) if "” could not be evaluated: " in text
-    )
+    yield from (assessed.plain(statement) for statement in assessed.statements if not statement.is_evaluated)
     for failure in assessed.failures:
         yield f"Check not met at this size: {failure.check.title}. {assessed.extent(failure)}"
 

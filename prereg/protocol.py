@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -23,6 +23,7 @@ from prereg.errors import BadInput
 
 FILE = "protocol.toml"
 LARGEST = 1 << 20
+EVERY = "**/"  # before a table's name: that table of every simulation
 
 
 class Section(BaseModel):
@@ -73,6 +74,7 @@ def _words(value: Any) -> Any:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+TableName = Annotated[str, Field(pattern=r"^(\*\*/)?([A-Za-z0-9][\w-]*/)*[A-Za-z0-9][\w-]*$", max_length=200)]
 Text = Annotated[str, AfterValidator(_text)]
 Rule = Annotated[str, AfterValidator(_rule)]
 Sentence = Annotated[str, AfterValidator(_sentence)]
@@ -111,7 +113,7 @@ class Files(Section):
 class Marks(Section):
     """Numbers that depend on a check: these columns, in rows that agree with a failing row on ``match``."""
 
-    table: Name
+    table: TableName
     columns: tuple[str, ...] = Field(min_length=1)
     where: Rule = "True"
     match: tuple[str, ...] = ()
@@ -122,12 +124,18 @@ class Check(Section):
 
     id: Name
     title: Text
-    table: Name
+    table: TableName
     where: Rule = "True"
     rule: Rule
     by: tuple[str, ...] = ()
     consequence: str = ""
     marks: tuple[Marks, ...] = ()
+
+    @property
+    def columns(self) -> set[str]:
+        """Those of its table that it reads."""
+        matched = (column for marks in self.marks for column in marks.match)
+        return {*rules.columns(self.where), *rules.columns(self.rule), *self.by, *matched}
 
 
 class Case(Section):
@@ -139,11 +147,70 @@ class Finding(Section):
     """For each row that ``where`` selects, the sentence of the first case that applies."""
 
     id: Name
-    table: Name
+    table: TableName
     where: Rule = "True"
     cases: tuple[Case, ...] = Field(alias="case", min_length=1)
     if_no_rows: Sentence | None = None
     headline: bool = True
+
+    @property
+    def columns(self) -> set[str]:
+        """Those of its table that it reads or prints."""
+        read = set(rules.columns(self.where))
+        for case in self.cases:
+            read |= rules.columns(case.when)
+            read |= {part.column for part in sentences.parse(case.text) if not isinstance(part, str)}
+        return read
+
+
+class Varying(Section):
+    """Outputs that differ from run to run by their nature, such as run times. No audit compares them.
+
+    Either ``file``, a pattern under ``results/`` for outputs that are not tables; or a ``table``, narrowed at
+    will to some ``columns`` and to the rows that ``where`` selects.
+    """
+
+    file: Text | None = None
+    table: TableName | None = None
+    columns: tuple[str, ...] = ()
+    where: Rule = "True"
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.file is None) == (self.table is None) or (self.file and not self.is_whole):
+            raise ValueError("give either a `file`, or a `table` with its `columns`")
+        if self.file and self.file.lstrip("/").startswith("tables/") and self.file.endswith(".csv"):
+            raise ValueError("name a table with `table`, without its folder and its ending")
+        if any(map(self.has_column, rules.columns(self.where))):
+            raise ValueError("`where` may read only columns that do not vary")
+        return self
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.columns and self.where == "True"
+
+    def is_of(self, table: str) -> bool:
+        return bool(self.table and tables_meant(self.table, [table]))
+
+    def has_column(self, column: str) -> bool:
+        """A number, its error and its note are printed together, and so vary together."""
+        return not self.columns or _number_of(column) in map(_number_of, self.columns)
+
+    def covers(self, column: str, row: Mapping[str, str]) -> bool:
+        try:
+            return self.has_column(column) and rules.selects(self.where, row)
+        except rules.RuleError:
+            return False
+
+
+def _number_of(column: str) -> str:
+    return "value" if column == "mcse" else column.removesuffix("_mcse").removesuffix("_note")
+
+
+def tables_meant(name: str, tables: Iterable[str]) -> list[str]:
+    """Those of a run's tables that a name in the protocol stands for."""
+    last = name.removeprefix(EVERY)
+    return [table for table in tables if table == last or (last != name and table.endswith(f"/{last}"))]
 
 
 class Report(Section):
@@ -172,6 +239,7 @@ class Protocol(Section):
     files: Files = Files()
     checks: tuple[Check, ...] = Field(default=(), alias="check", max_length=200)
     findings: tuple[Finding, ...] = Field(default=(), alias="finding", max_length=200)
+    varying: tuple[Varying, ...] = Field(default=(), max_length=200)
     report: Report = Report()
     study: dict[str, Any] = {}
 
@@ -185,16 +253,30 @@ class Protocol(Section):
                 raise ValueError(f"more than one {kind} is called {name!r}")
         return self
 
+    @model_validator(mode="after")
+    def _nothing_rests_on_what_varies(self) -> Self:
+        """Where only some rows vary, that is known once there is a table."""
+        registered: tuple[Check | Finding, ...] = (*self.checks, *self.findings)
+        for entry in (entry for entry in self.varying if entry.table and entry.where == "True"):
+            for rule in registered:
+                shares_table = entry.is_of(rule.table) or tables_meant(rule.table, [str(entry.table)])
+                if shares_table and (entry.is_whole or any(map(entry.has_column, rule.columns))):
+                    raise ValueError(
+                        f"the check or finding {rule.id!r} rests on what is registered as varying in "
+                        f"{entry.table}, which no audit can confirm"
+                    )
+        return self
+
     @property
     def promised_seed(self) -> tuple[str | None, int | None]:
         """The seed, or else the beacon's round."""
         return (self.seed, None) if isinstance(self.seed, str) else (None, self.seed.round)
 
-    @property
-    def table_names(self) -> set[str]:
-        """The tables that checks and findings rest on."""
-        marked = {marks.table for check in self.checks for marks in check.marks}
-        return marked | {check.table for check in self.checks} | {finding.table for finding in self.findings}
+    def rests_on(self, tables: Collection[str]) -> set[str]:
+        """Those of a run's tables that checks and findings rest on."""
+        named = {marks.table for check in self.checks for marks in check.marks}
+        named |= {check.table for check in self.checks} | {finding.table for finding in self.findings}
+        return {table for name in named for table in tables_meant(name, tables)}
 
     @property
     def ademp(self) -> dict[str, str]:

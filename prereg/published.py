@@ -17,7 +17,7 @@ from prereg.verification import Expectations, Verified
 
 def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
     """The tables that stay behind: those that nothing cites, checks, replays or publishes."""
-    needed = {path_of(name) for name in (*cited, *study.protocol.table_names)}
+    needed = {path_of(name) for name in (*cited, *study.protocol.rests_on(study.tables.names))}
     published = patterns.within(study.protocol.files.publish_results)
     return tuple(
         name

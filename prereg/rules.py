@@ -38,6 +38,14 @@ class RuleError(ValueError):
     """A rule is not well formed, or a row lacks what it needs."""
 
 
+class Unsteady(str):
+    """A cell that is registered as varying from run to run. No rule may read it."""
+
+
+def rests_on_varying(column: str) -> RuleError:
+    return RuleError(f"it rests on the column {column!r}, which is registered as varying")
+
+
 @cache
 def parse(rule: str) -> ast.expr:
     if len(rule) > LONGEST:
@@ -69,10 +77,11 @@ def columns(rule: str) -> frozenset[str]:
 
 
 def holds(rule: str, row: Mapping[str, str]) -> bool:
-    needed = (name for name in columns(rule) if name in row)
-    return selects(
-        rule, {name: _Missing(row[name]) if row[name] in ("", "NA") else row[name] for name in needed}
-    )
+    needed = {name: row[name] for name in columns(rule) if name in row}
+    for name, text in needed.items():
+        if text in ("", "NA") and not isinstance(text, Unsteady):
+            needed[name] = _Missing(text)
+    return selects(rule, needed)
 
 
 def selects(where: str, row: Mapping[str, str]) -> bool:
@@ -129,6 +138,8 @@ def _value(node: ast.expr, row: Mapping[str, str]) -> Any:
         case ast.Constant(value):
             return _Quoted(value) if isinstance(value, str) else value
         case ast.Name(name) if name in row:
+            if isinstance(row[name], Unsteady):
+                raise rests_on_varying(name)
             return row[name]
         case ast.Tuple(items) | ast.List(items):
             return [_value(item, row) for item in items]

@@ -2,13 +2,13 @@
 
 import csv
 import io
-import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prereg import files, rules
+from prereg import digits, files, rules
+from prereg.protocol import Varying
 from prereg.rules import RuleError
 
 LARGEST = 64 << 20
@@ -28,6 +28,7 @@ class Table:
     digest: str
     columns: tuple[str, ...]
     rows: tuple[Mapping[str, str], ...]
+    varying: tuple[Varying, ...] = ()  # what the protocol says of this table
 
     def require(self, columns: Iterable[str]) -> None:
         for column in sorted(columns):
@@ -38,7 +39,26 @@ class Table:
 
     def select(self, where: str) -> list[int]:
         self.require(rules.columns(where))
-        return [index for index, row in enumerate(self.rows) if rules.selects(where, row)]
+        return [row for row in range(len(self.rows)) if rules.selects(where, self.for_rules(row))]
+
+    def varies(self, row: int, column: str) -> bool:
+        """Whether the protocol registers this cell as one that differs from run to run."""
+        return any(entry.covers(column, self.rows[row]) for entry in self.varying)
+
+    def for_rules(self, row: int) -> Mapping[str, str]:
+        """The row, in which a rule cannot read a cell that varies."""
+        if not self.varying:
+            return self.rows[row]
+        return {
+            column: rules.Unsteady(text) if self.varies(row, column) else text
+            for column, text in self.rows[row].items()
+        }
+
+    def require_steady(self, columns: Iterable[str], rows: Sequence[int]) -> None:
+        """No audit compares a cell that varies, so nothing may be decided by one."""
+        for column in sorted(columns) if self.varying else ():
+            if any(self.varies(row, column) for row in rows):
+                raise rules.rests_on_varying(column)
 
     def error_column(self, column: str) -> str | None:
         """The Monte Carlo error of ``x`` stands in ``x_mcse``; that of ``value`` may stand in ``mcse``."""
@@ -72,50 +92,33 @@ class Cell:
 
     @property
     def note(self) -> str:
-        """What ``x_note`` says of ``x``. It is printed wherever the number is."""
-        return self.table.rows[self.row].get(f"{self.column}_note", "")
+        """What ``x_note`` says of ``x``, and whether it varies. This is printed wherever the number is."""
+        notes = [self.table.rows[self.row].get(f"{self.column}_note", "")]
+        if self.table.varies(self.row, self.column):
+            notes.append("varies by run, unaudited")
+        return "; ".join(filter(None, notes))
 
     def text(self, spec: str = "") -> str:
         value = self.number
-        if value is None:
-            return self.raw or "n/a"
-        if not spec and not self.error and (self.raw.isdigit() or len(self.raw) <= 8):
-            return self.raw.replace("-", "−")
-        text = format(value, spec or self._natural_format(value))
-        # A value that rounds to zero has no sign.
-        return (text if text.strip("+-0.,%") else text.lstrip("+-")).replace("-", "−")
+        return self.raw or "n/a" if value is None else digits.value_text(self.raw, value, self.error, spec)
 
     def error_text(self, spec: str = "") -> str | None:
-        """The error at the value's precision, or finer where that would print it as zero."""
         value, error = self.number, self.error
-        if value is None or error is None:
-            return None
-        spec = (spec or self._natural_format(value)).lstrip("+")
-        text = format(error, spec)
-        if error > 0 and not text.strip("0.,%"):
-            percent = spec.endswith("%")
-            places = -math.floor(math.log10(error)) - (2 if percent else 0)
-            text = format(error, f".{places}{spec[-1]}") if places <= 6 else text
-        return text.replace("-", "−")
-
-    def _natural_format(self, value: float) -> str:
-        """Down to the second digit of the error; without one, four significant digits."""
-        if self.error and 1e-7 < self.error < math.inf:
-            return f".{max(0, 1 - math.floor(math.log10(self.error)))}f"
-        return ".0f" if 1000 <= abs(value) < 1e15 else ".4g"
+        return None if value is None or error is None else digits.error_text(value, error, spec)
 
 
 class Tables:
     """Reads ``results/tables/NAME.csv`` on first use, and only if its bytes are the signed ones."""
 
-    def __init__(self, paths: Mapping[str, str], digests: Mapping[str, str]) -> None:
-        self._paths, self._digests = paths, digests
+    def __init__(
+        self, paths: Mapping[str, str], digests: Mapping[str, str], varying: Sequence[Varying] = ()
+    ) -> None:
+        self._paths, self._digests, self._varying = paths, digests, varying
         self._read: dict[str, Table] = {}
 
     @property
     def names(self) -> list[str]:
-        found = (re.fullmatch(r"results/tables/(.+)\.csv", path) for path in sorted(self._digests))
-        return [match[1] for match in found if match]
+        return names_among(self._digests)
 
     def digest(self, name: str) -> str:
         if path_of(name) not in self._digests:
@@ -141,12 +144,19 @@ class Tables:
             if not self.has(name):
                 raise RuleError(f"{path_of(name)} is signed, but was not published with the report")
             room = MOST_CELLS - sum(len(table.rows) * len(table.columns) for table in self._read.values())
-            self._read[name] = load(name, Path(self._paths[path_of(name)]), digest, room)
+            table = load(name, Path(self._paths[path_of(name)]), digest, room)
+            self._read[name] = replace(table, varying=tuple(v for v in self._varying if v.is_of(name)))
         return self._read[name]
 
 
 def path_of(name: str) -> str:
     return f"results/tables/{name}.csv"
+
+
+def names_among(paths: Iterable[str]) -> list[str]:
+    """The names of the tables among a run's outputs."""
+    matches = (re.fullmatch(r"results/tables/(.+)\.csv", path) for path in sorted(paths))
+    return [match[1] for match in matches if match]
 
 
 def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:

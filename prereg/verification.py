@@ -14,7 +14,7 @@ from prereg.inspection import Inspection, inspect_results, inspect_sources
 from prereg.records import Certificate, Record, Registration, RunEnd, Seal
 from prereg.seal import REPORT
 from prereg.selection import RESULTS
-from prereg.tables import Tables, path_of
+from prereg.tables import Tables, names_among, path_of
 
 _NOBODY = trust.Signers(frozenset(), named=False)
 
@@ -66,7 +66,7 @@ class Verified:
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.results.paths, self.run.files)
+        return Tables(self.results.paths, self.run.files, self.protocol.varying)
 
     @property
     def evidence(self) -> dict[str, bytes]:
@@ -178,7 +178,11 @@ def _require_consistent(chain: trust.Chain, plan: protocol.Protocol, results: In
     if (
         run
         and results
-        and (hidden := sorted(set(map(path_of, plan.table_names)).intersection(results.not_checked)))
+        and (
+            hidden := sorted(
+                set(map(path_of, plan.rests_on(names_among(run.files)))).intersection(results.not_checked)
+            )
+        )
     ):
         raise BrokenEvidence(
             "The report withholds tables that its checks or findings rest on. Ask for these:", hidden

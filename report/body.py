@@ -110,21 +110,16 @@ class Body:
         return self._prose.hold(Markup(" ").join(map(self._ledger.statement, chosen)))
 
     def check(self, id: str) -> str:
-        """A check's outcome, as a sentence."""
-        assessment = self._ledger.assessment
-        outcome = next((outcome for outcome in assessment.outcomes if outcome.check.id == id), None)
-        if outcome is None:
+        """A check's outcome, as a sentence for each table that it applies to."""
+        assessment, told = self._ledger.assessment, []
+        for outcome in (outcome for outcome in assessment.outcomes if outcome.check.id == id):
+            mark = self._ledger.marks([] if outcome.passed else [assessment.failures.index(outcome) + 1])
+            extent, title = assessment.extent(outcome), outcome.check.title
+            title = title[0].lower() + title[1:] if title[1:2].islower() else title
+            told.append(Markup("The check “{}” {}{}").format(title, extent[0].lower() + extent[1:], mark))
+        if not told:
             raise ValueError(f"the protocol has no check {id!r}")
-        mark = self._ledger.marks([] if outcome.passed else [assessment.failures.index(outcome) + 1])
-        extent = assessment.extent(outcome)
-        title = outcome.check.title
-        return self._prose.hold(
-            Markup("The check “{}” {}{}").format(
-                title[0].lower() + title[1:] if title[1:2].islower() else title,
-                extent[0].lower() + extent[1:],
-                mark,
-            )
-        )
+        return self._prose.hold(Markup(" ").join(told))
 
     def formula(self, tex: str) -> str:
         """Mathematics in matplotlib's subset of TeX."""
@@ -226,6 +221,7 @@ class Body:
     def _cell(self, name: str, column: str, keys: Mapping[str, str | float]) -> Cell:
         source = self._ledger.table(name)
         source.require([column, *keys])
+        source.require_steady(keys, range(len(source.rows)))
         rows = [
             place
             for place, row in enumerate(source.rows)

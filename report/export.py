@@ -42,7 +42,7 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
         _require_apart(study, out)
         composed = document.compose(subject.of_run(study, study.run.fingerprint))
         assessed = Assessment(study.protocol, study.tables)
-        names = sorted({*composed.cited, *filter(study.tables.has, study.protocol.table_names)})
+        names = sorted({*composed.cited, *study.protocol.rests_on(study.tables.names)})
         wanted = (
             n for n in names if n.rpartition("/")[2] != standard.ZIP and not n.startswith(f"{BY_CONDITION}/")
         )
