@@ -37,9 +37,8 @@ def check_size(packed: int, unpacked: int, count: int) -> None:
         )
 
 
-def unpack(pdf: bytes, into: Path) -> list[str]:
+def unpack(packed: bytes, into: Path) -> list[str]:
     """Write the attachment's files into a new, empty folder, as plain files and only inside it."""
-    packed = _attachment(pdf)
     check_size(len(packed), 0, packed.count(b"PK\x01\x02"))
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
@@ -71,13 +70,17 @@ def unpack(pdf: bytes, into: Path) -> list[str]:
     return [entry.orig_filename for entry in entries]
 
 
-def _attachment(pdf: bytes) -> bytes:
+def attachment(pdf: bytes, is_sealed: bool = True) -> bytes:
+    """A sealed PDF holds just this one. A reader's program may have added others, and written less strictly."""
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     try:
-        attached = list(PdfReader(io.BytesIO(pdf), strict=True).attachment_list)
-        content = attached[0].content if [file.name for file in attached] == [ATTACHMENT] else None
+        attached = list(PdfReader(io.BytesIO(pdf), strict=is_sealed).attachment_list)
+        if not is_sealed:
+            attached = [file for file in attached if ATTACHMENT in (file.name, file.alternative_name)][:1]
+        is_ours = len(attached) == 1 and (attached[0].name == ATTACHMENT or not is_sealed)
+        content = attached[0].content if is_ours else None
     except Exception:  # pypdf bounds its own work, but a malformed file can surface as any kind of error
         raise _malformed("cannot be read: the PDF is malformed, or over its limits") from None
     if content is None:

@@ -15,15 +15,17 @@ from prereg.records import Commitment, Record, Reveal
 
 LARGEST = 256 << 10
 PREFIX = "challenge-"  # of a late input's name
-_SEALED, _OPENED = "salted-challenge", "challenge"  # the subjects' names
 
 
 @dataclass(frozen=True)
 class Opened:
-    """A reveal that opens its own commitment, under the key that made that commitment."""
+    """A challenger's reveal."""
 
     record: Record[Reveal]
-    content: bytes
+
+    @property
+    def content(self) -> bytes:
+        return base64.b64decode(self.record.says.content)
 
     @property
     def commitment(self) -> str | None:
@@ -45,7 +47,7 @@ def parts(content: bytes) -> set[str]:
 
 def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:
     says = Commitment(number=1, previous=None, signer=keys.public_line(key))
-    return records.sign(says, {_SEALED: _salted(_salt(content, key), content)}, key)
+    return records.sign(says, sealed_subject(_salt(content, key), content), key)
 
 
 def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: Ed25519PrivateKey) -> Opened:
@@ -54,7 +56,7 @@ def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: E
             f"The challenge was sealed with the key {sealed.fingerprint}. Give that one with --key."
         )
     salt = _salt(content, key)
-    if sealed.files != {_SEALED: _salted(salt, content)}:
+    if sealed.files != sealed_subject(salt, content):
         raise BrokenEvidence("The challenge has changed since it was sealed. Restore it, byte for byte.")
     says = Reveal(
         number=1,
@@ -65,34 +67,17 @@ def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: E
         salt=salt.hex(),
         content=base64.b64encode(content).decode(),
     )
-    return Opened(records.sign(says, {_OPENED: hashlib.sha256(content).hexdigest()}, key), content)
+    return Opened(records.sign(says, opened_subject(content), key))
 
 
-def opened(name: str, stored: bytes) -> Opened:
-    record = records.read_as(Reveal, name, stored)
-    says = record.says
-    sealed = records.read_as(
-        Commitment, f"The commitment in {name}", says.commitment.encode(errors="replace")
-    )
-    content = base64.b64decode(says.content)
-    for holds, fault in (
-        (sealed.digest == says.previous, "carries another commitment than the one that it names"),
-        (sealed.says.signer == says.signer, "is not signed by the key that sealed the challenge"),
-        (
-            sealed.files == {_SEALED: _salted(bytes.fromhex(says.salt), content)},
-            "holds a challenge that was changed after it was sealed",
-        ),
-        (record.files == {_OPENED: hashlib.sha256(content).hexdigest()}, "misstates the challenge's hash"),
-    ):
-        if not holds:
-            raise BrokenEvidence(f"{name} {fault}. Ask the challenger for a sound reveal.")
-    return Opened(record, content)
+def sealed_subject(salt: bytes, content: bytes) -> dict[str, str]:
+    return {"salted-challenge": hashlib.sha256(salt + content).hexdigest()}
+
+
+def opened_subject(content: bytes) -> dict[str, str]:
+    return {"challenge": hashlib.sha256(content).hexdigest()}
 
 
 def _salt(content: bytes, key: Ed25519PrivateKey) -> bytes:
     """Only the key's holder can work it out, and they can do so again: there is no further secret to lose."""
     return hashlib.sha256(key.sign(b"prereg challenge salt " + hashlib.sha256(content).digest())).digest()
-
-
-def _salted(salt: bytes, content: bytes) -> str:
-    return hashlib.sha256(salt + content).hexdigest()

@@ -99,7 +99,7 @@ def main() -> None:
     """Preregistered simulation studies that a stranger can check.
 
     Exit codes: 0 verified or done; 1 the evidence does not hold, or a step failed; 2 bad usage or
-    unreadable input; 3 intact, but signed by a key that you do not trust.
+    unreadable input; 3 intact, but signed by a key that you do not trust; 4 an audit is inconclusive.
     """
     # Looking for cycles among what is being imported, and again at exit, took a tenth of a short command.
     gc.set_threshold(200_000)
@@ -235,7 +235,7 @@ def verify(
     as_json: bool,
 ) -> None:
     """Check the evidence, offline, running none of the author's code."""
-    from prereg import keys, published, summary, verification
+    from prereg import keys, published, summary, verdicts, verification
 
     try:
         expected = verification.Expectations(
@@ -248,8 +248,8 @@ def verify(
             expected = dataclasses.replace(
                 expected, certificate=certificate, auditors=verification.signers(auditors, key)
             )
-        with published.opened(target, expected) as study:
-            document = summary.of_verification(study)
+        with published.salvaged(target, expected) as (study, altered):
+            document = summary.of_verification(study, altered)
     except (PreregError, OSError) as raised:
         if as_json:
             error = _as_sentence(raised)
@@ -260,9 +260,13 @@ def verify(
     if as_json:
         click.echo(json.dumps(document, indent=2))
     else:
-        for line in summary.as_text(document):
+        for line in summary.as_text(document, study.audit):
             say(line)
+    if altered:
+        raise altered
     study.require_trust()
+    if study.audit:
+        verdicts.require_confirmed(study.audit.verdict)
 
 
 @main.command()
@@ -277,10 +281,21 @@ def extract(
     """Verify a report, then unpack the study that it carries."""
     from prereg import published, verification
 
-    study = published.extract(
+    study, altered = published.extract(
         pdf, folder, verification.Expectations(verification.signers(signers, key), registration)
     )
-    say(f"Verified, and unpacked into {folder}. {len(study.not_checked)} signed files travel as a hash only.")
+    if altered:
+        say(
+            f"The pages of {pdf} are not the author's, but the study inside it is intact, and is now in {folder}."
+        )
+        say(
+            f"The report as its author sealed it is {folder / 'results/report.pdf'}."
+            if study.report
+            else "The report as its author sealed it cannot be recovered from this file."
+        )
+    else:
+        say(f"Verified, and unpacked into {folder}.")
+    say(f"{len(study.not_checked)} signed files travel as a hash only.")
 
 
 @main.command()

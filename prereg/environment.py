@@ -2,21 +2,50 @@
 
 import contextlib
 import hashlib
+import os
 import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from prereg import files
+from prereg import arithmetic, files
 from prereg.protocol import Step
-from prereg.records import Environment
+from prereg.records import Circumstances, Environment
 
+TOOL = "prereg-verifier code"
+R_PACKAGE = "R package "  # before its name, in a list of differences
+UNRECORDED = "not recorded"
 _INTERPRETERS = {"Rscript", "R", "julia", "python3", "node", "perl", "octave", "bash"}
+# The study's own profile is not run, so renv's library is looked into from outside.
+_R_PROBE = r"""
+renv <- Sys.getenv("RENV_PATHS_LIBRARY")
+places <- c(if (nzchar(renv)) Sys.glob(file.path(renv, c("*/*/*", "*/*", "*"))), .libPaths())
+found <- Sys.glob(file.path(places, "*", "Meta", "package.rds"))
+for (file in rev(found)) cat("package", readRDS(file)$DESCRIPTION[c("Package", "Version")], "\n")
+blas <- extSoftVersion()[["BLAS"]]
+cat("blas", paste(basename(dirname(blas)), basename(blas), sep = "/"), La_version(), "\n")
+"""
 
 
-def describe(steps: Iterable[Step]) -> Environment:
+class Change(NamedTuple):
+    name: str
+    before: str
+    after: str
+
+
+def uses_r(steps: Iterable[Step], signed: Collection[str]) -> bool:
+    programs = {Path(step.command[0]).name for step in steps}
+    is_indirect = bool(programs - {"prereg"}) and any(name.lower().endswith(".r") for name in signed)
+    return is_indirect or not programs.isdisjoint(("R", "Rscript"))
+
+
+def describe(
+    steps: Collection[Step], signed: Collection[str], variables: Mapping[str, str], *, for_run: bool = False
+) -> Environment:
+    """What steps find under these variables. The arithmetic takes longer to ask for, and only a run needs it."""
     interpreters = {"python": f"{platform.python_implementation()} {platform.python_version()}"}
     for name in sorted({step.command[0] for step in steps} & _INTERPRETERS):
         interpreters[name] = _version(name)
@@ -24,26 +53,68 @@ def describe(steps: Iterable[Step]) -> Environment:
     installed = (
         found.stem.partition("-") for entry in reversed(sys.path) for found in Path(entry).glob("*.dist-info")
     )
+    r_packages, r_arithmetic = _of_r(steps, variables) if uses_r(steps, signed) else ({}, {})
+    probed = arithmetic.probe(variables) if for_run else None
     return Environment(
         system=f"{platform.system()} {platform.machine()}",
         cpu=_cpu(),
         interpreters=interpreters,
         packages=dict(sorted({name.lower(): version for name, _, version in installed}.items())),
         product=product_digest(),
+        r_packages=r_packages,
+        arithmetic=probed.facts | r_arithmetic if probed else None,
     )
 
 
-def differences(before: Environment, after: Environment) -> list[tuple[str, str, str]]:
-    """What differs, with its value before and after."""
+def circumstances(variables: Mapping[str, str], jobs: int, on_a_cluster: bool = False) -> Circumstances:
+    probed = arithmetic.probe(variables)
+    threads, locale = (probed.threads, probed.locale) if probed else (1, "C")
+    return Circumstances(jobs=jobs, threads=threads, locale=locale, on_a_cluster=on_a_cluster)
+
+
+def differences(before: Environment, after: Environment) -> list[Change]:
+    """What differs, among the kinds of fact that both record."""
     old, new = (
-        {"system": e.system, "cpu": e.cpu, "prereg-verifier code": e.product} | e.packages | e.interpreters
+        {"system": e.system, "cpu": e.cpu, TOOL: e.product} | e.packages | e.interpreters
         for e in (before, after)
     )
+    if before.r_packages is not None and after.r_packages is not None:
+        old |= {R_PACKAGE + name: version for name, version in before.r_packages.items()}
+        new |= {R_PACKAGE + name: version for name, version in after.r_packages.items()}
+    if before.arithmetic is not None and after.arithmetic is not None:
+        old, new = old | before.arithmetic, new | after.arithmetic
+    return changes(old, new)
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
     return [
-        (name, old.get(name, "absent"), new.get(name, "absent"))
+        Change(name, old.get(name, "absent"), new.get(name, "absent"))
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name)
     ]
+
+
+def _of_r(steps: Iterable[Step], variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """R's packages, R's own among them, and its BLAS. Both are empty where there is no R."""
+    named = (Path(step.command[0]) for step in steps)
+    program = next(
+        (p.with_name("Rscript") for p in named if p.is_absolute() and p.name in ("R", "Rscript")), "Rscript"
+    )
+    try:
+        answer = subprocess.run(
+            [program, "--no-init-file", "--default-packages=NULL", "-"],
+            input=_R_PROBE.encode(),
+            capture_output=True,
+            cwd=os.sep,
+            env={**variables, "R_TESTS": ""},
+            timeout=300,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return {}, {}
+    told = answer.stdout.decode(errors="replace")
+    packages = dict(sorted(dict(re.findall(r"(?m)^package (\S+) (\S+)", told)).items()))
+    blas = re.search(r"(?m)^blas (.*\S)", told)
+    return packages, {"R's BLAS": blas[1]} if blas else {}
 
 
 def _version(program: str) -> str:

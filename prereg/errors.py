@@ -21,6 +21,17 @@ class BrokenEvidence(PreregError):
     """Signed content has changed, or the records do not fit together."""
 
 
+class AlteredPages(BrokenEvidence):
+    """A report is not the file that was sealed. The study inside it may still be intact."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause} Its pages are not the author's: annotating a PDF, or saving it from a viewer, alters it. "
+            "Get the file as it was published, or recover its study with `prereg extract`."
+        )
+        self.cause = cause
+
+
 class StepFailed(PreregError):
     """A step of the study did not finish."""
 
@@ -35,3 +46,9 @@ class UntrustedSigner(PreregError):
     """The evidence is intact, but signed by a key that this user has not chosen to trust."""
 
     exit_code = 3
+
+
+class Inconclusive(PreregError):
+    """An audit found no contradiction, and could not confirm everything."""
+
+    exit_code = 4

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prereg import files, selection, trust
+from prereg.chain import Chain
 from prereg.records import Record, Registration
 from prereg.seal import REPORT
 from prereg.selection import EARLIER, PILOT, RESULTS
@@ -30,7 +31,7 @@ def inspect_sources(root: Path, registration: Record[Registration]) -> Inspectio
     return _inspect(listing, "", registration.files, registration.says.hash_only, Inspection())
 
 
-def inspect_results(root: Path, chain: trust.Chain, withheld: Collection[str]) -> Inspection:
+def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Inspection:
     found = Inspection()
     latest = chain.attempts[-1] if chain.attempts else None
     listing = selection.outputs(root / RESULTS, skip=(REPORT, PILOT, EARLIER))

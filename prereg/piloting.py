@@ -1,6 +1,7 @@
 """A pilot: the study as it stands, small and unregistered, and then again to see whether it repeats."""
 
 import hashlib
+import os
 import shutil
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,15 +9,16 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import atomic, environment, keys, manifest, pilots, records, replay, store, workspace
+from prereg import atomic, environment, keys, manifest, pilots, records, store, workspace
+from prereg.comparison import TOLERANCE, Outputs
 from prereg.errors import BadInput
 from prereg.execution import Resources, execute, outputs, variables
 from prereg.protocol import Protocol
 from prereg.records import PilotPermit, StepOutcome
+from prereg.repetition import Repetition, repeat
+from prereg.replay import Replayer
 from prereg.selection import PILOT, RESULTS
 from prereg.tables import Tables
-
-_REPLAYED = 12  # conditions, in the second pass
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Pilot:
     tables: Tables
     steps: list[StepOutcome]
     forecasts: dict[str, str]  # what each step wrote to PREREG_FORECAST
-    repetition: replay.Replay | None
+    repetition: Repetition | None
 
 
 def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
@@ -51,7 +53,7 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
             title=plan.title,
             seed=seed,
             selection=study.rule,
-            environment=environment.describe(plan.steps),
+            environment=environment.describe(plan.steps, study.files, os.environ),
         ),
         study.files,
         key,
@@ -84,14 +86,13 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
         forecasts = {step.name: space.forecast(step).read_text(errors="replace") for step in plan.steps}
         paths, digests = outputs(folder)
         del digests[f"{RESULTS}/PILOT.txt"]
-        repetition = None
+        first, repeated = Outputs(paths, digests), None
         if options.repeat:
             other = replace(options.resources, jobs=1 if options.resources.cores > 1 else 2)
-            first = replay.Outputs(paths, digests)
-            repetition = replay.again(space, plan, given(other), first, _REPLAYED, replay.TOLERANCE, watch)
-            log("not repeatable" if repetition.mismatches or repetition.failure else "repeatable")
+            repeated = repeat(Replayer(space, plan, plan.steps, given(other), first, TOLERANCE, watch))
+            log("repeatable" if repeated.holds else "not repeatable")
     return Pilot(
-        study, seed, size, folder, Tables(paths, digests, plan.varying), done.steps, forecasts, repetition
+        study, seed, size, folder, Tables(paths, digests, plan.varying), done.steps, forecasts, repeated
     )
 
 

@@ -8,6 +8,7 @@ from prereg import rules, standard
 from prereg.checks import Assessment
 from prereg.errors import BadInput, StepFailed
 from prereg.piloting import Pilot
+from prereg.repetition import proposals
 from prereg.standard import Standard
 
 DEFAULT_WANTED = {"cover": 0.01}
@@ -18,14 +19,15 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
     plan, sets = pilot.manifest.protocol, standard.sets(pilot.tables)
     done = max((int(row["attempted"]) for s in sets.values() for row in s.failures.rows), default=None)
     yield _time(pilot, done or pilot.replications)
-    if repetition := pilot.repetition:
-        if not repetition.mismatches and not repetition.failure:
-            replayed, total = (sum(counts[side] for counts in repetition.sampled.values()) for side in (0, 1))
-            extent = f" ({replayed} of {total} conditions)" if replayed < total else ""
-            if repetition.matched or total:
-                yield f"Repeatable: the same seed gave the same results on another number of cores{extent}."
-        if repetition.unread:
-            yield f"Other bytes from the same seed, which an audit cannot compare: {', '.join(repetition.unread[:10])}."
+    if (repetition := pilot.repetition) and repetition.holds:
+        replayed, total = (sum(counts[side] for counts in repetition.sampled.values()) for side in (0, 1))
+        extent = f" ({replayed} of {total} conditions)" if replayed < total else ""
+        yield f"Repeatable: the same seed gave the same results on another number of cores{extent}."
+        if repetition.rewritten:
+            yield (
+                f"These came out with the same content in other bytes: {', '.join(repetition.rewritten[:10])}. An audit "
+                "of the PDF can confirm them only if they travel in it: see [files] publish_results."
+            )
     for name, found in sets.items():
         yield from ([f"{name}:"] if name else [])
         yield from _failures(found)
@@ -44,11 +46,18 @@ def require_repeatable(pilot: Pilot) -> None:
             "The study failed when it was run again on another number of cores. The end of its log:",
             repetition.failure.details,
         )
-    if repetition and repetition.mismatches:
+    if repetition and repetition.differences:
         raise StepFailed(
             "The same seed gave different results, so no audit could confirm this study. Draw every random number "
-            "from PREREG_SEED, whatever the number of cores, and keep clock times out of its tables:",
-            [f"{what}: {how}" for what, how in repetition.mismatches.items()],
+            "from PREREG_SEED, whatever the number of cores. These differ:",
+            [
+                *(f"{name}: {difference.describe()}" for name, difference in repetition.differences.items()),
+                "",
+                "If one is no result, but a run time, a date or the like, add its lines below to the protocol. The",
+                "report then marks it, no audit compares it, and no check or finding may rest on it.",
+                "",
+                *proposals(repetition),
+            ],
         )
 
 

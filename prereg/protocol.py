@@ -189,6 +189,12 @@ class Varying(Section):
     def is_whole(self) -> bool:
         return not self.columns and self.where == "True"
 
+    @property
+    def label(self) -> str:
+        columns = f"{', '.join(self.columns)} in " if self.columns else ""
+        rows = f" where {self.where}" if self.where != "True" else ""
+        return self.file or f"{columns}the table {self.table}{rows}"
+
     def is_of(self, table: str) -> bool:
         return bool(self.table and tables_meant(self.table, [table]))
 
@@ -256,9 +262,8 @@ class Protocol(Section):
     @model_validator(mode="after")
     def _nothing_rests_on_what_varies(self) -> Self:
         """Where only some rows vary, that is known once there is a table."""
-        registered: tuple[Check | Finding, ...] = (*self.checks, *self.findings)
         for entry in (entry for entry in self.varying if entry.table and entry.where == "True"):
-            for rule in registered:
+            for rule in self.rules:
                 shares_table = entry.is_of(rule.table) or tables_meant(rule.table, [str(entry.table)])
                 if shares_table and (entry.is_whole or any(map(entry.has_column, rule.columns))):
                     raise ValueError(
@@ -272,10 +277,14 @@ class Protocol(Section):
         """The seed, or else the beacon's round."""
         return (self.seed, None) if isinstance(self.seed, str) else (None, self.seed.round)
 
+    @property
+    def rules(self) -> tuple[Check | Finding, ...]:
+        return (*self.checks, *self.findings)
+
     def rests_on(self, tables: Collection[str]) -> set[str]:
         """Those of a run's tables that checks and findings rest on."""
         named = {marks.table for check in self.checks for marks in check.marks}
-        named |= {check.table for check in self.checks} | {finding.table for finding in self.findings}
+        named |= {rule.table for rule in self.rules}
         return {table for name in named for table in tables_meant(name, tables)}
 
     @property

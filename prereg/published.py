@@ -4,11 +4,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from prereg import carrier, files, patterns, seal, trust, verification
-from prereg.errors import BadInput, BrokenEvidence
+from prereg import atomic, carrier, files, patterns, seal, store, trust, verification
+from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
 from prereg.seal import REPORT
 from prereg.selection import RESULTS, SIGNATURES
 from prereg.tables import BY_CONDITION, path_of
@@ -53,47 +54,95 @@ def archive(study: Verified, withheld_tables: Collection[str]) -> bytes:
 @contextmanager
 def opened(target: Path, expected: Expectations) -> Iterator[Verified]:
     """Verify a folder where it is, or a PDF by unpacking it into a temporary one."""
-    if not target.is_file():
+    if target.is_file():
+        with _sealed(str(target), _read(target), expected) as study:
+            yield study
+    else:
         yield verification.verify(target, expected)
+
+
+@contextmanager
+def salvaged(target: Path, expected: Expectations) -> Iterator[tuple[Verified, AlteredPages | None]]:
+    """As ``opened``; but where only the report is not the file that was sealed, what is intact and that fault."""
+    with ExitStack() as stack:
+        altered = None
+        try:
+            study = stack.enter_context(opened(target, expected))
+        except AlteredPages as fault:
+            altered = fault
+            try:
+                study = stack.enter_context(_recovered(target, expected))
+            except PreregError as worse:
+                raise BrokenEvidence(
+                    f"{fault.cause} Nor does the study that it carries hold:", [worse.message, *worse.details]
+                ) from None
+        yield study, altered
+
+
+@contextmanager
+def _recovered(target: Path, expected: Expectations) -> Iterator[Verified]:
+    """It has a report only if the sealed file stands whole at the start of the altered one."""
+    expected = replace(expected, certificate=None)
+    if not target.is_file():
+        yield replace(verification.verify(target, expected, "report"), report=None)
         return
-    content = files.read(target, seal.LARGEST)
-    if b"%PDF-" not in content[:1024]:
-        raise BadInput(f"{target} is neither a PDF nor a folder. Name the report, or the study's folder.")
-    sealed = seal.read(content, str(target))
-    trust.strangers([sealed], expected.signers)  # a key that was not named gets no file parsed
-    with tempfile.TemporaryDirectory(prefix="prereg-") as scratch:
-        root = Path(scratch).resolve()
-        names = carrier.unpack(content, root)
-        if f"{RESULTS}/{REPORT}" in names or not (root / SIGNATURES).is_dir() or (root / RESULTS).is_file():
-            raise BrokenEvidence(
-                f"{target} does not carry a registered study. Ask the author for a sound report."
-            )
-        (root / RESULTS).mkdir(exist_ok=True)
-        (root / RESULTS / REPORT).write_bytes(content)
-        study = verification.verify(root, expected)
-        if study.chain.records[-1].digest != sealed.says.previous:
-            raise BrokenEvidence(f"{target} carries records that come after its own run. Ask the author.")
-        signed = {
-            *study.chain.newest.files,
-            *study.run.files,
-            *(f"{SIGNATURES}/{name}" for name in study.evidence),
-        }
-        if extra := sorted(set(names) - signed):
-            raise BrokenEvidence(f"{target} carries files that no record signs. Ask the author:", extra)
+    name, content = str(target), _read(target)
+    original = None
+    with suppress(BrokenEvidence):
+        sealed = seal.find(name, content)
+        original = sealed.original if sealed.is_intact else None
+    with _sealed(name, original, expected) if original else _unsealed(name, content, expected) as study:
         yield study
 
 
-def extract(pdf: Path, folder: Path, expected: Expectations) -> Verified:
-    """Verify, and only then write. The folder gets the report too, and so verifies as the PDF does."""
+def _read(pdf: Path) -> bytes:
+    content = files.read(pdf, seal.LARGEST)
+    if b"%PDF-" not in content[:1024]:
+        raise BadInput(f"{pdf} is neither a PDF nor a folder. Name the report, or the study's folder.")
+    return content
+
+
+@contextmanager
+def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
+    trust.strangers([trust.checked_seal(name, content)], expected.signers)  # then no file of theirs is parsed
+    with _unpacked(name, carrier.attachment(content)) as (root, carried):
+        atomic.write(root / RESULTS / REPORT, content)
+        study = verification.verify(root, expected)
+        trust.check_carried(name, carried, study.chain, study.evidence)
+        yield study
+
+
+@contextmanager
+def _unsealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
+    with _unpacked(name, carrier.attachment(content, is_sealed=False)) as (root, carried):
+        run = store.load(root).current_run
+        if absent := sorted(set(filter(trust.is_table, run.files if run else ())) - set(carried)):
+            atomic.write(root / SIGNATURES / verification.ABSENT, "\n".join([*absent, ""]).encode())
+        study = verification.verify(root, expected)
+        trust.check_carried(name, carried, study.chain, study.evidence)
+        yield study
+
+
+@contextmanager
+def _unpacked(name: str, packed: bytes) -> Iterator[tuple[Path, list[str]]]:
+    with tempfile.TemporaryDirectory(prefix="prereg-") as scratch:
+        root = Path(scratch).resolve()
+        carried = carrier.unpack(packed, root)
+        trust.check_carries_study(name, carried)
+        yield root, carried
+
+
+def extract(pdf: Path, folder: Path, expected: Expectations) -> tuple[Verified, AlteredPages | None]:
+    """Verify, and only then write. The folder gets the sealed report too, and so verifies as the PDF does."""
     if not pdf.is_file():
         raise BadInput(f"{pdf} is not a file. Name the report to unpack.")
     if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder. Name a new one; nothing is ever overwritten.")
-    with opened(pdf, expected) as study:
+    with salvaged(pdf, expected) as (study, altered):
         study.require_trust()
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".prereg-partial-") as staging:
             shutil.copytree(study.root, staging, dirs_exist_ok=True)
             for entry in list(Path(staging).iterdir()):
                 entry.rename(folder / entry.name)
-        return study
+    return study, altered

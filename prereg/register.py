@@ -1,9 +1,11 @@
 """Registering a study, and amending it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from prereg import atomic, environment, keys, manifest, records, store, trust
+from prereg.chain import Chain
 from prereg.errors import BadInput, BrokenEvidence
 from prereg.inspection import inspect_sources
 from prereg.records import Record, Registration
@@ -39,7 +41,7 @@ def amend(root: Path, reason: str, key_file: Path | None = None) -> Signing:
         return _register(root, key_file, store.load(root), reason.strip())
 
 
-def _register(root: Path, key_file: Path | None, chain: trust.Chain | None, reason: str) -> Signing:
+def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: str) -> Signing:
     study = manifest.build(root)
     key = keys.signing_key(key_file, root)
     signer = keys.public_line(key)
@@ -54,7 +56,7 @@ def _register(root: Path, key_file: Path | None, chain: trust.Chain | None, reas
         seed=study.protocol.promised_seed[0],
         beacon_round=study.protocol.promised_seed[1],
         selection=study.rule,
-        environment=environment.describe(study.protocol.steps),
+        environment=environment.describe(study.protocol.steps, study.files, os.environ),
         amendment=trust.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))
         if chain
         else None,

@@ -65,7 +65,7 @@ def run(
         if log := pilots.as_bytes([*study.pilots, *pilots.logged(root)]):
             inputs[pilots.input_name(number)] = log
         resources.require_reachable()
-        machine = environment.describe(plan.steps)
+        machine = environment.describe(plan.steps, registration.files, os.environ, for_run=True)
         with workspace.fresh(root, study.sources.paths, registration.files) as space:
             for step in plan.steps:
                 space.command(step)  # a missing program should not cost an attempt
@@ -77,6 +77,9 @@ def run(
                     signer=signer,
                     registration=registration.digest,
                     environment=machine,
+                    circumstances=environment.circumstances(
+                        os.environ, resources.cores, bool(resources.scheduler)
+                    ),
                     stamp=study.witnesses.digest(witnesses.stamp_name(registration)),
                     inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
                 ),

@@ -6,6 +6,7 @@ repeat of the file's own ``startxref``, which keeps the PDF valid.
 
 import hashlib
 import re
+from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -30,20 +31,26 @@ def apply(pages: bytes, says: Seal, key: Ed25519PrivateKey) -> bytes:
     )
 
 
-def read(content: bytes, name: str) -> Record[Seal]:
-    def broken(fault: str) -> BrokenEvidence:
-        return BrokenEvidence(
-            f"{name} {fault}. Get the file as its author published it: saving it from a viewer alters it."
-        )
+@dataclass(frozen=True)
+class Sealed:
+    """A seal whose signature holds, and the bytes that stand before it."""
 
+    record: Record[Seal]
+    pages: bytes
+
+    @property
+    def is_intact(self) -> bool:
+        return self.record.files == {REPORT: hashlib.sha256(self.pages).hexdigest()}
+
+    @property
+    def original(self) -> bytes:
+        """The file as it was sealed. Its closing bytes have one form only, so that they too cannot change."""
+        line = envelope.decode(self.record.content).encode(self.record.fingerprint)
+        return self.pages + _closing(self.pages, line)
+
+
+def find(name: str, content: bytes) -> Sealed:
     pages, mark, rest = content.rpartition(_MARK)
     if not mark:
-        raise broken("bears no seal")
-    line = rest[: rest.find(b"\n") + 1]
-    record = records.read_as(Seal, f"The seal of {name}", line)
-    if record.files != {REPORT: hashlib.sha256(pages).hexdigest()}:
-        raise broken("has changed since it was sealed")
-    # The closing bytes have one form only, so that they too cannot change.
-    if mark + rest != _closing(pages, envelope.decode(line).encode(record.fingerprint)):
-        raise broken("has bytes added or changed after its seal")
-    return record
+        raise BrokenEvidence(f"{name} bears no seal.")
+    return Sealed(records.read_as(Seal, f"The seal of {name}", rest[: rest.find(b"\n") + 1]), pages)

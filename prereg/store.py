@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from prereg import atomic, files, trust
+from prereg.chain import Chain
 from prereg.errors import BadInput, PreregError
 from prereg.records import Predicate, Record
 from prereg.selection import SIGNATURES, STATE
@@ -24,7 +25,7 @@ def contents(root: Path) -> dict[str, bytes]:
     return {path.name: files.read(path, LARGEST_RECORD) for path in paths}
 
 
-def load(root: Path) -> trust.Chain:
+def load(root: Path) -> Chain:
     found = contents(root)
     if not found:
         if not (root / "protocol.toml").exists():

@@ -1,17 +1,20 @@
 """What ``sign`` and ``verify`` tell their user."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from prereg import beacon, environment
+from prereg import beacon, environment, verdicts
 from prereg.checks import Assessment
+from prereg.errors import AlteredPages
+from prereg.grades import Audited
 from prereg.verification import Verified
 
 if TYPE_CHECKING:
     from prereg.register import Signing
 
 _SHOWN = 25
+_OF_AN_AUDIT = {"contradictions", "conditions", "varying", "environments"}
 
 
 def _some(lines: Sequence[str]) -> Iterator[str]:
@@ -55,7 +58,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     yield "Publish the registration's digest before you run, so that an auditor can pin it."
 
 
-def of_verification(study: Verified) -> dict[str, Any]:
+def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
     """The document that ``verify --json`` prints, and from which the text is made."""
     chain = study.chain
     assessed = Assessment(study.protocol, study.tables) if chain.current_run else None
@@ -64,15 +67,34 @@ def of_verification(study: Verified) -> dict[str, Any]:
         if chain.attempts
         else []
     )
+    claims = list(study.claims)
+    if altered:
+        claims[0] = replace(
+            claims[0],
+            proved=False,
+            detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
+        )
+    audit = study.audit
     return {
-        "verified": not study.strangers,
+        "verified": not (study.strangers or altered or (audit and audit.verdict == "contradicted")),
+        **({"error": altered.message, "details": []} if altered else {}),
+        "pages_altered": altered is not None,
+        "signers_trusted": not study.strangers,
+        "audit": audit.certificate.says.model_dump(mode="json", include=_OF_AN_AUDIT)
+        | {
+            "verdict": audit.verdict,
+            "doubts": [doubt.model_dump() for doubt in audit.doubts],
+            "auditor": audit.certificate.fingerprint,
+        }
+        if audit
+        else None,
         "title": chain.graded.says.title,
         "registration": chain.graded.digest,
         "signers": study.authors,
-        "report": study.report.digest if study.report else None,
+        "report": study.report.digest if study.report and not altered else None,
         "has_results": assessed is not None,
         "state": _state(study),
-        "claims": [asdict(claim) for claim in study.claims],
+        "claims": [asdict(claim) for claim in claims],
         "amendments": [
             {"number": r.says.number, "digest": r.digest, **r.says.amendment.model_dump()}
             for r in chain.registrations
@@ -112,8 +134,21 @@ def _state(study: Verified) -> str:
     return f"registration {chain.graded.says.number} and the results of run {last.number}"
 
 
-def as_text(document: dict[str, Any]) -> Iterator[str]:
-    yield f"{'Verified' if document['verified'] else 'Intact, but not trusted'}: {document['state']}."
+def _headline(document: dict[str, Any], audit: Audited | None) -> str:
+    if document["pages_altered"]:
+        trusted = "intact" if document["signers_trusted"] else "intact but not trusted"
+        return (
+            f"The pages are not the author's, so do not rely on them. The study that they carry is {trusted}"
+        )
+    if not document["signers_trusted"]:
+        return "Intact, but not trusted"
+    if audit and audit.verdict == "contradicted":
+        return "Intact, but contradicted by its audit"
+    return f"Verified, and its audit is {audit.verdict}" if audit else "Verified"
+
+
+def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
+    yield f"{_headline(document, audit)}: {document['state']}."
     yield f"  title         {document['title']}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
@@ -147,3 +182,7 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
         yield "Declared failures:"
         for number, failure in enumerate(document["failed_checks"], 1):
             yield f"  F{number}  {failure['title']}. {failure['extent']}"
+    if audit:
+        yield ""
+        yield f"The audit by {audit.certificate.fingerprint}:"
+        yield from verdicts.as_text(audit.certificate.says, audit.verdict, audit.doubts)

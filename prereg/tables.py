@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,9 +61,13 @@ class Table:
                 raise rules.rests_on_varying(column)
 
     def error_column(self, column: str) -> str | None:
-        """The Monte Carlo error of ``x`` stands in ``x_mcse``; that of ``value`` may stand in ``mcse``."""
-        names = (f"{column}_mcse", "mcse") if column == "value" else (f"{column}_mcse",)
-        return next((name for name in names if name in self.columns), None)
+        return error_column(column, self.columns)
+
+
+def error_column(column: str, among: Container[str]) -> str | None:
+    """The Monte Carlo error of ``x`` stands in ``x_mcse``; that of ``value`` may stand in ``mcse``."""
+    names = (f"{column}_mcse", "mcse") if column == "value" else (f"{column}_mcse",)
+    return next((name for name in names if name in among), None)
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,18 @@ class Tables:
         except RuleError:
             return False
 
+    def with_values_of(self, others: Mapping[str, Table]) -> "Tables":
+        """These tables, but with the cells of others of the same form. What is registered as varying stays."""
+        changed = Tables(self._paths, self._digests, self._varying)
+        for name in filter(self.has, others):
+            own = self[name]
+            rows = (
+                {c: own.rows[place][c] if own.varies(place, c) else text for c, text in row.items()}
+                for place, row in enumerate(others[name].rows)
+            )
+            changed._read[name] = replace(own, rows=tuple(rows))
+        return changed
+
     def __getitem__(self, name: str) -> Table:
         if name not in self._read:
             digest = self.digest(name)
@@ -153,10 +169,14 @@ def path_of(name: str) -> str:
     return f"results/tables/{name}.csv"
 
 
+def name_of(path: str) -> str | None:
+    """The name of the table that an output is, if it is one."""
+    match = re.fullmatch(r"results/tables/(.+)\.csv", path)
+    return match[1] if match else None
+
+
 def names_among(paths: Iterable[str]) -> list[str]:
-    """The names of the tables among a run's outputs."""
-    matches = (re.fullmatch(r"results/tables/(.+)\.csv", path) for path in sorted(paths))
-    return [match[1] for match in matches if match]
+    return [name for name in map(name_of, sorted(paths)) if name]
 
 
 def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:

@@ -1,85 +1,53 @@
 """The whole trust decision. Nothing here reads a file, the clock or the network.
 
-A study verifies when all of these hold:
+A study verifies when all of these hold. Every refusal is raised below, but for a file that cannot be decoded
+as what it claims to be; a record whose signature does not hold is such a file. ``grades`` adds further claims.
 
-1. Each record's signature holds under the key that it names (``records.read``).
-2. The records form one chain. It opens with registration 1, each record names the digest of the one
+1. The records form one chain. It opens with registration 1, each record names the digest of the one
    before it, numbers count up without a gap, and each file bears its record's name.
-3. An amendment states truly which files changed, and whether a run had started.
-4. A run starts from the newest registration, and its end record comes right after its start record.
-5. The study's files are those of the newest registration: none changed, added or missing. A hash-only
-   file may be absent, and is then "not checked".
-6. The results are those of the newest run, by the same rule. Earlier runs' results may be absent.
-7. If the auditor pinned a registration, it is the one that produced the results.
-8. Every record's key is trusted, and the report's too: named by the auditor or, if they name none, their own.
-9. A report's seal covers all its bytes (``seal.read``), and follows the run that produced the results.
-   It may withhold no table that a check or a finding rests on.
-10. A time stamp is for its registration's bytes, a beacon round bears the beacon's signature, a
-    challenge opens the commitment that the protocol promises (``challenge.opened``), and whichever of them
-    a start record names is there, unchanged (``witnesses.gather``).
-
-Further claims are graded, and their absence is no fault:
-
-11. A third party's date needs a stamp under a trusted root, which the run's start record names.
-12. An unpredictable seed needs that stamp to precede the beacon's round by the stamp's accuracy.
-13. An audit counts if it is of this run and this report, under a key that the user trusts as an
-    auditor's and that signed nothing in the study. If such an audit found a difference, the study fails.
-14. A challenge is blind if its reveal names the registration that produced the results, no run of another
-    registration had any of its mechanisms, no step names a file outside the study, and its key is one that the user names as a challenger's and that signed nothing
-    in the study.
+2. A registration signs a protocol, which travels. An amendment states truly which files changed, and
+   whether a run had started.
+3. A run starts from the newest registration, and its end record comes right after its start record. That
+   signs only results, withholds no table, and calls the run complete only if every step succeeded.
+4. The study's files are those of the newest registration, and the results those of the newest run: none
+   changed, added or missing. A hash-only file, or an earlier run's result, may be absent.
+5. The records say what the signed protocol says: its title, its seed and its steps.
+6. Whatever a start record names is there, unchanged. A time stamp is for its registration's bytes, a beacon
+   round is the promised one and bears the beacon's signature, and a challenge opens the promised commitment.
+7. If the user pinned a registration, it is the one that produced the results.
+8. Every record's key is trusted, and the report's too: named by the user or, if they name none, their own.
+9. A report's seal covers all its bytes, and follows the run that produced the results. The report may
+   withhold only tables, and none that a check or a finding rests on.
+10. A report carries a registered study, no record later than its own run, and no file that is not signed.
+11. A certificate is of this run and this report, and its verdict follows from what it lists.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import cast
 
-from prereg import beacon, protocol, records
-from prereg.challenge import Opened, parts
-from prereg.errors import BrokenEvidence
-from prereg.records import Amendment, Certificate, Predicate, Record, Registration, RunEnd, RunStart, Seal
+from prereg import beacon, challenge, envelope, protocol, records, seal
+from prereg.chain import Attempt, Chain
+from prereg.challenge import Opened
+from prereg.errors import AlteredPages, BrokenEvidence
+from prereg.records import (
+    Amendment,
+    Certificate,
+    Commitment,
+    Predicate,
+    Record,
+    Registration,
+    Reveal,
+    RunEnd,
+    RunStart,
+    Seal,
+    Verdict,
+)
 
-
-@dataclass(frozen=True)
-class Attempt:
-    registration: Record[Registration]
-    start: Record[RunStart]
-    end: Record[RunEnd] | None = None
-
-    @property
-    def number(self) -> int:
-        return self.start.says.number
-
-    @property
-    def outcome(self) -> str:
-        return self.end.says.outcome if self.end else "unfinished"
-
-
-@dataclass(frozen=True)
-class Chain:
-    records: tuple[Record[Predicate], ...]
-    registrations: tuple[Record[Registration], ...]
-    attempts: tuple[Attempt, ...]
-
-    @property
-    def newest(self) -> Record[Registration]:
-        return self.registrations[-1]
-
-    @property
-    def graded(self) -> Record[Registration]:
-        """The registration that produced the results, or the newest while there are none."""
-        return self.attempts[-1].registration if self.attempts else self.newest
-
-    @property
-    def current_run(self) -> Record[RunEnd] | None:
-        """The newest run, if it is complete and no amendment has superseded it."""
-        if self.attempts and self.attempts[-1].outcome == "complete" and self.graded is self.newest:
-            return self.attempts[-1].end
-        return None
-
-    @property
-    def fingerprints(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(record.fingerprint for record in self.records))
+INPUTS = "inputs"  # under signatures/: what a run was given after its registration
+_RESTORE = "Restore it from the published copy."
 
 
 @dataclass(frozen=True)
@@ -105,82 +73,81 @@ class Stamp:
     authority: str | None  # None unless its signature holds under a trusted root
 
 
-@dataclass(frozen=True)
-class Claim:
-    id: str
-    title: str
-    proved: bool
-    detail: str
+def _require(holds: object, fault: str, details: Sequence[str] = ()) -> None:
+    if not holds:
+        raise BrokenEvidence(fault, details)
+
+
+def _require_of(record: Record[Predicate], holds: object, fault: str) -> None:
+    _require(holds, f"signatures/{record.name} {fault}. Restore the published records.")
 
 
 def link(contents: Mapping[str, bytes]) -> Chain:
-    """Rules 1 to 4."""
+    """Rules 1 to 3."""
     ordered = _in_order([_named_truly(name, content) for name, content in sorted(contents.items())])
     registrations: list[Record[Registration]] = []
     attempts: list[Attempt] = []
     for record in ordered:
-        says = record.says
-        if type(says) is Registration:
-            _require(says.number == len(registrations) + 1, record, "is out of sequence")
-            _require(
-                protocol.FILE in record.files and protocol.FILE not in says.hash_only,
-                record,
-                "signs no protocol",
-            )
-            expected = None
-            if registrations:
-                reason = says.amendment.reason if says.amendment else "none"
-                expected = amendment(reason, registrations[-1].files, record.files, bool(attempts))
-            _require(says.amendment == expected, record, "misstates what it amends")
-            registrations.append(cast(Record[Registration], record))
-        elif isinstance(says, RunStart) and registrations:
-            _require(says.number == len(attempts) + 1, record, "is out of sequence")
-            _require(
-                says.registration == registrations[-1].digest, record, "is not for the newest registration"
-            )
+        if type(record.says) is Registration:
+            registration = cast(Record[Registration], record)
+            _check_registration(registration, registrations, bool(attempts))
+            registrations.append(registration)
+        elif isinstance(record.says, RunStart) and registrations:
+            _require_of(record, record.says.number == len(attempts) + 1, "is out of sequence")
+            is_newest = record.says.registration == registrations[-1].digest
+            _require_of(record, is_newest, "is not for the newest registration")
             attempts.append(Attempt(registrations[-1], cast(Record[RunStart], record)))
-        elif isinstance(says, RunEnd) and attempts:
-            last = attempts[-1]
-            follows = says.previous == last.start.digest and says.number == last.number
-            _require(
-                follows and says.registration == last.registration.digest, record, "does not end its own run"
-            )
-            _require(all(name.startswith("results/") for name in record.files), record, "signs a non-result")
-            _require(not any(map(is_table, says.hash_only)), record, "withholds a table")
-            succeeded = bool(says.steps) and all(step.exit_code == 0 for step in says.steps)
-            _require(succeeded or says.outcome != "complete", record, "calls a failed run complete")
-            attempts[-1] = Attempt(last.registration, last.start, cast(Record[RunEnd], record))
         else:
-            _require(False, record, "has no place in the chain")
+            _require_of(record, isinstance(record.says, RunEnd) and attempts, "has no place in the chain")
+            attempts[-1] = _ended(attempts[-1], cast(Record[RunEnd], record))
     return Chain(tuple(ordered), tuple(registrations), tuple(attempts))
 
 
 def _named_truly(name: str, content: bytes) -> Record[Predicate]:
     record = records.read(f"signatures/{name}", content)
-    if record.name != name:
-        raise BrokenEvidence(
-            f"signatures/{name} holds the record {record.name}. Restore the published records."
-        )
+    _require(record.name == name, f"signatures/{name} holds the record {record.name}. {_RESTORE}")
     return record
 
 
-def _in_order(found: list[Record[Predicate]]) -> list[Record[Predicate]]:
+def _in_order(unordered: list[Record[Predicate]]) -> list[Record[Predicate]]:
     after: dict[str | None, Record[Predicate]] = {}
-    for record in found:
+    for record in unordered:
         rival = after.setdefault(record.says.previous, record)
-        _require(rival is record, record, f"forks the chain: it follows the same record as {rival.name}")
+        _require_of(record, rival is record, f"forks the chain: it follows the same record as {rival.name}")
     ordered: list[Record[Predicate]] = []
     while following := after.pop(ordered[-1].digest if ordered else None, None):
         ordered.append(following)
     unlinked = {record.digest for record in after.values()}
     for record in after.values():
-        _require(record.says.previous in unlinked, record, "follows a record that is missing or was replaced")
+        _require_of(
+            record, record.says.previous in unlinked, "follows a record that is missing or was replaced"
+        )
     return ordered
 
 
-def _require(holds: bool, record: Record[Predicate], fault: str) -> None:
-    if not holds:
-        raise BrokenEvidence(f"signatures/{record.name} {fault}. Restore the published records.")
+def _check_registration(
+    record: Record[Registration], earlier: Sequence[Record[Registration]], run_started: bool
+) -> None:
+    says = record.says
+    _require_of(record, says.number == len(earlier) + 1, "is out of sequence")
+    _require_of(record, protocol.FILE in record.files, "signs no protocol")
+    _require_of(record, protocol.FILE not in says.hash_only, "signs no protocol that travels")
+    expected = None
+    if earlier:
+        reason = says.amendment.reason if says.amendment else "none"
+        expected = amendment(reason, earlier[-1].files, record.files, run_started)
+    _require_of(record, says.amendment == expected, "misstates what it amends")
+
+
+def _ended(attempt: Attempt, end: Record[RunEnd]) -> Attempt:
+    says = end.says
+    own = attempt.start.digest, attempt.number, attempt.registration.digest
+    _require_of(end, (says.previous, says.number, says.registration) == own, "does not end its own run")
+    _require_of(end, all(name.startswith("results/") for name in end.files), "signs a non-result")
+    _require_of(end, not any(map(is_table, says.hash_only)), "withholds a table")
+    succeeded = bool(says.steps) and all(step.exit_code == 0 for step in says.steps)
+    _require_of(end, succeeded or says.outcome != "complete", "calls a failed run complete")
+    return Attempt(attempt.registration, attempt.start, end)
 
 
 def is_table(name: str) -> bool:
@@ -190,7 +157,7 @@ def is_table(name: str) -> bool:
 def amendment(
     reason: str, before: Mapping[str, str], after: Mapping[str, str], run_started: bool
 ) -> Amendment:
-    """Rule 3: what an amendment must say."""
+    """Rule 2: what an amendment must say."""
     change = compare(before, after)
     return Amendment(
         reason=reason,
@@ -202,174 +169,232 @@ def amendment(
 
 
 def compare(
-    signed: Mapping[str, str], found: Mapping[str, str], optional: Collection[str] = ()
+    signed: Mapping[str, str], present: Mapping[str, str], optional: Collection[str] = ()
 ) -> Comparison:
-    """Rules 5 and 6."""
-    absent = signed.keys() - found.keys()
+    """How the files at hand differ from those that were signed."""
+    absent = signed.keys() - present.keys()
     return Comparison(
-        changed=tuple(sorted(name for name, digest in signed.items() if found.get(name, digest) != digest)),
-        added=tuple(sorted(found.keys() - signed.keys())),
+        changed=tuple(sorted(name for name, digest in signed.items() if present.get(name, digest) != digest)),
+        added=tuple(sorted(present.keys() - signed.keys())),
         missing=tuple(sorted(absent.difference(optional))),
         not_checked=tuple(sorted(absent.intersection(optional))),
     )
 
 
+def check_files(source_faults: Sequence[str], result_faults: Sequence[str]) -> None:
+    """Rule 4, on what ``compare`` has found."""
+    advice = "move them away and make the results again with `prereg run`"
+    if source_faults:
+        advice = 'disclose a change with `prereg amend -m "REASON"`'
+    _require(
+        not source_faults and not result_faults,
+        f"The study differs from what was signed. Restore these files; the author can {advice}:",
+        [*source_faults, *result_faults],
+    )
+
+
+def check_protocol(chain: Chain, plan: protocol.Protocol) -> None:
+    """Rule 5."""
+    says = chain.newest.says
+    _require(
+        (plan.title, *plan.promised_seed) == (says.title, says.seed, says.beacon_round),
+        f"signatures/{chain.newest.name} misstates its protocol's title or seed. Ask the author.",
+    )
+    if run := chain.current_run:
+        _require(
+            [step.name for step in run.says.steps] == [step.name for step in plan.steps],
+            f"signatures/{run.name} did not run the protocol's steps. Ask the author.",
+        )
+
+
+def stamp_name(registration: Record[Registration]) -> str:
+    return registration.name.removesuffix(".json") + ".tsr"
+
+
+def named_by(attempt: Attempt) -> dict[str, str]:
+    """The files under signatures/ that a start record names, with their hashes."""
+    says = attempt.start.says
+    named = {f"{INPUTS}/{name}": digest for name, digest in says.inputs.items()}
+    return named | ({stamp_name(attempt.registration): says.stamp} if says.stamp else {})
+
+
+def check_named_files(chain: Chain, present: Mapping[str, bytes]) -> None:
+    """Rule 6. ``present`` holds files by their names under signatures/."""
+    for attempt in chain.attempts:
+        start = attempt.start.name
+        for name, digest in named_by(attempt).items():
+            _require(name in present, f"signatures/{name} is missing, though {start} names it. {_RESTORE}")
+            _require(
+                hashlib.sha256(present[name]).hexdigest() == digest,
+                f"signatures/{name} is not the file that {start} names. {_RESTORE}",
+            )
+
+
+def checked_stamps(
+    chain: Chain, present: Mapping[str, bytes], judge: Callable[[bytes, bytes], Stamp]
+) -> dict[str, Stamp]:
+    """Rule 6: the stamps, by their registration's digest. ``judge`` takes a stamp and the bytes it is for."""
+    stamps = {}
+    for registration in chain.registrations:
+        if (name := stamp_name(registration)) in present:
+            try:
+                stamps[registration.digest] = judge(
+                    present[name], envelope.decode(registration.content).payload
+                )
+            except ValueError as fault:
+                raise BrokenEvidence(f"signatures/{name} {fault}. {_RESTORE}") from None
+    return stamps
+
+
+def checked_seed(chain: Chain, present: Mapping[str, bytes]) -> str | None:
+    """Rule 6: the newest registration's seed, unless it still waits for its round of the beacon."""
+    seed = chain.newest.says.seed
+    for attempt in chain.attempts:
+        if number := attempt.registration.says.beacon_round:
+            name = f"{INPUTS}/{beacon.file_name(number)}"
+            promise = f"does not name round {number} of the beacon, which was promised"
+            _require_of(attempt.start, name in named_by(attempt), promise)
+            try:
+                drawn = beacon.seed(beacon.signature(present[name], number))
+            except ValueError as fault:
+                raise BrokenEvidence(f"signatures/{name} {fault}. {_RESTORE}") from None
+            seed = drawn if attempt.registration is chain.newest else seed
+    return seed
+
+
+def checked_challenges(
+    chain: Chain, plan: protocol.Protocol, present: Mapping[str, bytes]
+) -> dict[int, Opened]:
+    """Rule 6: the challenge of each run that had one, by the run's number."""
+    by_run = {}
+    promised = [plan.challenge.commitment] if plan.challenge else []
+    for attempt in chain.attempts:
+        names = [name for name in named_by(attempt) if name.startswith(f"{INPUTS}/{challenge.PREFIX}")]
+        given = [checked_reveal(f"signatures/{name}", present[name]) for name in names]
+        _require_of(attempt.start, len(given) <= 1, "names more than one challenge")
+        if attempt.registration is chain.newest:
+            as_promised = [one.commitment for one in given] == promised
+            _require_of(attempt.start, as_promised, "does not name the challenge that the protocol promises")
+        if given:
+            by_run[attempt.number] = given[0]
+    return by_run
+
+
+def checked_reveal(name: str, stored: bytes) -> Opened:
+    """Rule 6: a reveal opens its own commitment, under the key that made that commitment."""
+    opened = Opened(records.read_as(Reveal, name, stored))
+    says, advice = opened.record.says, "Ask the challenger for a sound reveal."
+    sealed = records.read_as(
+        Commitment, f"The commitment in {name}", says.commitment.encode(errors="replace")
+    )
+    _require(
+        sealed.digest == says.previous,
+        f"{name} carries another commitment than the one that it names. {advice}",
+    )
+    _require(
+        sealed.says.signer == says.signer,
+        f"{name} is not signed by the key that sealed the challenge. {advice}",
+    )
+    _require(
+        sealed.files == challenge.sealed_subject(bytes.fromhex(says.salt), opened.content),
+        f"{name} holds a challenge that was changed after it was sealed. {advice}",
+    )
+    _require(
+        opened.record.files == challenge.opened_subject(opened.content),
+        f"{name} misstates the challenge's hash. {advice}",
+    )
+    return opened
+
+
 def check_pin(chain: Chain, digest: str) -> None:
     """Rule 7."""
-    if digest == chain.graded.digest:
-        return
-    for registration in chain.registrations:
-        if registration.digest == digest:
-            raise BrokenEvidence(
-                f"You pinned registration {registration.says.number}, but this study stands on registration "
-                f"{chain.graded.says.number}. Read the amendments, and pin {chain.graded.digest} if you accept them."
-            )
-    raise BrokenEvidence(
-        f"No registration of this study has the digest {digest}. Ask for the study that has."
+    numbers = {registration.digest: registration.says.number for registration in chain.registrations}
+    _require(
+        digest in numbers,
+        f"No registration of this study has the digest {digest}. Ask for the study that has.",
+    )
+    _require(
+        digest == chain.graded.digest,
+        f"You pinned registration {numbers.get(digest)}, but this study stands on registration "
+        f"{chain.graded.says.number}. Read the amendments, and pin {chain.graded.digest} if you accept them.",
     )
 
 
 def strangers(signed: Iterable[Record[Predicate]], signers: Signers) -> list[str]:
     """Rule 8: the keys that are not trusted. If the user named their signers, any such key is a failure."""
     unknown = [record for record in signed if record.fingerprint not in signers.fingerprints]
-    if unknown and signers.named:
-        raise BrokenEvidence(
-            "The study is not signed by the key that you named. Ask the author about these:",
-            [f"{record.name} is signed by {record.fingerprint}" for record in unknown],
-        )
+    _require(
+        not (unknown and signers.named),
+        "The study is not signed by the key that you named. Ask the author about these:",
+        [f"{record.name} is signed by {record.fingerprint}" for record in unknown],
+    )
     return list(dict.fromkeys(record.fingerprint for record in unknown))
 
 
-def check_seal(chain: Chain, seal: Record[Seal]) -> None:
-    """Rule 9. The tables that may not be withheld are checked once the protocol has been read."""
+def checked_seal(name: str, content: bytes) -> Record[Seal]:
+    """Rule 9: the seal, if it covers every byte of the PDF."""
+    try:
+        sealed = seal.find(name, content)
+        _require(sealed.is_intact, f"{name} has changed since it was sealed.")
+        _require(sealed.original == content, f"{name} has bytes added or changed after its seal.")
+    except BrokenEvidence as fault:
+        raise AlteredPages(fault.message.removesuffix(_RESTORE).strip()) from None
+    return sealed.record
+
+
+def check_report(chain: Chain, sealed: Record[Seal]) -> None:
+    """Rule 9."""
     end = chain.attempts[-1].end if chain.attempts else None
-    if not end or end.says.outcome != "complete" or seal.says.previous != end.digest:
-        raise BrokenEvidence("results/report.pdf is the report of another run or study. Get the right one.")
-    if not all(map(is_table, seal.says.withheld)):
-        raise BrokenEvidence(
-            "results/report.pdf withholds results that the protocol publishes. Ask the author."
-        )
-
-
-def grade_bytes(chain: Chain, checked: int, not_checked: int) -> Claim:
-    detail = f"{checked} files match their signed hashes"
-    if not_checked:
-        detail += f"; {not_checked} absent, not checked"
-    if chain.graded is not chain.newest:
-        detail += "; the code that produced the results has since been amended, and is not checked"
-    return Claim("bytes_intact", "Bytes intact", True, detail)
-
-
-def grade_signers(keys: Collection[str], unknown: Collection[str], signers: Signers) -> Claim:
-    detail = "signed by a key that you named" if signers.named else "signed by you"
-    if unknown:
-        detail = "signed by a key that you have not named"
-    if len(keys) > 1:
-        detail += "; the key changed along the way, and continuity is unproved"
-    return Claim("signer_trusted", "Signer trusted", not unknown, detail)
-
-
-def grade_dating(chain: Chain, stamps: Mapping[str, Stamp]) -> tuple[Claim, Claim]:
-    """Rules 11 and 12."""
-    says, stamp = chain.graded.says, stamps.get(chain.graded.digest)
-    date, by = f"self-dated {says.signed_at:%Y-%m-%d %H:%M %Z}", None
-    if stamp and chain.attempts and not chain.attempts[-1].start.says.stamp:
-        date += "; its time stamp came after the run had started, and does not count"
-    elif stamp and not stamp.authority:
-        date += "; its time stamp does not verify under a root that you trust (see --tsa-root)"
-    elif stamp:
-        by = stamp.time + stamp.accuracy
-        date = f"registered by {by:%Y-%m-%d %H:%M:%S} UTC, according to {stamp.authority}"
-
-    seed, unpredictable = "the author's choice", False
-    if says.beacon_round:
-        due = beacon.time_of(says.beacon_round)
-        unpredictable = by is not None and by < due
-        proof = "after the trusted time stamp" if unpredictable else "but no trusted time stamp precedes it"
-        seed = f"round {says.beacon_round} of the quicknet beacon, at {due:%Y-%m-%d %H:%M:%S} UTC, {proof}"
-    return (
-        Claim("third_party_date", "Dated by a third party", by is not None, date),
-        Claim("seed_unpredictable", "Seed unpredictable", unpredictable, seed),
+    _require(
+        end and end.says.outcome == "complete" and sealed.says.previous == end.digest,
+        "results/report.pdf is the report of another run or study. Get the right one.",
     )
 
 
-def grade_challenge(
-    chain: Chain,
-    plan: protocol.Protocol,
-    given: Mapping[int, Opened],
-    authors: Collection[str],
-    challengers: Collection[str],
-) -> Claim:
-    """Rule 14. ``given`` holds the challenge of each run that had one."""
-    opened = given.get(chain.current_run.says.number) if chain.current_run else None
-    key = opened.record.fingerprint if opened else None
-    if opened is None:
-        fault = "no results of the newest registration come from a challenge"
-    elif any(
-        one.record.says.registration != chain.graded.digest
-        or chain.attempts[run - 1].registration is not chain.graded
-        for run, one in given.items()
-        if parts(one.content) & parts(opened.content)
-    ):
-        fault = "it was revealed to another registration than the one that produced the results"
-    elif any(word.startswith(("/", "../")) for step in plan.steps for word in step.command[1:]):
-        fault = "a step names a file outside the study, which the registration did not freeze"
-    elif key in authors:
-        fault = "the challenge is signed by the author, and does not count"
-    elif key not in challengers:
-        fault = f"the challenge is signed by {key}; confirm whose key that is, and name it with --challenger"
-    else:
-        fault = None
-    others = len({one.content for one in given.values()}) - 1
-    granted = f"blind, on the challenger's word ({key})" + f"; other challenges run before: {others}" * (
-        others > 0
+def check_withheld(withheld: Collection[str], absent: Collection[str], rested_on: Collection[str]) -> None:
+    """Rule 9. ``rested_on`` are the tables of checks and findings, by their paths."""
+    _require(
+        all(map(is_table, withheld)),
+        "results/report.pdf withholds results that the protocol publishes. Ask the author.",
     )
-    return Claim("blind", "Blind challenge", not fault, fault or granted)
+    hidden = sorted(set(rested_on).intersection(absent))
+    _require(
+        not hidden, "The report withholds tables that its checks or findings rest on. Ask for these:", hidden
+    )
 
 
-def grade_audit(
-    chain: Chain,
-    report: str | None,
-    authors: Collection[str],
-    audit: Record[Certificate] | None,
-    auditors: Signers,
-) -> tuple[Claim, ...]:
-    """Rule 13. ``report`` is the SHA-256 of the whole PDF."""
-    grades = [(False, "not audited")] * 3
-    if audit:
-        says, run = audit.says, chain.current_run
-        if (
-            not run
-            or says.previous != run.digest
-            or (report and audit.files.get("report.pdf", report) != report)
-        ):
-            raise BrokenEvidence(
-                "The certificate is of another run or another report. Give the one for this report."
-            )
-        if audit.fingerprint in authors:
-            grades = [(False, "the certificate is signed by the author, and does not count")] * 3
-        elif audit.fingerprint not in auditors.fingerprints:
-            grades = [
-                (False, f"the certificate is signed by {audit.fingerprint}; name it with --auditor")
-            ] * 3
-        elif says.mismatches:
-            raise BrokenEvidence(
-                "The auditor found differences. Ask the author about these:", says.mismatches
-            )
-        else:
-            extent = "{} of {} conditions".format(*says.replayed) if says.conditions else "every step, whole"
-            extent += " (the certificate lists what was not covered)" if says.not_covered else ""
-            pages = says.pages_compared and report is not None and "report.pdf" in audit.files
-            found = (
-                (says.re_executed, extent),
-                (says.re_executed, f"{says.outputs_rebuilt} rebuilt"),
-                (pages, "every page"),
-            )
-            grades = [
-                (ok, f"{what}, by {audit.fingerprint}" if ok else "not covered by the audit")
-                for ok, what in found
-            ]
-    titles = ("Conditions replayed", "Tables rebuilt", "Pages compared")
-    return tuple(
-        Claim(t.lower().replace(" ", "_"), t, *grade) for t, grade in zip(titles, grades, strict=True)
+def check_carries_study(name: str, carried: Collection[str]) -> None:
+    """Rule 10, before the files are read."""
+    has_records = any(path.startswith("signatures/") for path in carried)
+    takes_reports_place = any(
+        f"{path}/".startswith(f"results/{seal.REPORT}/") or path == "results" for path in carried
+    )
+    _require(
+        has_records and not takes_reports_place,
+        f"{name} does not carry a registered study. Ask the author for a sound report.",
+    )
+
+
+def check_carried(name: str, carried: Collection[str], chain: Chain, evidence: Collection[str]) -> None:
+    """Rule 10. ``evidence`` names the records and witnesses under signatures/ that have verified."""
+    run = chain.current_run
+    _require(run, f"{name} carries records that come after its own run, or no complete run. Ask the author.")
+    signed = {*chain.newest.files, *(run.files if run else ()), *(f"signatures/{path}" for path in evidence)}
+    extra = sorted(set(carried) - signed)
+    _require(not extra, f"{name} carries files that no record signs. Ask the author:", extra)
+
+
+def verdict(contradictions: Collection[object], doubts: Collection[object]) -> Verdict:
+    return "contradicted" if contradictions else "inconclusive" if doubts else "confirmed"
+
+
+def check_certificate(chain: Chain, report: str | None, audit: Record[Certificate]) -> None:
+    """Rule 11. ``report`` is the SHA-256 of the whole PDF, if there is one."""
+    says, run = audit.says, chain.current_run
+    other = "The certificate is of another run or another report. Give the one for this report."
+    _require(run and says.previous == run.digest, other)
+    _require(not report or audit.files.get(seal.REPORT, report) == report, other)
+    _require(
+        says.verdict == verdict(says.contradictions, says.doubts),
+        "The certificate's verdict does not follow from what it lists. Ask the auditor.",
     )

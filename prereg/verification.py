@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from prereg import files, keys, pilots, protocol, records, seal, store, trust, witnesses
+from prereg import files, grades, keys, pilots, protocol, records, seal, store, trust, witnesses
+from prereg.chain import Chain
 from prereg.challenge import Opened
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
 from prereg.inspection import Inspection, inspect_results, inspect_sources
 from prereg.records import Certificate, Record, Registration, RunEnd, Seal
 from prereg.seal import REPORT
-from prereg.selection import RESULTS
+from prereg.selection import RESULTS, SIGNATURES
 from prereg.tables import Tables, names_among, path_of
 
+# Under signatures/ in a study that was recovered with no seal: the tables that its report did not carry.
+ABSENT = "absent.txt"
 _NOBODY = trust.Signers(frozenset(), named=False)
 
 
@@ -42,7 +45,7 @@ class Verified:
     """A study whose evidence is intact. It is trusted only if ``strangers`` is empty."""
 
     root: Path
-    chain: trust.Chain
+    chain: Chain
     protocol: protocol.Protocol
     sources: Inspection
     results: Inspection
@@ -50,7 +53,8 @@ class Verified:
     report: Report | None
     authors: tuple[str, ...]  # the keys of the records and of the seal
     strangers: tuple[str, ...]
-    claims: tuple[trust.Claim, ...]
+    claims: tuple[grades.Claim, ...]
+    audit: grades.Audited | None  # if a certificate was given, and counts
 
     @property
     def not_checked(self) -> list[str]:
@@ -112,81 +116,71 @@ def verify(
         if purpose == "verify":
             raise
         report = None
-    sources = inspect_sources(root, chain.newest)
-    results = inspect_results(root, chain, report.seal.says.withheld if report else ())
-    _require_intact(
-        sources, results.faults if purpose != "run" else results.altered if chain.current_run else []
+    withheld = [*(report.seal.says.withheld if report else ()), *_listed_as_absent(root)]
+    sources, results = inspect_sources(root, chain.newest), inspect_results(root, chain, withheld)
+    trust.check_files(
+        sources.faults, results.faults if purpose != "run" else results.altered if chain.current_run else []
     )
 
     plan = read_protocol(sources, chain.newest)
-    _require_consistent(chain, plan, results if purpose != "run" else None)
-    found = witnesses.gather(root, chain, plan, expected.tsa_roots)
+    trust.check_protocol(chain, plan)
+    if purpose != "run":
+        made = names_among(chain.current_run.files) if chain.current_run else []
+        trust.check_withheld(withheld, results.not_checked, [path_of(name) for name in plan.rests_on(made)])
+    witnessed = witnesses.gather(root, chain, plan, expected.tsa_roots)
     if expected.registration is not None:
         trust.check_pin(chain, _digest(expected.registration))
 
     signed = [*chain.records, *([report.seal] if report and purpose == "verify" else [])]
     authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
     strangers = tuple(trust.strangers(signed, expected.signers))
-    audit = None
+    certificate = None
     if path := expected.certificate:
-        audit = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
-    has_challenge = bool(plan.challenge or found.challenges or expected.challengers)
-    claims = (
-        trust.grade_bytes(
+        certificate = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
+        trust.check_certificate(chain, report.digest if report else None, certificate)
+
+    claims = [
+        grades.grade_bytes(
             chain,
             sources.checked + results.checked + bool(report),
             len(sources.not_checked + results.not_checked),
         ),
-        trust.grade_signers(authors, strangers, expected.signers),
-        *trust.grade_dating(chain, found.stamps),
-        *[trust.grade_challenge(chain, plan, found.challenges, authors, expected.challengers)]
-        * has_challenge,
-        *trust.grade_audit(chain, report.digest if report else None, authors, audit, expected.auditors),
+        grades.grade_signers(authors, strangers, expected.signers),
+        *grades.grade_dating(chain, witnessed.stamps),
+    ]
+    if plan.challenge or witnessed.challenges or expected.challengers:
+        claims.append(
+            grades.grade_challenge(chain, plan, witnessed.challenges, authors, expected.challengers)
+        )
+    audit, of_audit = grades.grade_audit(certificate, report is not None, authors, expected.auditors)
+    return Verified(
+        root,
+        chain,
+        plan,
+        sources,
+        results,
+        witnessed,
+        report,
+        authors,
+        strangers,
+        (*claims, *of_audit),
+        audit,
     )
-    return Verified(root, chain, plan, sources, results, found, report, authors, strangers, claims)
 
 
-def _report(root: Path, chain: trust.Chain) -> Report | None:
+def _report(root: Path, chain: Chain) -> Report | None:
     path = root / RESULTS / REPORT
     if not path.exists():
         return None
     content = files.read(path, seal.LARGEST)
-    sealed = seal.read(content, f"{RESULTS}/{REPORT}")
-    trust.check_seal(chain, sealed)
+    sealed = trust.checked_seal(f"{RESULTS}/{REPORT}", content)
+    trust.check_report(chain, sealed)
     return Report(hashlib.sha256(content).hexdigest(), sealed)
 
 
-def _require_intact(sources: Inspection, result_faults: list[str]) -> None:
-    if faults := sources.faults + result_faults:
-        advice = "move them away and make the results again with `prereg run`"
-        if sources.faults:
-            advice = 'disclose a change with `prereg amend -m "REASON"`'
-        raise BrokenEvidence(
-            f"The study differs from what was signed. Restore these files; the author can {advice}:", faults
-        )
-
-
-def _require_consistent(chain: trust.Chain, plan: protocol.Protocol, results: Inspection | None) -> None:
-    """The records must say what the signed protocol says."""
-    says, run = chain.newest.says, chain.current_run
-    if (plan.title, *plan.promised_seed) != (says.title, says.seed, says.beacon_round):
-        raise BrokenEvidence(
-            f"signatures/{chain.newest.name} misstates its protocol's title or seed. Ask the author."
-        )
-    if run and [step.name for step in run.says.steps] != [step.name for step in plan.steps]:
-        raise BrokenEvidence(f"signatures/{run.name} did not run the protocol's steps. Ask the author.")
-    if (
-        run
-        and results
-        and (
-            hidden := sorted(
-                set(map(path_of, plan.rests_on(names_among(run.files)))).intersection(results.not_checked)
-            )
-        )
-    ):
-        raise BrokenEvidence(
-            "The report withholds tables that its checks or findings rest on. Ask for these:", hidden
-        )
+def _listed_as_absent(root: Path) -> list[str]:
+    path = root / SIGNATURES / ABSENT
+    return files.read(path, seal.LARGEST).decode(errors="replace").splitlines() if path.is_file() else []
 
 
 def _digest(pin: str) -> str:

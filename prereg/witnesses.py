@@ -1,18 +1,21 @@
 """Evidence from third parties in a study's ``signatures/``: time stamps, the beacon's round, a challenge."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from prereg import atomic, beacon, challenge, envelope, files, store, trust
+from prereg.chain import Chain
 from prereg.errors import BadInput, BrokenEvidence, StepFailed
 from prereg.protocol import Beacon, Protocol
 from prereg.records import Record, Registration
 from prereg.selection import SIGNATURES
+from prereg.trust import INPUTS as INPUTS
+from prereg.trust import stamp_name as stamp_name
 
-INPUTS = "inputs"
 _LARGEST = 1 << 20
 
 
@@ -35,79 +38,24 @@ class Stamping:
     missed_by_the_run: bool
 
 
-def stamp_name(registration: Record[Registration]) -> str:
-    return registration.name.removesuffix(".json") + ".tsr"
+def gather(root: Path, chain: Chain, plan: Protocol, tsa_roots: Sequence[Path]) -> Witnesses:
+    """Read them, and put them to the rules."""
+    folder = root / SIGNATURES
+    names = [name for attempt in chain.attempts for name in trust.named_by(attempt)]
+    names += map(stamp_name, chain.registrations)
+    present = {name: files.read(folder / name, _LARGEST) for name in names if (folder / name).is_file()}
+    trust.check_named_files(chain, present)
 
+    stamped = {}
+    if tsa_roots or any(name.endswith(".tsr") for name in present):
+        from prereg import stamps  # slow to import
 
-def gather(root: Path, chain: trust.Chain, plan: Protocol, tsa_roots: Sequence[Path]) -> Witnesses:
-    """Read and check them. Whatever a start record names must be there, unchanged."""
-    folder, found, stamped = root / SIGNATURES, {}, {}
-
-    def broken(name: str, fault: object) -> BrokenEvidence:
-        return BrokenEvidence(f"{SIGNATURES}/{name} {fault}. Restore it from the published copy.")
-
-    for attempt in chain.attempts:
-        says = attempt.start.says
-        named = {f"{INPUTS}/{name}": digest for name, digest in says.inputs.items()}
-        for name, digest in (
-            named | ({stamp_name(attempt.registration): says.stamp} if says.stamp else {})
-        ).items():
-            if not (folder / name).is_file():
-                raise broken(name, f"is missing, though {attempt.start.name} names it")
-            found[name] = files.read(folder / name, _LARGEST)
-            if hashlib.sha256(found[name]).hexdigest() != digest:
-                raise broken(name, f"is not the file that {attempt.start.name} names")
-
-    with_stamps = [r for r in chain.registrations if (folder / stamp_name(r)).exists()]
-    if with_stamps or tsa_roots:
-        from prereg import stamps
-
-        trusted = stamps.anchors(tsa_roots)
-        for registration in with_stamps:
-            name = stamp_name(registration)
-            if name not in found:
-                found[name] = files.read(folder / name, _LARGEST)
-            try:
-                stamped[registration.digest] = stamps.judge(found[name], _payload(registration), trusted)
-            except ValueError as error:
-                raise broken(name, error) from None
-
-    seed = plan.seed if isinstance(plan.seed, str) else None
-    for attempt in chain.attempts:
-        if number := attempt.registration.says.beacon_round:
-            name = f"{INPUTS}/{beacon.file_name(number)}"
-            if beacon.file_name(number) not in attempt.start.says.inputs:
-                raise broken(
-                    attempt.start.name, f"does not name round {number} of the beacon, which was promised"
-                )
-            try:
-                drawn = beacon.seed(beacon.signature(found[name], number))
-            except ValueError as error:
-                raise broken(name, error) from None
-            seed = drawn if attempt.registration is chain.newest else seed
-    return Witnesses(stamped, found, seed, _challenges(chain, plan, found))
-
-
-def _challenges(
-    chain: trust.Chain, plan: Protocol, found: Mapping[str, bytes]
-) -> dict[int, challenge.Opened]:
-    """A run of the newest registration must have been given just what its protocol promises."""
-    opened: dict[int, challenge.Opened] = {}
-    promised = [plan.challenge.commitment] if plan.challenge else []
-    for attempt in chain.attempts:
-        names = [
-            f"{INPUTS}/{name}" for name in attempt.start.says.inputs if name.startswith(challenge.PREFIX)
-        ]
-        given = [challenge.opened(f"{SIGNATURES}/{name}", found[name]) for name in names]
-        if given[1:] or (
-            attempt.registration is chain.newest and [one.commitment for one in given] != promised
-        ):
-            raise BrokenEvidence(
-                f"{SIGNATURES}/{attempt.start.name} does not name the challenge that the protocol promises. Ask the author."
-            )
-        if given:
-            opened[attempt.number] = given[0]
-    return opened
+        stamped = trust.checked_stamps(
+            chain, present, partial(stamps.judge, trusted=stamps.anchors(tsa_roots))
+        )
+    return Witnesses(
+        stamped, present, trust.checked_seed(chain, present), trust.checked_challenges(chain, plan, present)
+    )
 
 
 def take_challenge(plan: Protocol, earlier: Witnesses, source: Path | None) -> challenge.Opened | None:
@@ -117,7 +65,7 @@ def take_challenge(plan: Protocol, earlier: Witnesses, source: Path | None) -> c
             raise BadInput("The protocol promises no challenge. Leave out --challenge.")
         return None
     given = (
-        [challenge.opened(str(source), files.read(source, _LARGEST))]
+        [trust.checked_reveal(str(source), files.read(source, _LARGEST))]
         if source
         else earlier.challenges.values()
     )

@@ -1,20 +1,29 @@
-"""An audit: replay the study, render its report again, and sign what was found."""
+"""An audit: replay the study, render its report again, and sign the verdict."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from prereg import atomic, environment, files, keys, published, records, replay, seal, trust, workspace
-from prereg.errors import BadInput, BrokenEvidence, PreregError, StepFailed
+from prereg import atomic, carrier, environment, files, keys, published, records, seal, trust, workspace
+from prereg.checks import Assessment
+from prereg.environment import TOOL, UNRECORDED, Change
+from prereg.errors import BadInput, PreregError
 from prereg.execution import Resources
+from prereg.judgement import Judgement, Reason
 from prereg.protocol import FILE
 from prereg.records import Certificate, Record
+from prereg.reproduction import Reproduction, reproduce
 from prereg.seal import REPORT
 from prereg.selection import RESULTS, SIGNATURES
 from prereg.verification import Expectations, Verified
-from report import pdf, subject
+from report import pdf, subject, toolchain
 
-FORGED_SHARE = 0.1
+_ANY_PAGE = "anything on any page"
+_TIPPED = Reason(
+    "the results agree but for last digits, and those digits decide it",
+    "a change within the tolerance, chosen to tip it",
+    "audit where the environment is the author's",
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +39,18 @@ class Options:
 class Audit:
     certificate: Record[Certificate]
     path: Path
+    rendering: Path | None
     by_the_author: bool
-    mismatches: dict[str, str]
-    failure: StepFailed | None
+    results: Reproduction
+    judgement: Judgement  # of the results and the pages together
+
+
+@dataclass
+class _Pages:
+    judgement: Judgement = field(default_factory=Judgement)
+    changes: list[Change] = field(default_factory=list)  # between the author's typesetting and ours
+    fresh: bytes | None = None
+    unprinted: tuple[str, ...] = ()  # tables that the template asks for, and the report leaves out
 
 
 def audit(target: Path, expected: Expectations, options: Options, watch: workspace.Watcher) -> Audit:
@@ -40,32 +58,42 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
         study.require_trust()
         run, key = study.run, keys.signing_key(options.key, study.root)
         folder = options.out.parent if options.out else _home(target)
-        if options.out and options.out.exists():
-            raise BadInput(f"{options.out} exists. Name a new file for the certificate.")
+        for taken in (options.out, _beside(options.out)) if options.out else ():
+            if taken.exists():
+                raise BadInput(f"{taken} exists. Name a new file for the certificate.")
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
-        pages = _pages(study)  # before the author's code has run on this machine
-        found = replay.replay(study, options.sample, options.tolerance, options.resources, watch)
-        mismatches = found.mismatches | ({REPORT: pages.difference} if pages.difference else {})
-        if hidden := sorted(found.printable.intersection(pages.unprinted)):
-            mismatches[REPORT] = f"it leaves out tables that its template prints: {', '.join(hidden)}"
+        pages = _compare_pages(study)  # before the author's code has run on this machine
+        results = reproduce(study, options.sample, options.tolerance, options.resources, watch)
+        _require_same_digits(study, results)
+        _require_short_tables(study, results, pages)
+        judged = results.judgement.joined(pages.judgement)
+        verdict = trust.verdict(judged.contradictions, judged.doubts)
         says = Certificate(
             number=run.says.number,
             previous=run.digest,
             signer=keys.public_line(key),
+            verdict=verdict,
             tolerance=options.tolerance,
-            re_executed=bool(found.matched or found.sampled) and not any(map(trust.is_table, found.unread)),
-            conditions=found.sampled,
-            outputs_rebuilt=found.matched,
-            pages_compared=pages.compared and (not found.failure or not pages.unprinted),
-            mismatches=tuple(mismatches),  # by name only: how a file differs may be private
-            not_covered=(*found.not_covered, *([pages.gap] if pages.gap else [])),
+            conditions=results.sampled,
+            outputs_equal=len(results.equal),
+            results_confirmed=results.judgement.is_clean,
+            pages_confirmed=study.report is not None and pages.judgement.is_clean,
+            contradictions=tuple(judged.contradictions),
+            doubts=judged.doubts,
+            varying=tuple(entry.label for entry in study.protocol.varying),
+            environments=()
+            if verdict == "confirmed"
+            else tuple(dict.fromkeys(results.changes + pages.changes)),
         )
         about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
         certificate = records.sign(says, about, key)
         path = options.out or folder / f"audit-{certificate.digest[:12]}.json"
         atomic.write(path, certificate.content)
-        return Audit(certificate, path, certificate.fingerprint in study.authors, mismatches, found.failure)
+        if pages.fresh:
+            atomic.write(_beside(path), pages.fresh)
+        rendering = _beside(path) if pages.fresh else None
+        return Audit(certificate, path, rendering, certificate.fingerprint in study.authors, results, judged)
 
 
 def _home(target: Path) -> Path:
@@ -78,87 +106,88 @@ def _home(target: Path) -> Path:
     return study / SIGNATURES / "audits" if study else target.parent
 
 
-@dataclass(frozen=True)
-class _Pages:
-    difference: str | None = None
-    compared: bool = False  # in words and in ink
-    gap: str | None = None
-    unprinted: tuple[str, ...] = ()
+def _beside(certificate: Path) -> Path:
+    return certificate.with_name(f"{certificate.name.removesuffix('.json')}.rendering.pdf")
 
 
-def _pages(study: Verified) -> _Pages:
+def _compare_pages(study: Verified) -> _Pages:
+    found = _Pages()
     if study.report is None:
-        return _Pages(gap="the pages, since there is no report")
+        return found
     try:
-        pdf.typesetter()
+        ours = toolchain.versions()
     except PreregError as error:
-        return _Pages(gap=f"the pages. {error.message}")
+        found.judgement.doubt(
+            "the pages", Reason("they cannot be typeset here", _ANY_PAGE, "install Pango"), error.message
+        )
+        return found
     from report import document, pages
 
-    theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
-    is_other_version = study.report.seal.says.product != environment.product_digest()
-    hint = "; its seal names another version of prereg-verifier, so try that one" if is_other_version else ""
-    try:
-        fresh = document.compose(subject.of_run(study, study.report.seal.fingerprint))
-        found = pages.compare(theirs, pdf.write(fresh))
-    except PreregError as error:
-        return _Pages(f"it cannot be rendered again from its own template and tables ({error}){hint}")
-    if found.difference:
-        return _Pages(found.difference + hint)
-    gap = "the figures and the look of the pages, which break differently here; the words match"
-    return _Pages(None, found.ink_compared, None if found.ink_compared else gap, fresh.unprinted)
-
-
-def require_clean(done: Audit) -> None:
-    if done.mismatches:
-        details = [f"{what}: {how}" for what, how in done.mismatches.items()]
-        raise BrokenEvidence(
-            "The signed results are not what the signed code gives. Ask the author about these:", details
-        )
-    if done.failure:
-        raise StepFailed(
-            "The study's own code failed here, so nothing was rebuilt. Check that this machine has the packages "
-            "and the data that it needs. The end of its log:",
-            done.failure.details,
-        )
-    if not done.certificate.says.re_executed:
-        raise PreregError(
-            "The results could not be compared by value. Ask the author for the study's folder, and audit that."
-        )
-
-
-def as_text(done: Audit) -> Iterator[str]:
-    says = done.certificate.says
-    if says.mismatches:
-        yield "The audit found differences."
+    says = study.report.seal.says
+    found.changes = environment.changes({TOOL: says.product}, {TOOL: environment.product_digest()})
+    if says.typesetting is None:
+        found.changes.append(Change("typesetting", UNRECORDED, f"WeasyPrint {ours['weasyprint']}"))
     else:
-        yield (
-            "The audit found no difference in what it covered."
-            if says.re_executed
-            else "The audit could not check the results."
+        found.changes += environment.changes(says.typesetting, ours)
+
+    theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
+    try:
+        composed = document.compose(subject.of_run(study, study.report.seal.fingerprint))
+        found.fresh, found.unprinted = pdf.write(composed, carrier.attachment(theirs)), composed.unprinted
+        difference = pages.compare(seal.find(REPORT, theirs).pages, found.fresh)
+    except PreregError as error:
+        difference = pages.Difference(
+            f"it cannot be rendered again from its own template and tables ({error})", True
         )
-    yield "Covered:"
-    replayed, total = says.replayed
-    if total:
-        yield f"  {replayed} of {total} conditions, in {len(says.conditions)} campaign{'s' * (len(says.conditions) > 1)}, replayed from their seeds"
-    elif says.re_executed:
-        yield "  every step, re-executed whole"
-    yield f"  tables and other outputs rebuilt and equal, to a relative tolerance of {says.tolerance:g}: {says.outputs_rebuilt}"
-    if says.pages_compared:
-        yield "  every page, in words and in ink, against a fresh rendering"
-    if says.not_covered:
-        yield "Not covered:"
-        yield from (f"  {gap}" for gap in says.not_covered)
-    if replayed < total:
-        anywhere = replay.chance_of_catching(FORGED_SHARE, replayed, total)
-        confined = min(
-            replay.chance_of_catching(FORGED_SHARE, *counts) for counts in says.conditions.values()
+    if difference:
+        _blame_pages(found, difference.description, difference.is_visible)
+    return found
+
+
+def _blame_pages(pages: _Pages, description: str, is_visible: bool) -> None:
+    if is_visible and not pages.changes:
+        pages.judgement.contradictions[REPORT] = description
+        return
+    why, remedy = "they are not quite those of a fresh rendering", "read the fresh rendering in their place"
+    if pages.changes:
+        why += f", and other software laid them out ({', '.join(change.name for change in pages.changes)})"
+        remedy += ", or audit with the author's versions"
+    pages.judgement.doubt("the pages", Reason(why, _ANY_PAGE, remedy), description)
+
+
+def _require_short_tables(study: Verified, results: Reproduction, pages: _Pages) -> None:
+    """Only the replay can tell whether a table that the report calls too long to print really is."""
+    if hidden := sorted(results.printable.intersection(pages.unprinted)):
+        _blame_pages(
+            pages, f"it leaves out tables that its template prints: {', '.join(hidden)}", is_visible=True
         )
-        yield (
-            f"Had {FORGED_SHARE:.0%} of the conditions been forged, at random, this sample would catch it with "
-            f"probability {anywhere:.3f}; had {FORGED_SHARE:.0%} of one campaign's, at least {confined:.3f}. "
-            "`--sample all` replays every condition."
+
+
+def _require_same_digits(study: Verified, results: Reproduction) -> None:
+    """A change within the tolerance could still tip a rule, or a digit that is printed."""
+    if not results.rounded:
+        return
+    from report import document
+
+    signed = subject.of_run(study, study.run.fingerprint)
+    rebuilt = replace(signed, tables=signed.tables.with_values_of(results.rounded))
+    theirs, ours = (Assessment(study.protocol, about.tables).decisions() for about in (signed, rebuilt))
+    tipped = [what for what in theirs if theirs[what] != ours[what]]
+    try:
+        first, second = document.compose(signed), document.compose(rebuilt)
+        is_same = first.html == second.html and all(
+            map(_same_drawing, first.assets.values(), second.assets.values())
         )
-    yield f"Certificate: {done.path}, signed by {done.certificate.fingerprint}."
-    if done.by_the_author:
-        yield "That key is also the author's, so the certificate will not count."
+    except PreregError:
+        is_same = False
+    for part in tipped or ([] if is_same else ["a number that the report prints"]):
+        results.judgement.doubt(part, _TIPPED)
+
+
+def _same_drawing(first: bytes, second: bytes) -> bool:
+    """Two SVG files, to a hundredth of a point. Their own ids are hashes of unrounded coordinates."""
+    a, b = (
+        re.split(rb"(-?\d+(?:\.\d+)?)", re.sub(rb"\b[pm][0-9a-f]{10}\b", b"", svg)) for svg in (first, second)
+    )
+    numbers = zip(a[1::2], b[1::2], strict=False)
+    return a[::2] == b[::2] and all(abs(float(x) - float(y)) < 0.01 for x, y in numbers)

@@ -140,8 +140,11 @@ def audit(
     jobs: int | None,
     timeout: float | None,
 ) -> None:
-    """Run the author's code: replay conditions, rebuild tables and pages."""
-    from prereg import verification
+    """Run the author's code: replay conditions, rebuild tables and pages.
+
+    The verdict is confirmed (exit code 0), contradicted (1) or inconclusive (4).
+    """
+    from prereg import verdicts, verification
     from prereg.execution import Resources
     from report import audit as auditing
 
@@ -157,6 +160,18 @@ def audit(
         done = auditing.audit(
             target, expected, auditing.Options(sample, tolerance, Resources(jobs, timeout), key, out), watch
         )
-    for line in auditing.as_text(done):
+    says = done.certificate.says
+    for line in verdicts.as_text(says, says.verdict, says.doubts, done.judgement.details):
         say(line)
-    auditing.require_clean(done)
+    if done.results.log:
+        say("The end of the failed step's log:")
+        for line in done.results.log:
+            say(f"  {line}")
+    if settings := " ".join(f"{name}={value!r}" for name, value in done.results.imitated.items()):
+        say(f"To come near the author's machine, the steps ran with {settings}.")
+    if done.rendering:
+        say(f"A fresh rendering from the signed tables, for you to read: {done.rendering}")
+    say(f"Certificate: {done.path}, signed by {done.certificate.fingerprint}.")
+    if done.by_the_author:
+        say("That key is also the author's, so the certificate will not count.")
+    verdicts.require_confirmed(says.verdict)

@@ -8,7 +8,7 @@ from prereg import atomic, environment, keys, piloting, published, seal, store, 
 from prereg.records import Seal
 from prereg.seal import REPORT
 from prereg.selection import RESULTS
-from report import document, pdf, subject
+from report import document, pdf, subject, toolchain
 
 
 def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> Path:
@@ -30,6 +30,7 @@ def sealed(study: verification.Verified, composed: document.Document, key: Ed255
         signed_at=study.run.says.signed_at,
         withheld=published.withheld(study, composed.cited),
         product=environment.product_digest(),
+        typesetting=toolchain.versions(),
     )
     return seal.apply(pdf.write(composed, published.archive(study, says.withheld)), says, key)
 

@@ -3,11 +3,14 @@
 import base64
 import csv
 import json
+import os
+import shutil
 import sys
 import time
 from pathlib import Path
 
 import pypdf
+import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -127,3 +130,9 @@ def outputs(folder, run=1):
 
 def pages(path):
     return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
+
+
+def needs(program):
+    """In CI a missing program is a failure."""
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")

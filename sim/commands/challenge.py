@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, challenge, files, keys, protocol, records, verification
+from prereg import atomic, challenge, files, keys, protocol, records, trust, verification
 from prereg.errors import BadInput, BrokenEvidence
 from prereg.records import Commitment, Record
 from prereg.selection import SIGNATURES
@@ -64,7 +64,7 @@ def reveal(
     }
     path = _beside(file, "reveal")
     if path.exists():
-        old = challenge.opened(str(path), files.read(path, 4 * challenge.LARGEST))
+        old = trust.checked_reveal(str(path), files.read(path, 4 * challenge.LARGEST))
         earlier |= {old.record.says.registration} if own & challenge.parts(old.content) else set()
     if others := sorted(earlier - {frozen}):
         raise BrokenEvidence(
