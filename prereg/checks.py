@@ -1,16 +1,20 @@
 """The outcomes of a protocol's checks, and its findings, computed from the signed tables."""
 
+import ast
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from prereg import rules, sentences
+from prereg import crowding, lettering, rules, sentences, unchecked
+from prereg.names import Names
 from prereg.protocol import EVERY, Check, Finding, Marks, Protocol, tables_meant
 from prereg.rules import RuleError
 from prereg.tables import Cell, Table, Tables
 
 MOST_SENTENCES = 200
+ATTRIBUTION = "In the author’s words: "  # before a finding that speaks as the tool does
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class Outcome:
     @property
     def passed(self) -> bool:
         return not self.failing and self.obstacle is None
+
+    @property
+    def rule(self) -> str:
+        """What was tested, whatever the title says."""
+        where = "" if self.check.where == "True" else f" where {rule_text(self.check.where)}"
+        return f"{self.check.table}{where}: {rule_text(self.check.rule)}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,7 @@ class Statement:
 class Assessment:
     def __init__(self, protocol: Protocol, tables: Tables) -> None:
         self.tables = tables
-        self.names = protocol.report.names
+        self.names = Names(protocol.report.names)
         self.outcomes = [
             self._evaluate(_in_simulation(check, prefix))
             for check in protocol.checks
@@ -61,6 +71,15 @@ class Assessment:
             for number, failure in enumerate(self.failures, 1)
             for marks in failure.check.marks
         ]
+
+    @property
+    def unchecked(self) -> list[str]:
+        """Sentences on the simulations, and the failed replications, that no check reads."""
+        return self.unchecked_among(self.tables.has)
+
+    def unchecked_among(self, is_shown: Callable[[str], bool]) -> list[str]:
+        """The same, for a reader who has only some of the tables."""
+        return list(unchecked.sentences([outcome.check for outcome in self.outcomes], self.tables, is_shown))
 
     def marks(self, cell: Cell) -> list[int]:
         """The declared failures, counted from one, on which this number depends."""
@@ -93,26 +112,46 @@ class Assessment:
     def extent(self, outcome: Outcome) -> str:
         """Where a check failed, in words."""
         if outcome.obstacle:
-            return f"Could not be evaluated: {outcome.obstacle}."
+            return f"Could not be evaluated: {lettering.legible(outcome.obstacle)}."
         if outcome.passed:
             return f"Holds in {outcome.tested} of {outcome.tested}."
-        groups = [
-            ", ".join(dict.fromkeys(self.names.get(row[column], row[column]) for row in outcome.failing))
-            for column in outcome.check.by
-        ]
+        table, groups = self.tables[outcome.check.table], []
+        for column in outcome.check.by:
+            words = dict.fromkeys(row[column] for row in outcome.failing)
+            groups.append(", ".join(lettering.attributed(self.names.inline(word, table)) for word in words))
         return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
             f" ({'; '.join(groups)})." if groups else "."
         )
 
     def text(self, cell: Cell, spec: str) -> str:
-        """The protocol may respell words for readers, but never a number."""
-        return self.names.get(cell.raw, cell.text()) if cell.number is None else cell.text(spec)
+        """A cell in running text. The protocol may respell a word, but never a number or a missing value."""
+        return self.names.inline(cell.text(), cell.table) if cell.number is None else cell.text(spec)
 
     def note(self, cell: Cell) -> str:
-        return re.sub(r"[A-Za-z][\w-]*", lambda word: self.names.get(word[0], word[0]), cell.note)
+        """A cell's caveat, which the protocol cannot respell."""
+        return lettering.legible(cell.note)
+
+    def speaks_as_tool(self, statement: Statement) -> bool:
+        """Whether the author's words, with the cells that they quote, hold one of the tool's own phrases."""
+        words = (p if isinstance(p, str) else self.text(p.cell, p.format) for p in statement.parts)
+        return statement.is_evaluated and bool(lettering.tool_phrase("".join(words)))
 
     def plain(self, statement: Statement) -> str:
-        return "".join(part if isinstance(part, str) else self._quote(part) for part in statement.parts)
+        """A statement as text, in which nothing beside a cited number can pass for a part of it."""
+        pieces = [
+            (part, False) if isinstance(part, str) else (self._quote(part), part.cell.number is not None)
+            for part in statement.parts
+        ]
+        line = "".join(crowding.NUMBER if is_number else text for text, is_number in pieces)
+        is_crowded = iter(crowding.crowded(line))
+        # After letters that run from right to left, a screen would swap a number and its error.
+        direction = "\u200e" if any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in line) else ""
+        told = [ATTRIBUTION] if self.speaks_as_tool(statement) else []
+        for text, is_number in pieces:
+            if is_number and next(is_crowded):
+                text = crowding.OPENING + text + crowding.CLOSING
+            told.append(direction + text if is_number else text)
+        return re.sub(" {2,}", " ", "".join(told))
 
     def _quote(self, quote: Quote) -> str:
         cell = quote.cell
@@ -148,7 +187,7 @@ class Assessment:
         return Outcome(check, len(rows), tuple(row for row in rows if not _holds(check.rule, row)))
 
     def _state(self, finding: Finding, prefix: str) -> list[Statement]:
-        name, opening = finding.table.replace(EVERY, prefix), [f"In {prefix[:-1]}: "] if prefix else []
+        name, opening = finding.table.replace(EVERY, prefix), [f"In {_folder(prefix)}: "] if prefix else []
         try:
             table = self.tables[name]
             rows = table.select(finding.where)
@@ -159,19 +198,34 @@ class Assessment:
                 return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
             if finding.if_no_rows is None:
                 raise RuleError(f"no row of the table {name} is selected")
-            words = (part for part in sentences.parse(finding.if_no_rows) if isinstance(part, str))
+            words = (lettering.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
             return [Statement(finding, (*opening, *words))]
         except RuleError as error:
-            told = f"The finding “{finding.id}” could not be evaluated: {error}."
+            told = f"The finding “{finding.id}” could not be evaluated: {lettering.legible(str(error))}."
             return [Statement(finding, (*opening, told), is_evaluated=False)]
 
 
+def rule_text(rule: str) -> str:
+    """A rule as it is evaluated: without a comment or spacing that could make it look like another."""
+    return lettering.legible(ast.unparse(rules.parse(rule)))
+
+
+def _folder(prefix: str) -> str:
+    return lettering.attributed(lettering.bounded(prefix[:-1], 60))
+
+
 def _in_simulation(check: Check, prefix: str) -> Check:
-    """The check as it applies to the tables in one simulation's folder."""
-    marks = tuple(m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks)
-    title = f"{check.title} (in {prefix[:-1]})" if prefix else check.title
+    """The check as it applies to the tables in one simulation's folder, with its words fit to print."""
+    title = lettering.attributed(lettering.bounded(check.title, lettering.LONGEST_CHECK_TITLE)) or check.id
     return check.model_copy(
-        update={"table": check.table.replace(EVERY, prefix), "marks": marks, "title": title}
+        update={
+            "table": check.table.replace(EVERY, prefix),
+            "marks": tuple(
+                m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks
+            ),
+            "title": f"{title} (in {_folder(prefix)})" if prefix else title,
+            "consequence": lettering.bounded(check.consequence, lettering.LONGEST_CONSEQUENCE),
+        }
     )
 
 
@@ -181,7 +235,7 @@ def _fill(finding: Finding, table: Table, row: int) -> Iterator[str | Quote]:
         raise RuleError("none of its cases applies")
     for part in sentences.parse(case.text):
         if isinstance(part, str):
-            yield part
+            yield lettering.legible(part)
         else:
             table.require([part.column])
             yield Quote(Cell(table, row, part.column), part.format)

@@ -4,37 +4,42 @@ from collections.abc import Iterator
 
 from prereg.checks import Assessment
 from prereg.errors import BadInput
+from prereg.lettering import legible, quoted
 from prereg.rules import RuleError
 from prereg.tables import BY_CONDITION, Cell, Tables, path_of
 from prereg.verification import Verified
 
 
 def explain(study: Verified, number_id: str) -> Iterator[str]:
+    """The lines to print. The author's text in them is legible, so it can neither hide nor pad."""
     run, registration = study.run, study.chain.graded
     tables = study.tables
     cell = _cell(tables, number_id.strip())
     assessed, row = Assessment(study.protocol, tables), cell.table.rows[cell.row]
 
     error = f", Monte Carlo error {cell.error:g}" if cell.error is not None else ""
-    yield f"{cell.id} = {cell.raw or '(empty)'}{error}" + (f" ({assessed.note(cell)})" if cell.note else "")
+    yield legible(f"{cell.id} = {cell.raw or '(empty)'}{error}" + (f" ({cell.note})" if cell.note else ""))
     for number in assessed.marks(cell):
         failure = assessed.failures[number - 1]
-        yield f"  depends on declared failure F{number}: {failure.check.title}. {assessed.extent(failure)}"
-    yield f"Table         {path_of(cell.table.name)}, SHA-256 {cell.table.digest}"
+        yield f"  depends on declared failure F{number}: {quoted(failure.check.title)}. {assessed.extent(failure)}"
+        yield f"    its rule, on {failure.rule}"
+    yield f"Table         {legible(path_of(cell.table.name))}, SHA-256 {cell.table.digest}"
     yield f"Row {cell.row + 1}"
-    yield from (f"  {column} = {value}" for column, value in row.items() if value)
+    yield from (f"  {legible(column)} = {legible(value)}" for column, value in row.items() if value)
     sources = [name for name in tables.names if name.startswith(f"{BY_CONDITION}/")]
     if sources and not cell.table.name.startswith(f"{BY_CONDITION}/"):
         yield f"Conditions    {len(sources)} tables under results/tables/{BY_CONDITION}/, which `prereg audit` replays"
     yield f"Code          {len(registration.files)} signed files, run on seed {study.witnesses.seed} as:"
     for step in study.protocol.steps:
-        yield f"  {step.name}: {' '.join(step.command)}"
+        yield f"  {step.name}: {legible(' '.join(step.command))}"
         modules = (
             word.replace(".", "/") + ending for word in step.command for ending in (".py", "/__main__.py")
         )
         named = (word.removeprefix("./") for word in (*step.command, *modules))
         yield from (
-            f"    {name}, SHA-256 {registration.files[name]}" for name in named if name in registration.files
+            f"    {legible(name)}, SHA-256 {registration.files[name]}"
+            for name in named
+            if name in registration.files
         )
     for title, record in (("Run", run), ("Registration", registration)):
         yield f"{title:14}signatures/{record.name}, digest {record.digest}"

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from string import Formatter
 
+from prereg import lettering
+
 NUMBER_FORMAT = re.compile(r"(\+?,?(\.\d)?[f%])?")
 
 
@@ -32,6 +34,12 @@ def check_label(text: str, most_words: float = 2) -> str:
     return text
 
 
+def _label(text: str) -> str:
+    """A label with a word that opens on a digit, such as "95 percent", is quoted: it is no cited number."""
+    opens_on_digit = any(word[0].isnumeric() for word in re.findall(r"\w[\w-]*", check_label(text)))
+    return lettering.quoted(text) if opens_on_digit else text
+
+
 def parse(sentence: str) -> list[str | Slot]:
     parts: list[str | Slot] = []
     for prose, field, spec, conversion in Formatter().parse(sentence):
@@ -43,7 +51,7 @@ def parse(sentence: str) -> list[str | Slot]:
         if field is None:
             continue
         if re.fullmatch(r"'.*'", field):
-            parts.append(check_label(field[1:-1]))
+            parts.append(_label(field[1:-1]))
         elif conversion or not field.isidentifier() or not NUMBER_FORMAT.fullmatch(spec or ""):
             raise ValueError(f"cannot read {{{field}}}; write {{column}}, {{column:.2f}} or {{column:.1%}}")
         else:

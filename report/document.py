@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prereg import beacon, environment
+from prereg import beacon, environment, lettering
 from prereg.checks import Assessment
 from prereg.tables import path_of
 from report.body import Body
 from report.floats import Illustration
+from report.front import front
 from report.ledger import Ledger
 from report.subject import TEMPLATES, Subject
 
@@ -38,9 +39,13 @@ def compose(subject: Subject) -> Document:
     dated = run.says.signed_at if run else datetime.now(UTC).replace(microsecond=0)
     machine = chain.attempts[-1].start.says.environment if chain else None
     cited = {path_of(name) for name in ledger.tables}
+    # An auditor has only the tables that travel, and must get the same page from them.
+    travelling = {*ledger.tables, *subject.protocol.rests_on(subject.tables.names)}
+    unchecked = assessment.unchecked_among(travelling.__contains__)
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+    frame.filters |= {"quoted": lettering.quoted, "bounded": lettering.bounded}
     html = frame.get_template("frame.html").render(
-        protocol=subject.protocol,
+        front=front(subject.protocol, assessment, unchecked),
         seed=subject.seed,
         signers=subject.signers,
         study=study,
@@ -62,7 +67,7 @@ def compose(subject: Subject) -> Document:
         body=text,
     )
     return Document(
-        html,
+        lettering.legible(html),  # whatever its way in; the tool writes its own special spaces as entities
         body.floats.assets,
         dated,
         tuple(ledger.tables),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from prereg import atomic, patterns, published, spreadsheet, standard
+from prereg import atomic, lettering, patterns, published, spreadsheet, standard
 from prereg.checks import Assessment
 from prereg.errors import BadInput
 from prereg.selection import RESULTS, SIGNATURES
@@ -51,7 +51,18 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
         for key, cell in cells.items():
             marks, note = ",".join(f"F{number}" for number in assessed.marks(cell)), assessed.note(cell)
             error = "" if cell.error is None else str(cell.error)
-            rows.append((key, cell.id, cell.raw, error, cell.text(), note, marks, cell.table.digest))
+            rows.append(
+                (
+                    key,
+                    lettering.legible(cell.id),
+                    cell.raw,
+                    error,
+                    cell.text(),
+                    note,
+                    marks,
+                    cell.table.digest,
+                )
+            )
             caveats = f"\\preregmark{{{marks}}}" * bool(marks) + f"\\preregnote{{{_tex(note)}}}" * bool(note)
             macros.append(f"\\preregset{{value}}{{{key}}}{{{_tex(cell.text())}{caveats}}}")
             if shown := cell.error_text():

@@ -1,14 +1,16 @@
-"""Numbered tables and figures, with captions that name their source and any failure that they depend on."""
+"""Numbered tables and figures, with captions that name their source, its signed words and any failure."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
+from prereg import lettering
+from prereg.names import folded
 from prereg.tables import Table
 from report.figures import Drawing
-from report.ledger import Ledger
+from report.ledger import COLUMN, Ledger
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,12 @@ class Floats:
 
     def table(self, source: Table, caption: Markup, content: Markup, id: str | None, is_long: bool) -> Markup:
         anchor, number = self._numbered("Table", id)
+        columns = list(dict.fromkeys(bytes.fromhex(name).decode() for name in COLUMN.findall(content)))
+        content = Markup(COLUMN.sub("", content))
+        caption += self._signed_words(source, caption + content) + self._varying(source)
+        told = self._source(source) + self._columns(columns, content)
         frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
-        return frame.format(
-            " long" if is_long else "", anchor, number, caption, self._source(source), content
-        )
+        return frame.format(" long" if is_long else "", anchor, number, caption, told, content)
 
     def figure(
         self, source: Table, words: Markup, drawing: Drawing, id: str | None, other_marks: Iterable[int] = ()
@@ -50,12 +54,12 @@ class Floats:
             words += f" Starred points: {'; '.join(sorted(drawing.notes))}."
         if drawing.missing:
             words += f" Rows with no value, and so no point: {drawing.missing}."
+        words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
+        plain = lettering.legible(words.striptags().replace("\u2060", " "))
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
         anchor, number = self._numbered("Figure", id)
-        self.illustrations.append(Illustration(id, drawing, words.striptags()))
-        return frame.format(
-            anchor, self.asset(drawing.svg), words.striptags(), number, words, self._source(source)
-        )
+        self.illustrations.append(Illustration(id, drawing, plain))
+        return frame.format(anchor, self.asset(drawing.svg), plain, number, words, self._source(source))
 
     def reference(self, id: str) -> Markup:
         return Markup('<a href="#float-{0}"><!--{0}--></a>').format(id)
@@ -83,6 +87,38 @@ class Floats:
             raise ValueError(f"two tables or figures have the id {id!r}")
         return anchor, Markup("<b>{}.</b>").format(name)
 
+    def _signed_words(self, source: Table, shown: Markup, drawn: Collection[str] = ()) -> Markup:
+        """The word in the signed table for each name that is printed or drawn, so that a swap of two shows."""
+        letters = _letters(shown.striptags())
+        pairs = [
+            Markup('{}<span class="signed-word"> [{}]</span>').format(name, word)
+            for word, name in self._ledger.assessment.names.changed(source).items()
+            if word in drawn or _letters(name) in letters
+        ]
+        self._ledger.named = set()
+        return (
+            Markup(" Names, with the signed words: {}.").format(Markup("; ").join(pairs))
+            if pairs
+            else Markup()
+        )
+
+    def _varying(self, source: Table) -> str:
+        rows = range(len(source.rows) if source.varying else 0)
+        columns = [column for column in source.columns if any(source.varies(row, column) for row in rows)]
+        return f" Registered as varying by run, and not audited: {', '.join(columns)}." if columns else ""
+
+    def _columns(self, columns: list[str], content: Markup) -> Markup:
+        """The signed columns from left to right, unless the headings are those. A heading is the author's word."""
+        headings = [Markup(heading).striptags() for heading in re.findall(r"<th\b[^>]*>(.*?)</th>", content)]
+        if not columns or list(map(folded, headings)) == list(map(folded, columns)):
+            return Markup()
+        return Markup(' <span class="columns">columns: {}</span>').format(", ".join(columns))
+
     def _source(self, source: Table) -> Markup:
         link = Markup('<a class="source" href="#table-{}">{}.csv\u00a0{}</a>')
         return link.format(source.name.encode().hex(), source.name, source.digest[:8])
+
+
+def _letters(text: str) -> str:
+    """Without the spaces and breaks that typesetting may change."""
+    return "".join(filter(str.isalnum, text))

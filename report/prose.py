@@ -2,6 +2,7 @@
 
 What a template's functions produce is swapped for a token while the template runs. All that is left
 came from the template itself, and may hold no numeral, and no markup that could hide or fake one.
+It is made legible, and a cited number that it crowds is set apart.
 """
 
 import re
@@ -10,7 +11,9 @@ from xml.etree.ElementTree import Element
 import tinyhtml5
 from markupsafe import Markup, escape
 
+from prereg.lettering import legible
 from prereg.sentences import bare_figure
+from report.apart import set_apart
 
 _TAGS = {"h2", "h3", "p", "ul", "ol", "li", "em", "strong", "i", "b", "sub", "sup", "code", "br"}
 _CLASSES = {"display", "new-page"}
@@ -29,6 +32,14 @@ class Prose:
 
     def text(self, words: str) -> Markup:
         """The template's own words, checked and escaped, with the tokens among them filled in."""
+        return set_apart(self._filled(words))
+
+    def html(self, rendered: str) -> Markup:
+        """Parsed and written anew, so that an open tag or comment cannot swallow what follows."""
+        root = tinyhtml5.parse(f"<body>{rendered}", namespace_html_elements=False)
+        return set_apart(self._inside(root.find("body")))
+
+    def _filled(self, words: str) -> Markup:
         pieces = re.split(f"{_OPEN}([a-j]+){_CLOSE}", str(words))
         out = []
         for place, piece in enumerate(pieces):
@@ -42,20 +53,15 @@ class Prose:
             elif _OPEN in piece or _CLOSE in piece:
                 raise ValueError("a cited value cannot be altered by a filter")
             else:
-                out.append(escape(piece))
+                out.append(escape(legible(piece)))
         return Markup().join(out)
 
-    def html(self, rendered: str) -> Markup:
-        """Parsed and written anew, so that an open tag or comment cannot swallow what follows."""
-        root = tinyhtml5.parse(f"<body>{rendered}", namespace_html_elements=False)
-        return self._inside(root.find("body"))
-
     def _inside(self, element: Element) -> Markup:
-        out = [self.text(element.text or "")]
+        out = [self._filled(element.text or "")]
         for child in element:
             if isinstance(child.tag, str):  # a comment's tag is a function
                 out.append(self._element(child))
-            out.append(self.text(child.tail or ""))
+            out.append(self._filled(child.tail or ""))
         return Markup().join(out)
 
     def _element(self, element: Element) -> Markup:
