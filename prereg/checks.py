@@ -132,8 +132,11 @@ class Assessment:
         return lettering.legible(cell.note)
 
     def speaks_as_tool(self, statement: Statement) -> bool:
-        """Whether the author's words, with the cells that they quote, hold one of the tool's own phrases."""
-        words = (p if isinstance(p, str) else self.text(p.cell, p.format) for p in statement.parts)
+        """Whether the author's words, with any that they quote from a table, hold a phrase of the tool's."""
+        words = (
+            part if isinstance(part, str) else part.cell.raw if part.cell.number is None else crowding.NUMBER
+            for part in statement.parts
+        )
         return statement.is_evaluated and bool(lettering.tool_phrase("".join(words)))
 
     def plain(self, statement: Statement) -> str:

@@ -32,8 +32,8 @@ def crowded(line: str) -> list[bool]:
 
 def _leads_in(before: str) -> bool:
     last = before.rstrip(" ")[-1]
-    if last in _OPENERS:
-        return False
+    if last in _OPENERS:  # unless a sign stands before it, as in "−(0.3)"
+        return last != BREAK and before.rstrip(" " + _OPENERS.replace(BREAK, "")).endswith(tuple("-−–"))
     return not (before.endswith(" ") and (_is_letter(last) or last in _CLOSERS))
 
 

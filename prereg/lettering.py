@@ -16,7 +16,7 @@ _BLANK = re.compile(
     "\ufff0-\ufffc\U0001d159\U000e0000-\U000e0fff]"
 )
 _TOOL_PHRASES = re.compile(
-    r"declared failures?|registered checks?|not met:|(holds|fails) in \W?\d+ of|could not be evaluated"
+    r"declared failures?|\bregistered checks?|not met:|(holds|fails) in \W?\d+ of|could not be evaluated:"
     r"|varies by run|\[cited:|\[F\d+\]",
     re.IGNORECASE,
 )

@@ -35,9 +35,10 @@ def check_label(text: str, most_words: float = 2) -> str:
 
 
 def _label(text: str) -> str:
-    """A label with a word that opens on a digit, such as "95 percent", is quoted: it is no cited number."""
-    opens_on_digit = any(word[0].isnumeric() for word in re.findall(r"\w[\w-]*", check_label(text)))
-    return lettering.quoted(text) if opens_on_digit else text
+    """A label is quoted if its digits could be read as a number, as in "95 percent" but not in "ZUMA-7"."""
+    words = re.findall(r"\w[\w-]*", check_label(text))
+    is_plain = all(word[0].upper() != word[0].lower() for word in words if bare_figure(word))
+    return text if is_plain else lettering.quoted(text)
 
 
 def parse(sentence: str) -> list[str | Slot]:

@@ -55,6 +55,7 @@ class Floats:
         if drawing.missing:
             words += f" Rows with no value, and so no point: {drawing.missing}."
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
+        self._ledger.named = set()
         plain = lettering.legible(words.striptags().replace("\u2060", " "))
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
         anchor, number = self._numbered("Figure", id)
@@ -95,7 +96,6 @@ class Floats:
             for word, name in self._ledger.assessment.names.changed(source).items()
             if word in drawn or _letters(name) in letters
         ]
-        self._ledger.named = set()
         return (
             Markup(" Names, with the signed words: {}.").format(Markup("; ").join(pairs))
             if pairs

@@ -21,7 +21,7 @@ class Ledger:
         self.assessment = assessment
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
-        self.named: set[str] = set()  # words looked up since the last table or figure, for its caption
+        self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
 
     def table(self, name: str) -> Table:
         return self.tables.setdefault(name, self.assessment.tables[name])
