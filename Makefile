@@ -3,6 +3,13 @@ PYTHON ?= python3
 UV_HOME := .tools/uv-$(UV_VERSION)
 UV := $(UV_HOME)/bin/uv
 BIN := .venv/bin
+# Where every locked package has a wheel, which `make platforms` checks.
+PYTHONS := 3.11 3.12 3.13 3.14
+PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin
+OLDEST_MACOS := 13.0
+# uv takes an installed Python in this range, or else downloads one. Choose with `make setup UV_PYTHON=3.13`.
+UV_PYTHON ?= cpython>=3.11,<3.15
+export UV_PYTHON
 REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
 
 # These reach the shell as variables, never as text pasted into a command.
@@ -12,17 +19,31 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: setup sign verify-and-run verify pilot test lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot test lint bench
 .NOTPARALLEL:
 
 $(UV):
 	$(PYTHON) -m venv $(UV_HOME)
 	$(UV_HOME)/bin/python -m pip install --quiet uv==$(UV_VERSION)
 
-setup: $(UV)
+packages: $(UV)
 	@$(UV) sync --locked --quiet
 
-sign: setup
+# Pango, which only writing a PDF needs, goes into .venv if the system has none.
+setup: packages
+	@$(BIN)/python -m report.pango --check || $(UV) run --locked --quiet --extra pango python -m report.pango
+
+platforms: packages
+	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && \
+	$(UV) export --locked --quiet --all-extras --no-emit-project -o "$$scratch/pylock.toml" >/dev/null && \
+	for platform in $(PLATFORMS); do for python in $(PYTHONS); do \
+	  MACOSX_DEPLOYMENT_TARGET=$(OLDEST_MACOS) $(UV) pip install --quiet --dry-run --offline --only-binary :all: \
+	    --python $(BIN)/python --python-platform $$platform --python-version $$python \
+	    --target "$$scratch/packages" -r "$$scratch/pylock.toml" \
+	    || { echo "A wheel is missing for Python $$python on $$platform."; exit 1; }; \
+	done; echo "$$platform: wheels for Python $(PYTHONS)"; done
+
+sign: packages
 	@if [ -n "$$REASON" ]; then $(BIN)/prereg amend -m "$$REASON" $(WITH_KEY); \
 	else $(BIN)/prereg sign $(WITH_KEY); fi
 	@if [ -n "$$TSA" ]; then $(BIN)/prereg timestamp --url "$$TSA"; fi
@@ -32,7 +53,7 @@ verify-and-run: setup
 	@$(BIN)/prereg run $(WITH_KEY) $(WITH_SIGNER) $(WITH_JOBS)
 	@$(BIN)/prereg report $(WITH_KEY) $(WITH_SIGNER)
 
-verify: setup
+verify: packages
 	@$(BIN)/prereg verify signatures/reference/report.pdf --signer "$${SIGNER:-$(REFERENCE_SIGNER)}"
 	@if [ -e signatures/registration-001.json ]; then echo; $(BIN)/prereg verify $(WITH_KEY); fi
 
@@ -42,13 +63,13 @@ pilot: setup
 test: setup
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-lint: setup
+lint: packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(UV)
+bench: setup
 	@$(UV) sync --locked --quiet --group bench
 	@for name in $${ONLY:-fit replication evidence commands reconstruct}; do \
 	  echo; echo "$$name"; $(BIN)/python "benchmarks/$$name.py" || exit; done

@@ -46,6 +46,11 @@ def seal(payload: bytes, key: Ed25519PrivateKey) -> Envelope:
     return Envelope(payload, key.sign(_pre_authentication_encoding(payload)))
 
 
+def _from_base64(text: str) -> bytes:
+    """DSSE lets a writer use the standard alphabet or the URL-safe one, which often goes without padding."""
+    return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+
+
 def decode(content: bytes) -> Envelope:
     """Unwrap an envelope without checking its signature. Raises ValueError."""
     try:
@@ -56,7 +61,5 @@ def decode(content: bytes) -> Envelope:
         case {"payloadType": kind, "payload": str(payload), "signatures": [{"sig": str(signature)}]} if (
             kind == PAYLOAD_TYPE
         ):
-            return Envelope(
-                base64.b64decode(payload, validate=True), base64.b64decode(signature, validate=True)
-            )
+            return Envelope(_from_base64(payload), _from_base64(signature))
     raise ValueError("not an in-toto envelope with one signature")

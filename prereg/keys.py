@@ -5,22 +5,20 @@ import contextlib
 import getpass
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from prereg import atomic, files
+from prereg import atomic, files, key_lists
 from prereg.errors import BadInput
+from prereg.key_lists import FINGERPRINT, WIRE_PREFIX
 
 _LARGEST = 1 << 20
-# The wire form of a public key is this prefix and 32 bytes. It stands in the clear in a private key too.
-_WIRE_PREFIX = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"
 PUBLIC_KEY = r"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
-_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
 
 
 def public_line(key: Ed25519PrivateKey) -> str:
@@ -29,7 +27,7 @@ def public_line(key: Ed25519PrivateKey) -> str:
 
 
 def _line(raw: bytes) -> str:
-    return "ssh-ed25519 " + base64.b64encode(_WIRE_PREFIX + raw).decode()
+    return "ssh-ed25519 " + base64.b64encode(WIRE_PREFIX + raw).decode()
 
 
 def public_key(line: str) -> Ed25519PublicKey:
@@ -99,7 +97,7 @@ def own_fingerprints(path: Path | None = None) -> frozenset[str]:
         body = b"".join(line for line in files.read(own, _LARGEST).splitlines() if b"-----" not in line)
         with contextlib.suppress(ValueError):
             body = base64.b64decode(body)
-        raw = body.partition(_WIRE_PREFIX)[2][:32]
+        raw = body.partition(WIRE_PREFIX)[2][:32]
         if not body.startswith(b"openssh-key-v1\0") or len(raw) != 32:
             raise BadInput(f"{own} is not an OpenSSH Ed25519 private key. A public key goes to --signer.")
         found.add(fingerprint(_line(raw)))
@@ -107,24 +105,56 @@ def own_fingerprints(path: Path | None = None) -> frozenset[str]:
 
 
 def named_fingerprints(signers: Iterable[str]) -> frozenset[str]:
-    """Resolve ``--signer`` values: fingerprints, or files that list public keys or fingerprints."""
-    found = set()
+    """Resolve ``--signer`` values: fingerprints, or files that list public keys or fingerprints.
+
+    A key is trusted if one of them admits it and none revokes it. The result is empty only if none was given.
+    """
+    admitted: set[str] = set()
+    revoked: dict[str, str] = {}  # fingerprint -> the line that revokes it
     for signer in signers:
-        if signer.startswith("SHA256:"):
-            if not _FINGERPRINT.fullmatch(signer.strip().rstrip("=")):
-                raise BadInput(f"{signer} is not a whole fingerprint. Give all 43 characters after SHA256:.")
-            found.add(signer.strip().rstrip("="))
-            continue
-        listed = set()
-        for line in files.read(Path(signer), _LARGEST).decode("utf-8-sig", "replace").splitlines():
-            line = line.strip()
-            if line.startswith(("#", "@revoked")):
-                continue
-            if key := re.search(PUBLIC_KEY, line):
-                listed.add(fingerprint(key[0]))
-            elif printed := _FINGERPRINT.match(line):
-                listed.add(printed[0])
-        if not listed:
-            raise BadInput(f"{signer} holds no Ed25519 public key. Give a UTF-8 .pub file or a fingerprint.")
-        found |= listed
-    return frozenset(found)
+        if not signer.startswith("SHA256:"):
+            listed, withdrawn = _listed(signer)
+            admitted |= listed
+            revoked |= withdrawn
+        elif FINGERPRINT.fullmatch(printed := signer.strip().rstrip("=")):
+            admitted.add(printed)
+        else:
+            raise BadInput(f"{signer} is not a whole fingerprint. Give all 43 characters after SHA256:.")
+    if revoked and admitted <= revoked.keys():
+        raise BadInput(
+            "No key is left to trust, since these are revoked. Ask the signer for their present key:",
+            list(revoked.values()),
+        )
+    return frozenset(admitted - revoked.keys())
+
+
+def _listed(file: str) -> tuple[set[str], dict[str, str]]:
+    """The fingerprints that a file admits today, and those that it revokes."""
+    text = files.read(Path(file), _LARGEST).decode("utf-8-sig", "replace")
+    if text.startswith("SSHKRL\n"):
+        raise BadInput(
+            f"{file} is a binary revocation list. Give its keys on lines `@revoked * KEY` instead."
+        )
+    admitted, revoked, objections = set(), {}, []
+    for entry in key_lists.entries(text, datetime.now(UTC).replace(microsecond=0)):
+        place = f"{file}:{entry.line}"
+        printed = fingerprint(_line(entry.key)) if isinstance(entry.key, bytes) else entry.key
+        if printed is None:
+            if entry.revoked:
+                raise BadInput(f"{place} revokes a key that cannot be read. Correct the line.")
+            objections.append(f"{place}: the key is damaged")
+        elif entry.revoked:
+            revoked[printed] = f"{place}: {printed}"
+        elif entry.objection:
+            objections.append(f"{place}: {printed} {entry.objection}")
+        else:
+            admitted.add(printed)
+    if objections and not admitted:
+        raise BadInput(
+            f"{file} lists no key that can be trusted. Ask for a current list, or give a fingerprint that you "
+            "have confirmed:",
+            objections,
+        )
+    if not admitted and not revoked:
+        raise BadInput(f"{file} holds no Ed25519 public key. Give a UTF-8 .pub file or a fingerprint.")
+    return admitted, revoked

@@ -1,12 +1,13 @@
 """A study's files as they would be signed today: their hashes, and which may travel."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import files, patterns, protocol, selection
+from prereg import carrier, files, leaks, patterns, protocol, selection
 from prereg.errors import BadInput
 from prereg.records import Selection
 from prereg.shadows import shadows
@@ -16,10 +17,7 @@ _SOURCE_ENDINGS = (
     *(".py", ".pyi", ".pyx", ".r", ".jl", ".do", ".ado", ".sas", ".m", ".stan", ".bug", ".jags", ".sh"),
     *(".c", ".h", ".cc", ".cpp", ".hpp", ".f", ".f90", ".rs", ".go", ".java", ".js", ".ts", ".pl", ".mk"),
     *(".lock", ".j2", ".jinja", "/makefile", "/pyproject.toml", "/project.toml", "/manifest.toml"),
-    *("/requirements.txt", "/pylock.toml", "/environment.yml"),
-)
-_PRIVATE_KEY = re.compile(
-    rb"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr]|[A-Z][A-Za-z-]+: [^\n\\]*\n){1,20}[A-Za-z0-9+/]{40}"
+    *("/requirements.txt", "/pylock.toml", "/environment.yml", "/.rprofile", "/renv/settings.json"),
 )
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -38,13 +36,14 @@ def build(root: Path) -> Manifest:
         raise BadInput(
             f"{root} has no {protocol.FILE}. Name the study's folder, or start one with `prereg init`."
         )
-    plan = protocol.parse(files.read(root / protocol.FILE, protocol.LARGEST))
+    written = files.read(root / protocol.FILE, protocol.LARGEST)
+    plan = protocol.parse(written)
     rule, listing = selection.choose(root, plan.files)
     refused = listing.refused | _case_collisions(listing.paths) | _empty_submodules(root, listing)
     refused |= shadows(plan, listing.paths)
 
     def inspect(name: str, head: bytes) -> None:
-        if head.startswith(b"PuTTY-User-Key-File") or _PRIVATE_KEY.search(head):
+        if leaks.holds_private_key(head):
             refused[name] = "it holds a private key"
         elif head.startswith(_LFS_POINTER):
             refused[name] = "it is a Git LFS pointer, not the data; run `git lfs pull`"
@@ -69,9 +68,24 @@ def build(root: Path) -> Manifest:
             return True
         return not is_input(name) and bool(f"/{name.lower()}".endswith(_SOURCE_ENDINGS) or published(name))
 
-    return Manifest(
-        plan, rule, listing, digests, tuple(sorted(name for name in digests if not travels(name)))
-    )
+    travelling = {name: listing.paths[name] for name in digests if travels(name)}
+    carrier.check_size(0, sum(map(os.path.getsize, travelling.values())), len(travelling))
+    _refuse_leaks(travelling, digests, leaks.allowed(written.decode("utf-8-sig")))
+    return Manifest(plan, rule, listing, digests, tuple(sorted(digests.keys() - travelling.keys())))
+
+
+def _refuse_leaks(paths: dict[str, str], digests: dict[str, str], allowed: set[tuple[str, int]]) -> None:
+    found = [
+        leak
+        for name, path in paths.items()
+        for leak in leaks.scan(name, files.read_signed(Path(path), digests[name], carrier.LARGEST_UNPACKED))
+        if (name, leak.line) not in allowed
+    ]
+    if found:
+        raise BadInput(
+            f"These lines would be published in the report. {leaks.ADVICE}",
+            [str(leak) for leak in sorted(found)],
+        )
 
 
 def _case_collisions(names: Iterable[str]) -> dict[str, str]:

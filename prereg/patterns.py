@@ -1,10 +1,15 @@
-"""File patterns, as in ``.gitignore``. Each matcher says true if a pattern matches, false if one negates."""
+"""File patterns, as in ``.gitignore``. Each matcher says true if a pattern matches, false if one negates.
+
+A signed rule holds its patterns in the plain form of ``git_patterns``. How they are read must never change,
+or a study that is already signed would gain or lose files.
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from prereg import git_patterns
 from prereg.errors import BadInput
 
 if TYPE_CHECKING:
@@ -23,7 +28,12 @@ def _compile(lines: Iterable[str]) -> "GitIgnoreSpec":
 
 
 def within(lines: tuple[str, ...]) -> Matcher:
-    """Matches a file by its own name or by a folder above it."""
+    """Matches a file by its own name or by a folder above it, given patterns as an author writes them."""
+    return signed_within(git_patterns.plain(lines))
+
+
+def signed_within(lines: tuple[str, ...]) -> Matcher:
+    """The same, given the patterns of a signed rule."""
     if not lines:
         return lambda _: None
     spec = _compile(lines)
@@ -31,7 +41,7 @@ def within(lines: tuple[str, ...]) -> Matcher:
 
 
 def itself(lines: tuple[str, ...]) -> Matcher:
-    """Matches one entry of a walk, a folder's name ending in a slash, and never by a folder above it.
+    """Matches one entry of a walk by signed patterns, and never by a folder above it. Folders end in a slash.
 
     That is git's rule: taking a folder back with ``!`` says nothing about the files inside it.
     """

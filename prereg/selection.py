@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import atomic, files, patterns, protocol
+from prereg import atomic, files, git_patterns, patterns, protocol
 from prereg.errors import BadInput
 from prereg.records import Selection, is_plain_path
 
@@ -53,8 +53,18 @@ def is_environment(folder: str | Path) -> bool:
 
 def choose(root: Path, wanted: protocol.Files) -> tuple[Selection, Listing]:
     """Apply today's rule to a folder, and return the rule with the folder's ``.gitignore`` files in it."""
+    written = (*wanted.exclude, *wanted.include, *wanted.inputs, *wanted.publish, *wanted.publish_results)
+    if void := [line for line in written if line.strip()[:1] not in "#" and not git_patterns.plain([line])]:
+        raise BadInput(
+            "These patterns under [files] can match nothing. Look for an open bracket, a doubled slash or a "
+            "backslash at the end:",
+            void,
+        )
     rule = Selection(
-        names=LEFT_OUT, gitignore={}, exclude=wanted.exclude, include=wanted.include + wanted.inputs
+        names=LEFT_OUT,
+        gitignore={},
+        exclude=git_patterns.plain(wanted.exclude),
+        include=git_patterns.plain(wanted.include + wanted.inputs),
     )
     listing = _Walk(root, rule, read_gitignore=True).run()
     return rule.model_copy(update={"gitignore": listing.gitignore}), listing
@@ -97,7 +107,7 @@ class _Walk:
             for reason, names in rule.names.items()
         }
         self.any_reason = re.compile("|".join(p.pattern for p in self.reasons.values()) or "(?!)").match
-        self.excluded, self.included = patterns.itself(rule.exclude), patterns.within(rule.include)
+        self.excluded, self.included = patterns.itself(rule.exclude), patterns.signed_within(rule.include)
         self.listing = Listing()
 
     def run(self) -> Listing:
@@ -150,10 +160,8 @@ class _Walk:
         if not self.read_gitignore:
             return self.rule.gitignore.get(prefix, ())
         file = Path(path, ".gitignore")
-        lines = (
-            files.read(file, 1 << 20).decode("utf-8-sig", "replace").splitlines() if file.is_file() else []
-        )
-        if kept := tuple(line for line in lines if line.strip() and not line.startswith("#")):
+        text = files.read(file, 1 << 20).decode("utf-8-sig", "replace") if file.is_file() else ""
+        if kept := git_patterns.plain(git_patterns.split(text)):
             self.listing.gitignore[prefix] = kept
         return kept
 

@@ -99,10 +99,9 @@ def request(message: bytes, authority: str) -> bytes:
 
 def _decode(content: bytes, message: bytes) -> TimeStampResponse:
     try:
-        granted = (
-            tsp.PKIStatusInfo.load(tsp.TimeStampResp.load(content).contents)["status"].native == "granted"
-        )
-        reply = decode_timestamp_response(_with_sorted_certificates(content)) if granted else None
+        status = tsp.PKIStatusInfo.load(tsp.TimeStampResp.load(content).contents)["status"].native
+        granted = status in ("granted", "granted_with_mods")
+        reply = decode_timestamp_response(_as_the_verifier_wants(content)) if granted else None
         imprint = reply.tst_info.message_imprint if reply else None
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise ValueError("is not an RFC 3161 time stamp") from None
@@ -114,12 +113,19 @@ def _decode(content: bytes, message: bytes) -> TimeStampResponse:
     return reply
 
 
-def _with_sorted_certificates(content: bytes) -> bytes:
-    """DigiCert and openssl do not sort this set as DER asks, and the verifier insists. It is not signed."""
-    certificates = tsp.TimeStampResp.load(content)["time_stamp_token"]["content"]["certificates"]
-    if not certificates:
-        return content
-    return content.replace(certificates.contents, b"".join(sorted(each.dump() for each in certificates)), 1)
+def _as_the_verifier_wants(content: bytes) -> bytes:
+    """The reply with a plain "granted", and its certificates in order. Neither part is signed.
+
+    RFC 3161 also gives a token with "grantedWithMods". DigiCert and openssl do not sort the set as DER asks.
+    """
+    token = tsp.TimeStampResp.load(content, strict=True)["time_stamp_token"]
+    encoded = token.dump()
+    if certificates := token["content"]["certificates"]:
+        encoded = encoded.replace(
+            certificates.contents, b"".join(sorted(each.dump() for each in certificates)), 1
+        )
+    granted = tsp.PKIStatusInfo({"status": "granted"}).dump()
+    return bytes(tsp.TimeStampResp(contents=granted + encoded).dump())
 
 
 _HASHES = {f"2.16.840.1.101.3.4.2.{arc}": f"sha{bits}" for arc, bits in ((1, 256), (2, 384), (3, 512))}

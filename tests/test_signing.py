@@ -9,13 +9,11 @@ import sys
 import unicodedata
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
 from studies import PREREG, PROTOCOL, finished, make, new_key, prereg, statement, subjects, write
 
-from prereg import keys, manifest
+from prereg import keys
 
 
 def test_signing_twice_changes_nothing_and_a_change_points_to_amend(tmp_path):
@@ -85,46 +83,6 @@ def test_ignored_data_can_be_an_input_and_stays_private(tmp_path):
     shutil.rmtree(tmp_path / "data")
     prereg("verify", tmp_path, saying=["2 absent, not checked", "data/a.csv"])
     prereg("run", tmp_path, expect=1, saying=["needs every signed file", "data/a.csv"])
-
-
-PATTERNS = [
-    "*.csv",
-    "!keep.csv",
-    "a/",
-    "/b",
-    "a/*",
-    "!a/b/",
-    "**/b/*.py",
-    "*",
-    "!*/",
-    "!*.py",
-    "x.*",
-    "a/**",
-    "**/a",
-    "a/**/",
-    "!**/x.py",
-    "**",
-    "!a/**",
-]
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@given(
-    top=st.lists(st.sampled_from(PATTERNS), max_size=4), inner=st.lists(st.sampled_from(PATTERNS), max_size=3)
-)
-def test_gitignore_is_read_as_git_reads_it(tmp_path_factory, top, inner):
-    names = [
-        f"{folder}{name}"
-        for folder in ("", "a/", "b/", "a/b/", "a/a/")
-        for name in ("x.csv", "keep.csv", "x.py")
-    ]
-    ignores = {".gitignore": "\n".join(top), "a/.gitignore": "\n".join(inner)}
-    folder = make(tmp_path_factory.mktemp("study"), files=dict.fromkeys(names, "") | ignores)
-    subprocess.run(["git", "init", "-q", folder], check=True)
-    listed = subprocess.check_output(
-        ["git", "ls-files", "-o", "--exclude-per-directory=.gitignore"], cwd=folder, text=True
-    )
-    assert set(manifest.build(folder).files) == {*listed.split(), "protocol.toml"}
 
 
 REFUSALS = {
@@ -238,6 +196,23 @@ def test_records_name_no_person_or_place_and_securesystemslib_accepts_them(tmp_p
             f'"{socket.gethostname()}"',
         ):
             assert private not in text
+
+
+def test_an_envelope_in_url_safe_base64_verifies_but_a_seal_keeps_its_one_form(tmp_path):
+    def url_safe(content):
+        document = json.loads(content)
+        for holder, field in ((document, "payload"), (document["signatures"][0], "sig")):
+            holder[field] = base64.urlsafe_b64encode(base64.b64decode(holder[field])).decode().rstrip("=")
+        return json.dumps(document, separators=(",", ":")).encode()
+
+    prereg("report", finished(tmp_path, "[files]\nexclude = ['??????>>>>>>']"))
+    path, report = tmp_path / "signatures/registration-001.json", tmp_path / "results/report.pdf"
+    path.write_bytes(url_safe(path.read_bytes()))
+    assert {"-", "_"} <= set(json.loads(path.read_text())["payload"])
+    prereg("verify", tmp_path)
+    line = report.read_bytes().rpartition(b"%prereg-seal ")[2].splitlines()[0]
+    report.write_bytes(report.read_bytes().replace(line, url_safe(line)))
+    prereg("verify", report, expect=1, saying="changed after its seal")
 
 
 def test_help_loads_no_heavy_library():

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from asn1crypto import tsp
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 from studies import PROTOCOL, make, prereg, rewrite, statement, write
 
@@ -79,11 +80,14 @@ def serve(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     servers = []
 
-    def start(answer, status=200):
+    def start(answer, status=200, location=None):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = answer(self.rfile.read(int(self.headers.get("Content-Length", 0))) or self.path)
+                start.seen.append((self.command, self.headers["Content-Type"], self.headers["User-Agent"]))
                 self.send_response(status)
+                if location:
+                    self.send_header("Location", location)
                 self.end_headers()
                 self.wfile.write(body)
 
@@ -96,6 +100,7 @@ def serve(monkeypatch):
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].server_port}"
 
+    start.seen = []
     yield start
     for server in servers:
         server.shutdown()
@@ -158,6 +163,35 @@ def test_a_stamp_for_other_bytes_or_with_another_date_is_refused(tmp_path, autho
     assert today in good
     path.write_bytes(good.replace(today, b"\x18\x0f2001", 1))
     assert not claim("third_party_date", tmp_path, "--tsa-root", authority.root)[0]
+
+
+def test_a_stamp_granted_with_modifications_counts(tmp_path, authority, serve):
+    def modified(query):
+        reply = tsp.TimeStampResp.load(authority.reply(query))
+        status = tsp.PKIStatusInfo({"status": "granted_with_mods", "status_string": ["another policy"]})
+        return tsp.TimeStampResp(contents=status.dump() + reply["time_stamp_token"].dump()).dump()
+
+    prereg("sign", make(tmp_path))
+    prereg("timestamp", tmp_path, "--url", serve(modified))
+    prereg("run", tmp_path)
+    assert claim("third_party_date", tmp_path, "--tsa-root", authority.root)[0]
+    stamp = f"-digest {store.load(tmp_path).newest.digest} -in signatures/registration-001.tsr"
+    openssl(tmp_path, f"ts -verify {stamp} -CAfile {authority.root}")
+
+
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_a_redirected_request_is_posted_again_under_our_name(tmp_path, authority, serve, status):
+    prereg("sign", make(tmp_path))
+    prereg("timestamp", tmp_path, "--url", serve(lambda _: b"", status, serve(authority.reply)))
+    assert serve.seen == [("POST", "application/timestamp-query", "prereg-verifier")] * 2
+
+
+def test_see_other_is_fetched_and_only_a_web_address_is_followed(serve):
+    there = serve(lambda _: b"answer")
+    assert network.fetch(serve(lambda _: b"", 303, there), b"query", "text/plain") == b"answer"
+    assert [method for method, *_ in serve.seen] == ["POST", "GET"]
+    with pytest.raises(network.PreregError, match="HTTP Error 302"):
+        network.fetch(serve(lambda _: b"", 302, there.replace("http", "ftp")))
 
 
 def test_a_stamp_after_the_start_does_not_count(tmp_path, authority, serve):

@@ -115,21 +115,18 @@ def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[s
             f"These would be signed as inputs: {', '.join(named[:10])}. Move away any that the script writes, or "
             "list them under [files] exclude."
         )
-    # An auditor needs these to start renv. A profile that does anything else may hold a secret.
-    profile = files.read(folder / ".Rprofile", protocol.LARGEST).strip() if ".Rprofile" in present else b""
-    publish = ["/.Rprofile", "/renv/settings.json"] if profile == b'source("renv/activate.R")' else []
     title = os.fsencode(folder.resolve().name).decode(errors="replace").strip() or "A simulation study"
-    return _protocol(title, command, None, publish)
+    return _protocol(title, command, None)
 
 
-def _protocol(title: str, command: list[str], example: str | None, publish: list[str] | None = None) -> bytes:
+def _protocol(title: str, command: list[str], example: str | None) -> bytes:
     texts = jinja2.Environment(loader=jinja2.FileSystemLoader(_EXAMPLES), keep_trailing_newline=True)
     texts.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     given = {
         "title": title,
         "command": command,
         "example": example,
-        "publish": [_ATTRIBUTES, ".gitignore", *(publish or ())],
+        "publish": [_ATTRIBUTES, ".gitignore"],
     }
     return (
         texts.get_template("protocol.toml.j2")
