@@ -6,8 +6,13 @@ BIN := .venv/bin
 # Where every locked package has a wheel, which `make platforms` checks.
 PYTHONS := 3.11 3.12 3.13 3.14
 PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin
+TARGETS := $(foreach platform,$(PLATFORMS),$(addprefix $(platform)/,$(PYTHONS)))
+TARGETS += $(addprefix x86_64-apple-darwin/,3.11 3.12 3.13)
 OLDEST_MACOS := 13.0
 # uv takes an installed Python in this range, or else downloads one. Choose with `make setup UV_PYTHON=3.13`.
+ifeq ($(shell uname -sm),Darwin x86_64)
+UV_PYTHON ?= cpython>=3.11,<3.14
+endif
 UV_PYTHON ?= cpython>=3.11,<3.15
 export UV_PYTHON
 REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
@@ -36,12 +41,12 @@ setup: packages
 platforms: packages
 	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && \
 	$(UV) export --locked --quiet --all-extras --no-emit-project -o "$$scratch/pylock.toml" >/dev/null && \
-	for platform in $(PLATFORMS); do for python in $(PYTHONS); do \
+	for target in $(TARGETS); do platform=$${target%/*}; python=$${target#*/}; \
 	  MACOSX_DEPLOYMENT_TARGET=$(OLDEST_MACOS) $(UV) pip install --quiet --dry-run --offline --only-binary :all: \
 	    --python $(BIN)/python --python-platform $$platform --python-version $$python \
 	    --target "$$scratch/packages" -r "$$scratch/pylock.toml" \
 	    || { echo "A wheel is missing for Python $$python on $$platform."; exit 1; }; \
-	done; echo "$$platform: wheels for Python $(PYTHONS)"; done
+	done; echo "Every package has a wheel for: $(TARGETS)"
 
 sign: packages
 	@if [ -n "$$REASON" ]; then $(BIN)/prereg amend -m "$$REASON" $(WITH_KEY); \

@@ -56,6 +56,8 @@ def _line(line: str) -> str | None:
         return None
     if not all(names):
         return None
+    if folders_only and set(names[:-1] or names) == {"**"} and names[-1] in ("*", "**"):
+        return f"{negation}*/"  # every folder, at any depth
     anchor = "/" if pattern.startswith("/") or ("/" in pattern and len(names) == 1) else ""
     body = anchor + "/".join(names) + folders_only
     if body[-1].isspace():

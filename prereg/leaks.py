@@ -42,7 +42,7 @@ _ADDRESS = re.compile(
     r"|[\w.:-]{1,200}/t/(?P<conda>\w\w-[0-9a-f-]{36})/)\w"
 )
 _HOME = re.compile(r"(?:/home\d?/|/Users/|:\\{1,2}Users\\{1,2})(\w[\w.-]*)")
-_NOBODYS_HOME = {"conda", "jovyan", "linuxbrew", "rstudio", "runner", "shared", "public", "ubuntu"}
+_NOBODYS_HOME = {"conda", "jovyan", "linuxbrew", "rstudio", "runner", "shared", "public", "username"}
 
 # Names that ordinary code uses for other things. They count only with a value that looks random.
 _AMBIGUOUS = ("token", "secret", "_pat")
