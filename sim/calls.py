@@ -32,6 +32,10 @@ class BadStandardError(ValueError):
     """A standard error is missing, infinite or negative."""
 
 
+class NoInterval(ValueError):
+    """A limit of the interval is missing. An infinite one is not."""
+
+
 @dataclass(frozen=True)
 class Call:
     function: Callable[..., Any]
@@ -76,12 +80,15 @@ class Drawn(NamedTuple):
     known: dict[str, Any]  # the factors, ``rng`` and ``data``
     truth: float
     state: Any  # of the generator, once the data were drawn
+    spawned: int  # the generators that had been spawned from it
+    python_state: Any  # of ``random``, if a second method will need it
 
 
 @dataclass(frozen=True)
 class Draw:
     generate: Call
     truth: Call | float
+    several_methods: bool
 
     def __call__(self, factors: Mapping[str, Any], rng: np.random.Generator) -> Drawn:
         # Code that draws from a global generator, as scipy.stats does by default, gets this stream too.
@@ -96,20 +103,29 @@ class Draw:
             raise
         except Exception as error:
             raise GenerateFailed(f"{type(error).__name__}: {error}") from None
-        return Drawn(known, truth, bits.state)
+        python_state = random.getstate() if self.several_methods else None
+        return Drawn(known, truth, bits.state, bits.seed_seq.n_children_spawned, python_state)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
 class Method:
-    """It gets its own copy of the data, and the generator as the drawing left it, whatever came before it."""
+    """It gets its own copy of the data, and the generators as the drawing left them, whatever came before it."""
 
     call: Call
     extras: tuple[str, ...]
+    is_first: bool
 
     def __call__(self, drawn: Drawn) -> dict[str, float]:
         known = drawn.known
         bits = known["rng"].bit_generator
-        bits.state = drawn.state
+        if not self.is_first:
+            random.setstate(drawn.python_state)
+            if bits.seed_seq.n_children_spawned != drawn.spawned:  # a count that cannot be set back
+                bits = type(bits)(
+                    np.random.SeedSequence(bits.seed_seq.entropy, n_children_spawned=drawn.spawned)
+                )
+                known["rng"] = np.random.Generator(bits)
+            bits.state = drawn.state
         _make_global(bits)
         try:
             data = copy.deepcopy(known["data"])
@@ -137,7 +153,11 @@ class Method:
             )
         if "se" in answer and not 0 <= row["se"] < math.inf:
             raise BadStandardError(row["se"])
-        if row["lower"] > row["upper"]:
-            raise BadAnswer("lower is above upper")
+        if "lower" in answer:
+            lower, upper = row["lower"], row["upper"]
+            if lower is None or upper is None or math.isnan(lower) or math.isnan(upper):
+                raise NoInterval(f"its limits are {lower} and {upper}")
+            if lower > upper:
+                raise BadAnswer("lower is above upper")
         row[HAS_LIMITS] = "lower" in answer
         return row

@@ -17,13 +17,13 @@ import numpy as np
 from prereg.errors import BadInput, PreregError
 from prereg.tables import BY_CONDITION
 from prereg.terminal import say
-from sim import calls, engine, standard
+from sim import calls, engine, sizes, standard
 from sim.arrays import Floats
 from sim.conditions import Conditions, named, require_used
 from sim.engine.results import read_table
 from sim.measures import comparison
 from sim.measures.comparison import Estimates
-from sim.measures.performance import Measure, critical_value, mean
+from sim.measures.performance import Measure, mean
 
 OwnMeasure = Callable[[Any], Any]
 
@@ -55,7 +55,7 @@ def simulate(
         generate: returns one data set.
         methods: each takes the data first, and returns the estimate, ``(estimate, se)``, or a dict with
             ``estimate`` and any of ``se``, ``lower``, ``upper``, ``truth`` and the ``outputs``. One that
-            raises, or whose estimate or standard error is unusable, has failed on that data set.
+            raises, or whose estimate, standard error or interval is unusable, has failed on that data set.
         truth: a number, or a function of factors. If it names ``data``, it may vary by replication.
         outputs: the names of further numbers that methods return.
         measures: each takes one method's results in one condition, with an array for each output as its
@@ -83,6 +83,7 @@ def simulate(
             float(truth)
             if isinstance(truth, numbers.Real)
             else calls.Call.of("truth", truth, [*factors, "data"]),  # type: ignore[arg-type]
+            several_methods=len(methods) > 1,
         )
         analyses = {
             label: calls.Call.of(f"The method {label}", f, factors, skip=1) for label, f in methods.items()
@@ -94,13 +95,18 @@ def simulate(
             {label: condition.values for label, condition in design.items()},
             replications,
             draw,
-            {label: calls.Method(call, tuple(outputs)) for label, call in analyses.items()},
+            {
+                label: calls.Method(call, tuple(outputs), is_first=place == 0)
+                for place, (label, call) in enumerate(analyses.items())
+            },
             (*calls.OUTPUTS, calls.HAS_LIMITS, *outputs),
             _Summary(reference, level, own, {label for place, label in enumerate(design) if place in zipped}),
             chunk=max(2, min(2000, replications * len(design) // 200)),
             optional=("se", "lower", "upper", *outputs),
             timeout=timeout,
         )
+        labels = [condition.labels for condition in design.values()]
+        sizes.require_room(folder / "tables", campaign, labels, list(own), reference)
         _log_failures()
         engine.run([campaign], seed, folder)
         rows = read_table(folder / "tables" / BY_CONDITION / f"{campaign.name}.csv")
@@ -176,18 +182,14 @@ class _Summary:
 
     def __call__(self, condition: Any, found: engine.Replications) -> dict[str, float]:
         row: dict[str, float] = {}
+        reference = _estimates(found, self.reference)
         for place, method in enumerate(found.methods):
-            own = _estimates(found, place)
-            reference = None
-            if len(found.methods) > 1:
-                base = found.methods.index(self.reference)
-                reference = own if base == place else _estimates(found, base)
-            cells = comparison.numbers(own, reference, self.level)
+            own = reference if method == self.reference else _estimates(found, method)
+            cells = comparison.numbers(own, reference if len(found.methods) > 1 else None, self.level)
             if self.measures:
-                results = {name: found[name][own.usable, place] for name in found.outputs}
-                if own.limits is None:
-                    half = critical_value(self.level) * results["se"]
-                    results |= {"lower": results["estimate"] - half, "upper": results["estimate"] + half}
+                usable = own.usable
+                results = {name: found[name][usable, place] for name in found.outputs}
+                results["lower"], results["upper"] = own.interval(self.level, usable)
                 cells |= comparison.flat(
                     {
                         name: _measured(name, f, results, found.rng("resampling"))
@@ -200,14 +202,21 @@ class _Summary:
         return row
 
 
-def _estimates(found: engine.Replications, place: int) -> Estimates:
+def _estimates(found: engine.Replications, method: str) -> Estimates:
+    """A method that gives limits in a condition has failed wherever it left them out, which is counted here."""
+    place = found.methods.index(method)
+
     def column(name: str) -> Floats:
         return found[name][:, place]
 
-    limits = (column("lower"), column("upper")) if (column(calls.HAS_LIMITS) == 1).any() else None
-    return Estimates(
-        column("estimate"), column("truth"), None if np.isnan(column("se")).all() else column("se"), limits
-    )
+    estimate, se, has_limits, limits = column("estimate"), column("se"), column(calls.HAS_LIMITS), None
+    if (has_limits == 1).any() or found.failures[method, calls.NoInterval.__name__]:
+        limits = column("lower"), column("upper")
+        if dropped := int((has_limits == 0).sum()):
+            found.failures[method, calls.NoInterval.__name__] += dropped
+            estimate = np.where(has_limits == 1, estimate, np.nan)
+    gives_se = (~np.isnan(se) & ~np.isnan(estimate)).any()
+    return Estimates(estimate, column("truth"), se if gives_se else None, limits)
 
 
 def _measured(

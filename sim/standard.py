@@ -1,15 +1,18 @@
 """The tables that the standard report draws on. ``simulate`` and ``prereg summarise`` both write them."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from prereg import standard
+from prereg import atomic, standard
 from prereg.errors import BadInput
-from sim.engine.results import as_text, write_table
+from prereg.tables import BY_CONDITION
+from sim.engine import room
+from sim.engine.results import as_csv, as_text
 from sim.measures.comparison import ORDER, SHARES
 from sim.measures.performance import critical_value, wilson
 
@@ -87,9 +90,25 @@ def write(folder: Path, cells: Sequence[Cell], level: float, reference: str | No
             | {side: cell.numbers[f"zip{rank}.{side}"] for side in ("lower", "upper")}
             for rank in ranks
         )
-    for name, rows in tables.items():
-        if rows:
-            write_table(folder / f"{name}.csv", [{k: as_text(v) for k, v in row.items()} for row in rows])
+    contents = {
+        name: as_csv([{key: as_text(value) for key, value in row.items()} for row in rows])
+        for name, rows in tables.items()
+        if rows
+    }
+    require_readable({name: room.Size.of(content) for name, content in contents.items()})
+    for name, content in contents.items():
+        atomic.write(folder / f"{name}.csv", content)
+
+
+def require_readable(planned: Mapping[str, room.Size]) -> None:
+    """In a step, refuse a set of the tables that a report could not read beside the earlier sets."""
+    if room.applies():
+        top = Path(os.environ["PREREG_FOLDER"], "results", "tables")
+        names = standard.PERFORMANCE, standard.FAILURES, standard.ZIP
+        earlier = (
+            path for name in names for path in top.rglob(f"{name}.csv") if path.parent.name != BY_CONDITION
+        )
+        room.require(planned, room.cells_in(earlier))
 
 
 def require_room(folder: Path, cells: int, advice: str) -> None:

@@ -15,8 +15,11 @@ from sim.engine.cluster import Bundle
 
 STUDY = """
 import os, pathlib, time
+import helper
 from helper import estimate
 from sim import simulate
+
+helper.SHIFT = 7
 
 def slow(data):
     if seen := os.environ.get("SEEN"):  # only the cluster's workers have it
@@ -30,7 +33,7 @@ simulate(conditions={"n": [5, 20]}, generate=lambda rng, n: rng.normal(size=n), 
 FILES = {
     "protocol.toml": "replications = 100\n" + PROTOCOL,
     "study.py": STUDY,
-    "helper.py": "def estimate(data): return data.mean()",
+    "helper.py": "SHIFT = 0\ndef estimate(data): return data.mean() + SHIFT",
     "offset.txt": "0.5",
     ".env": "TOKEN=1",
 }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from prereg.errors import BadInput
 from sim import engine
 
 
@@ -93,6 +94,22 @@ def test_a_failed_draw_fails_every_method_but_a_full_machine_stops_the_run(tmp_p
     }
     with pytest.raises(MemoryError):
         run(tmp_path, raising(MemoryError()))
+
+
+def test_in_a_step_a_table_that_could_not_be_read_is_refused_by_its_first_row(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREREG_FOLDER", str(tmp_path))
+    calls = []
+    counted = replace(CAMPAIGN, generate=lambda mean, rng: calls.append(1) or draw(mean, rng), replications=2)
+    with pytest.raises(BadInput, match="200,001 rows"):
+        run(tmp_path, replace(counted, conditions=dict.fromkeys(map(str, range(200_000)), 0)))
+    assert not calls
+    wide = dict.fromkeys(map(str, range(5000)), 0.0)
+    with pytest.raises(BadInput, match="cells, over the limit"):
+        run(
+            tmp_path,
+            replace(counted, conditions=dict.fromkeys(map(str, range(1000)), 0), summarise=lambda *_: wide),
+        )
+    assert len(calls) == 2
 
 
 def test_a_resume_recomputes_only_what_is_missing_or_damaged(tmp_path):

@@ -15,6 +15,7 @@ from studies import PROTOCOL, outputs, prereg, rows, write
 
 import sim
 from sim import engine
+from sim.engine import room
 
 
 def normal(rng, n):
@@ -148,6 +149,7 @@ def test_each_function_gets_what_its_author_meant(simulate):
     own = measures.sort_index().loc["n=5", "value"]
     assert (own["bound", "thetamean"], own["sum", "thetamean"]) == (-1, 3)
     assert np.isnan(own["no_limits", "cover"])
+    assert failures.loc[("n=5", "no_limits"), "causes"] == "NoInterval=40"
     assert failures.loc[("n=5", "test"), "causes"] == "BadAnswer=40"
 
 
@@ -177,6 +179,103 @@ def test_a_mistake_ends_the_step_with_a_sentence(simulate, capsys, study, saying
     with pytest.raises(SystemExit, match="2"):
         simulate(**study)
     assert saying in capsys.readouterr().err
+
+
+def test_no_generator_runs_on_from_one_method_to_the_next(simulate):
+    def drawing(data, rng):
+        return random.gauss(0, 1) + np.random.normal() + rng.random() + rng.spawn(1)[0].random()
+
+    study = {"generate": lambda rng, n: random.gauss(0, n) + rng.spawn(1)[0].random()}
+    alone = simulate(methods={"a": drawing}, **study)[0]["estimate"].to_numpy()
+    three = simulate(methods=dict.fromkeys("abc", drawing), **study)[0]["estimate"].to_numpy()
+    np.testing.assert_array_equal(three, alone.repeat(3))
+
+
+def test_an_interval_that_is_dropped_is_a_failure_however_it_is_dropped(simulate):
+    def method(usual, otherwise):
+        return lambda data: {"estimate": data} | (usual if abs(data) < 1 else otherwise)
+
+    limits, se = {"lower": -1, "upper": 1}, {"se": 1}
+    ways = {
+        "both": (limits, {"lower": np.nan, "upper": np.nan}, "NoInterval"),
+        "half": (limits, {"lower": 0, "upper": np.nan}, "NoInterval"),
+        "none": (limits, {"lower": None, "upper": None}, "NoInterval"),
+        "no_keys": (limits, {}, "NoInterval"),
+        "se_alone": (limits | se, se, "NoInterval"),
+        "se_instead": (limits, se, "NoInterval"),
+        "nothing": (limits | se, {}, "NoInterval"),
+        "no_se": (se, {}, "NoStandardError"),
+        "nan_se": (se, {"se": np.nan}, "BadStandardError"),
+    }
+    methods = {name: method(*way[:2]) for name, way in ways.items()}
+    methods["infinite"] = method(limits, {"lower": -np.inf, "upper": np.inf})
+    _, measures, failures = simulate(
+        conditions={}, generate=lambda rng: rng.normal(), methods=methods, truth=0
+    )
+    missed = sum(abs(engine.generator("1", "simulation", "all", r).normal()) >= 1 for r in range(40))
+    assert missed > 5
+    for name, (_, _, cause) in ways.items():
+        assert list(failures.loc[("all", name)]) == [40, missed, f"{cause}={missed}"], name
+        assert measures.loc[("all", name, "nsim"), "value"] == 40 - missed
+    assert failures.loc[("all", "infinite"), "failed"] == 0
+    assert measures.loc[("all", "infinite", "cover"), "value"] == 1
+
+
+def test_a_run_in_which_nothing_succeeds_stops_early_with_the_cause(simulate, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        simulate(replications=10**7, methods={"t": lambda data: {"p": 0.5}}, outputs=["p"])
+    assert "t, in n=5: BadAnswer: it has p; give estimate" in capsys.readouterr().err
+    failures = simulate(methods={"m": lambda data: data[10]})[2]
+    assert list(failures["failed"]) == [40, 0]
+
+
+def never(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("factors", "own", "saying"),
+    [
+        ({}, 6, "210,001 rows"),
+        ({f"f{i}": [0] for i in range(9)}, 0, "cells"),
+        ({"f": ["x" * 200]}, 0, "bytes"),
+    ],
+)
+def test_tables_that_could_not_be_read_are_refused_before_any_replication(
+    simulate, capsys, factors, own, saying
+):
+    with pytest.raises(SystemExit, match="2"):
+        simulate(
+            conditions={"n": range(500), **factors},
+            methods={f"m{i}": never for i in range(20)},
+            measures={f"own{i}": len for i in range(own)},
+        )
+    assert f"{saying}, over the limit" in capsys.readouterr().err
+
+
+def test_the_forecast_of_sizes_is_that_of_the_tables_and_counts_earlier_simulations(
+    tmp_path, monkeypatch, capsys
+):
+    for name, value in {"FOLDER": tmp_path, "SEED": 1, "REPLICATIONS": 7}.items():
+        monkeypatch.setenv(f"PREREG_{name}", str(value))
+    planned, require = {}, room.require
+
+    def noting(sizes, written):
+        planned.update(sizes | planned)
+        require(sizes, written)
+
+    monkeypatch.setattr(room, "require", noting)
+    study = {"conditions": {"n": range(3, 11), "label": ["a,b"]}, "generate": normal, "truth": 1}
+    sim.simulate(methods={"a": mean, "b": mean}, measures={"own": lambda r: r.se}, **study)
+    assert len(planned) == 4
+    for name, size in planned.items():
+        content = (tmp_path / f"results/tables/{name}.csv").read_bytes()
+        assert (size.rows, size.cells) == (content.count(b"\n"), content.count(b"\n") + content.count(b","))
+        assert len(content) <= size.length < 3 * len(content)
+    monkeypatch.setattr("prereg.tables.MOST_CELLS", planned["performance"].cells + 1000)
+    with pytest.raises(SystemExit, match="2"):
+        sim.simulate(methods={"a": never}, name="second", **study)
+    assert "of earlier tables" in capsys.readouterr().err
 
 
 def test_a_study_does_not_start_outside_a_run(capsys):

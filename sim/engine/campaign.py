@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ class Replications:
     condition: str
     methods: tuple[str, ...]
     outputs: Mapping[str, Floats]
+    # By method and cause. A summary may add those that show only among the other replications.
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def __getitem__(self, output: str) -> Floats:
         return self.outputs[output]

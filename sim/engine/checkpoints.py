@@ -24,6 +24,10 @@ class Checkpoints:
         if path := self._path(address):
             atomic.write(path, _seal(address, content) + content)
 
+    def discard(self, address: str) -> None:
+        if path := self._path(address):
+            path.unlink(missing_ok=True)
+
     def _path(self, address: str) -> Path | None:
         return self.folder / _seal(address, b"").hex() if self.folder else None
 

@@ -29,7 +29,7 @@ from sim.engine.workers import Launch, Task, Workers
 
 LARGEST = 1 << 30
 _SHARED = ("PREREG_SEED", "PREREG_REPLICATIONS", "PREREG_SIGNERS")
-_TOOL = "prereg-verifier's code"
+TOOL = "prereg-verifier's code"
 _opened: "weakref.WeakKeyDictionary[Bundle, Workers]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
@@ -44,18 +44,17 @@ class Bundle:
     launch: Launch  # with paths relative to the study
 
     @classmethod
-    def of(cls, folder: Path) -> "Bundle":
+    def of(cls, folder: Path, launch: Launch | None = None) -> "Bundle":
+        here = launch or Launch.like_this_process()
         evidence = (path for path in (folder / SIGNATURES).rglob("*") if path.is_file())
         paths = [*(folder / name for name in store.load(folder).newest.files), *evidence]
         if sum(path.stat().st_size for path in paths) > LARGEST:
             raise StepFailed("The signed files are over the limit of 1 GB for a cluster. Run without one.")
 
-        here, owners = Launch.like_this_process(), metadata.packages_distributions()
-        used = {name for module in list(sys.modules) for name in owners.get(module, ())}
         return cls(
             {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in paths},
             {name: os.environ[name] for name in _SHARED if name in os.environ},
-            {name: _version(name) for name in ("Python", _TOOL, *sorted(used))},
+            versions(),
             replace(
                 here,
                 path=tuple(os.path.relpath(p, folder) for p in here.path if Path(p).is_relative_to(folder)),
@@ -63,11 +62,7 @@ class Bundle:
         )
 
     def open(self, scratch: Path) -> Workers:
-        if differing := [
-            f"{name}: {_version(name)} there, {wanted} here"
-            for name, wanted in self.versions.items()
-            if _version(name) != wanted
-        ]:
+        if differing := differences(self.versions):
             raise StepFailed("A worker's software is not what this run records. Install the same:", differing)
         space = workspace.Workspace(scratch, scratch, dict.fromkeys(self.files, ""))
         for name, (content, mode) in self.files.items():
@@ -84,8 +79,23 @@ class Bundle:
         return Workers(launch)
 
 
+def versions() -> dict[str, str]:
+    """Of Python, this tool, and each package that this process has imported."""
+    owners = metadata.packages_distributions()
+    used = {name for module in list(sys.modules) for name in owners.get(module, ())}
+    return {name: _version(name) for name in ("Python", TOOL, *sorted(used))}
+
+
+def differences(wanted: dict[str, str]) -> list[str]:
+    """Run on a machine of the cluster, and worded for the one that asked. ``prereg.scheduler`` asks too."""
+    found = {name: _version(name) for name in wanted}
+    return [
+        f"{name}: {found[name]} there, {wanted[name]} here" for name in wanted if found[name] != wanted[name]
+    ]
+
+
 def _version(name: str) -> str:
-    if name in ("Python", _TOOL):
+    if name in ("Python", TOOL):
         return platform.python_version() if name == "Python" else environment.product_digest()[:16]
     return next((found.version for found in metadata.distributions(name=name)), "absent")
 
@@ -105,9 +115,9 @@ def _held(bundle: Bundle) -> Bundle:
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Callable[[Task], "Future[Computed]"]]:
+def connected(address: str, launch: Launch) -> Iterator[Callable[[Task], "Future[Computed]"]]:
     """Yield a way to submit a task. Dask gives the tasks of a worker that dies to another."""
-    bundle = Bundle.of(Path(os.environ["PREREG_FOLDER"]))
+    bundle = Bundle.of(Path(os.environ["PREREG_FOLDER"]), launch)
     with distributed.Client(address, set_as_default=False) as client:
         # As a task's result, the bundle outlives any worker, and reaches those that join later.
         held, executor = client.submit(_held, bundle, pure=False), client.get_executor(pure=False)

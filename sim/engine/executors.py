@@ -1,15 +1,17 @@
 """Where chunks are computed: in this process, in workers of our own, on Dask, or on the caller's executor."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
 
-from sim.engine.campaign import Chunk, Computed
-from sim.engine.workers import Launch, Task, Workers
+from sim.engine import forking, packing
+from sim.engine.campaign import Campaign, Chunk, Computed
+from sim.engine.spot_checks import SpotChecks
+from sim.engine.workers import Launch, Launcher, Task, Workers
 
 _CLUSTER_QUEUE = 1024  # its workers may join at any time
 
@@ -18,23 +20,50 @@ _CLUSTER_QUEUE = 1024  # its workers may join at any time
 class Place:
     start: Callable[[Chunk], "Future[Computed] | None"]  # None: compute it here, when its turn comes
     ahead: int  # chunks to keep in flight
+    check: Callable[[Chunk, Computed], None] = lambda chunk, computed: None  # raises if the rows are unsound
 
 
 @contextmanager
-def chosen(executor: Executor | None, jobs: int, needs_watching: bool) -> Iterator[Place]:
+def chosen(executor: Executor | None, jobs: int, campaigns: Sequence[Campaign]) -> Iterator[Place]:
     timeout = float(os.environ.get("PREREG_TIMEOUT", 0)) or None
+    address = os.environ.get("PREREG_SCHEDULER")
     if executor:
         yield Place(lambda chunk: executor.submit(_on_one_thread, chunk), 8 * jobs)
-    elif address := os.environ.get("PREREG_SCHEDULER"):
-        from sim.engine import cluster
-
-        with cluster.connected(address) as submit:
-            yield Place(lambda chunk: submit(Task.of(chunk, timeout)), _CLUSTER_QUEUE)
-    elif jobs > 1 or timeout or needs_watching:
-        with ThreadPoolExecutor(jobs) as threads, closing(Workers(Launch.like_this_process())) as workers:
-            yield Place(lambda chunk: threads.submit(workers.compute, Task.of(chunk, timeout)), 8 * jobs)
+    elif address or jobs > 1 or timeout or any(campaign.timeout for campaign in campaigns):
+        with ExitStack() as stack:
+            yield _watched(stack, campaigns, address, jobs, timeout)
     else:
         yield Place(lambda chunk: None, 0)
+
+
+def _watched(
+    stack: ExitStack, campaigns: Sequence[Campaign], address: str | None, jobs: int, timeout: float | None
+) -> Place:
+    """Workers are copies of this process where they can be, and otherwise new ones that are sent its settings."""
+    copies = stack.enter_context(closing(forking.Template(campaigns))) if forking.is_safe() else None
+    launcher: Launcher
+    if copies and not address and not forking.holds_fresh_code():
+        launcher = copies
+    else:
+        launcher = launch = Launch.like_this_process()
+    checks = SpotChecks(
+        campaigns, copies or launcher, timeout, is_copy=copies is not None, carried=launcher is not copies
+    )
+    stack.callback(checks.close)
+    if address:
+        from sim.engine import cluster
+
+        submit = stack.enter_context(cluster.connected(address, launch))
+        return Place(
+            lambda chunk: submit(Task.of(chunk, packing.pack(chunk), timeout)), _CLUSTER_QUEUE, checks.check
+        )
+    threads = stack.enter_context(ThreadPoolExecutor(jobs))
+    workers = stack.enter_context(closing(Workers(launcher)))
+    return Place(
+        lambda chunk: threads.submit(workers.compute, Task.of(chunk, launcher.pack(chunk), timeout)),
+        8 * jobs,
+        checks.check,
+    )
 
 
 _limited = False

@@ -61,7 +61,8 @@ def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Ta
         for rows in raw:
             gathered.add(rows)
         found = campaign.summarise(
-            campaign.conditions[condition], Replications(seed, campaign.name, condition, methods, gathered)
+            campaign.conditions[condition],
+            Replications(seed, campaign.name, condition, methods, gathered, gathered.failures),
         )
     for method in methods:
         own = sorted((cause, count) for (whose, cause), count in gathered.failures.items() if whose == method)
@@ -77,14 +78,18 @@ def as_text(value: str | float | np.floating) -> str:
     return value if isinstance(value, str) else f"{value:.10g}" if math.isfinite(value) else ""
 
 
-def write_table(path: Path, rows: Sequence[TextRow]) -> None:
+def as_csv(rows: Sequence[TextRow]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(
         text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
     )
     writer.writeheader()
     writer.writerows(rows)
-    atomic.write(path, text.getvalue().encode())
+    return text.getvalue().encode()
+
+
+def write_table(path: Path, rows: Sequence[TextRow]) -> None:
+    atomic.write(path, as_csv(rows))
 
 
 def read_table(path: Path) -> Iterable[TextRow]:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,13 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
+from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
-from sim.engine import executors
+from sim.engine import executors, room
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
 from sim.engine.progress import Progress
 from sim.engine.results import Results, TextRow, read_table, summarise, write_table
+from sim.engine.spot_checks import Unrepeatable
+
+_TRIED = 200  # replications in all, before a run in which none succeeds is given up
 
 
 def run(
@@ -46,12 +51,19 @@ def run(
     kept = Checkpoints(Path(given) if given else None)
     rows = {campaign.name: _signed_rows(campaign) for campaign in campaigns}
     progress = Progress(campaigns, {name: len(signed) for name, signed in rows.items()})
+    sizes = room.ConditionTables(campaigns, folder / "tables" / BY_CONDITION)
+    must_succeed = room.applies()
     (folder / "raw").mkdir(parents=True, exist_ok=True)
 
     def batches(campaign: Campaign) -> Iterator[pa.RecordBatch]:
+        nonlocal must_succeed
         for chunk, computed in islice(finished, math.ceil(campaign.replications / campaign.chunk)):
             progress.add(chunk, computed.seconds)
-            yield pa.ipc.read_record_batch(computed.rows, campaign.schema)
+            batch = pa.ipc.read_record_batch(computed.rows, campaign.schema)
+            if must_succeed and batch["failure"].null_count == 0:
+                _require_a_success(campaigns, seed, place)
+            must_succeed = False
+            yield batch
 
     def written(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for group in groups:
@@ -62,7 +74,7 @@ def run(
     chunks = (chunk for c in campaigns for chunk in c.chunks(seed, skip=set(rows[c.name])))
     with (
         threadpool_limits(1),
-        executors.chosen(executor, jobs, any(campaign.timeout for campaign in campaigns)) as place,
+        executors.chosen(executor, jobs, campaigns) as place,
         closing(_in_order(chunks, kept, place)) as finished,
     ):
         for campaign in campaigns:
@@ -72,6 +84,7 @@ def run(
                     own[condition] = summarise(
                         campaign, seed, condition, written(row_groups(batches(campaign)))
                     )
+                    sizes.add(campaign, own[condition])
             partial.replace(folder / "raw" / f"{campaign.name}.parquet")
             results[campaign.name] = Results(campaign, [own[name] for name in campaign.conditions])
             write_table(
@@ -91,18 +104,44 @@ def _signed_rows(campaign: Campaign) -> dict[str, TextRow]:
     return rows
 
 
+def _require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors.Place) -> None:
+    """Try the first replications of every condition, since some conditions may be too hard for any method."""
+    each = max(2, math.ceil(_TRIED / sum(len(campaign.conditions) for campaign in campaigns)))
+    first = (replace(c, replications=min(each, c.replications)) for c in campaigns)
+    chunks = (chunk for campaign in first for chunk in campaign.chunks(seed))
+    causes: dict[tuple[str, str], str] = {}
+    tried = 0
+    with closing(_in_order(chunks, Checkpoints(None), executors.Place(place.start, place.ahead))) as finished:
+        for chunk, computed in finished:
+            tried += len(chunk.replications)
+            for row in pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema).to_pylist():
+                if row["failure"] is None:
+                    return
+                example = f"{row['method']}, in {row['condition']}: {row['failure']}"
+                causes.setdefault((row["method"], row["failure"].partition(":")[0]), example)
+    raise StepFailed(
+        f"Every method failed in each of the first {tried:,} replications, taken from all conditions. "
+        "Correct the cause:",
+        list(causes.values())[:10],
+    )
+
+
 def _in_order(
     chunks: Iterable[Chunk], kept: Checkpoints, place: executors.Place
 ) -> Generator[tuple[Chunk, Computed], None, None]:
     """Yield each chunk's rows in the order given, with only a few in flight, so that memory stays flat."""
     queue: deque[tuple[Chunk, Computed | Future[Computed] | None]] = deque()
 
+    saved_now: list[str] = []
+
     def drain(down_to: int) -> Iterator[tuple[Chunk, Computed]]:
         while len(queue) > down_to:
             chunk, computed = queue.popleft()
             if not isinstance(computed, Computed):
                 computed = computed.result() if computed else chunk.compute()
+                place.check(chunk, computed)
                 kept.save(chunk.address, computed.rows)
+                saved_now.append(chunk.address)
             yield chunk, computed
 
     try:
@@ -111,6 +150,10 @@ def _in_order(
             queue.append((chunk, Computed(saved, 0) if saved else place.start(chunk)))
             yield from drain(place.ahead)
         yield from drain(0)
+    except Unrepeatable:
+        for address in saved_now:  # the same workers computed them, so no resume may use them
+            kept.discard(address)
+        raise
     finally:
         for _, waiting in queue:
             if isinstance(waiting, Future):

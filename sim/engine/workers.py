@@ -3,9 +3,7 @@
 ``concurrent.futures`` cannot stop one task, or tell which one killed its process.
 """
 
-import faulthandler
 import json
-import mmap
 import os
 import signal
 import subprocess
@@ -13,28 +11,21 @@ import sys
 import tempfile
 import threading
 import time
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from pathlib import Path
-
-import cloudpickle
+from typing import Protocol
 
 from prereg.errors import StepFailed
-from sim.engine import packing
+from sim.engine import packing, settings
 from sim.engine.campaign import DRAWING, Chunk, Computed
+from sim.engine.serving import IDLE, ONE_THREAD, shared_place
 
 _START = (
     "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); "
-    "from sim.engine.workers import serve; serve(*json.loads(sys.argv[2]))"
+    "from sim.engine.serving import serve_afresh; serve_afresh(*json.loads(sys.argv[2]))"
 )
-# The order of a parallel sum would change its last digits.
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-_IDLE = -1  # in place of a replication's number
 _RESTARTS = 4  # of one worker, for compiling
 
 
@@ -46,36 +37,74 @@ class Stopped(StepFailed):
 class Task:
     """A chunk on its way to a worker, with what is needed to name its replications without opening it."""
 
-    pickled: bytes
+    packed: bytes
     address: tuple[str, str, str]  # seed, stream and condition
     methods: tuple[str, ...]
     timeout: float | None
 
     @classmethod
-    def of(cls, chunk: Chunk, timeout: float | None) -> "Task":
+    def of(cls, chunk: Chunk, packed: bytes, timeout: float | None) -> "Task":
         campaign = chunk.campaign
         address = chunk.seed, campaign.stream or campaign.name, chunk.condition
-        return cls(packing.pack(chunk), address, tuple(campaign.methods), timeout or campaign.timeout)
+        return cls(packed, address, tuple(campaign.methods), timeout or campaign.timeout)
+
+
+class Child(Protocol):
+    def send_signal(self, sig: int) -> None: ...
+    def wait(self) -> int: ...
+
+
+class Launcher(Protocol):
+    """A way to start workers, and to write a chunk so that they can read it."""
+
+    @property
+    def may_compile(self) -> bool: ...
+    @property
+    def cache(self) -> str | None: ...  # numba's folder
+    def pack(self, chunk: Chunk) -> bytes: ...
+    def start(self, pipe: int, shared: int) -> Child: ...
 
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start a worker that imports what this process would."""
+    """Starts new interpreters, which import what this process would and take on its settings."""
 
     path: tuple[str, ...]
     may_compile: bool
+    settings: bytes
     folder: str | None = None
     environment: Mapping[str, str] | None = None
 
     @classmethod
     def like_this_process(cls) -> "Launch":
-        return cls(tuple(map(os.path.abspath, sys.path)), "numba" in sys.modules)
+        path = tuple(map(os.path.abspath, sys.path))
+        return cls(path, "numba" in sys.modules, settings.gather(), os.environ.get("PREREG_FOLDER"))
+
+    @property
+    def cache(self) -> str | None:
+        return (self.environment or os.environ).get("NUMBA_CACHE_DIR")
+
+    def pack(self, chunk: Chunk) -> bytes:
+        return packing.pack(chunk)
+
+    def start(self, pipe: int, shared: int) -> Child:
+        with tempfile.TemporaryFile() as carried:
+            carried.write(self.settings)
+            carried.seek(0)
+            given = pipe, shared, carried.fileno()
+            return subprocess.Popen(
+                [sys.executable, "-Pc", _START, json.dumps(self.path), json.dumps(given)],
+                cwd=self.folder,
+                env={**(self.environment or os.environ), **ONE_THREAD},
+                stdin=subprocess.DEVNULL,
+                pass_fds=given,
+            )
 
 
 class Workers:
     """Starts a process for each thread that asks at once, and keeps it for the next task."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launcher) -> None:
         self._launch, self._lock, self._closed = launch, threading.Lock(), False
         self._all: list[_Process] = []
         self._idle: list[_Process] = []
@@ -119,22 +148,14 @@ class Workers:
 
 
 class _Process:
-    def __init__(self, launch: Launch, restarts: int) -> None:
-        environment = {**(launch.environment or os.environ), **_ONE_THREAD}
-        self.restarts, self._cache = restarts, environment.get("NUMBA_CACHE_DIR")
-        self._compiled = self._cached()
+    def __init__(self, launch: Launcher, restarts: int) -> None:
+        self.restarts, self._cache = restarts, launch.cache
+        self._compiled, self._ending = self._cached(), threading.Lock()
         self._pipe, theirs = Pipe()
         with theirs, tempfile.TemporaryFile() as shared:
             shared.truncate(16)
-            self._place = _place(shared.fileno())
-            given = theirs.fileno(), shared.fileno()
-            self._process = subprocess.Popen(
-                [sys.executable, "-Pc", _START, json.dumps(launch.path), json.dumps(given)],
-                cwd=launch.folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                pass_fds=given,
-            )
+            self._place = shared_place(shared.fileno())
+            self._process = launch.start(theirs.fileno(), shared.fileno())
 
     def _cached(self) -> set[tuple[Path, int]]:
         found = Path(self._cache).glob("*/*.nbi") if self._cache else ()
@@ -144,12 +165,12 @@ class _Process:
         return self._cached() != self._compiled
 
     def compute(self, task: Task) -> Computed:
-        self._place[0] = current = _IDLE
+        self._place[0] = current = IDLE
         since = time.monotonic()
         try:
-            self._pipe.send_bytes(task.pickled)
+            self._pipe.send_bytes(task.packed)
             while not self._pipe.poll(0.1):
-                if self._place[0] != current or current == _IDLE:
+                if self._place[0] != current or current == IDLE:
                     current, since = self._place[0], time.monotonic()
                 elif task.timeout and time.monotonic() - since > task.timeout:
                     fault = self._fault(task, f"ran for over {task.timeout:g} s", " with a longer --timeout")
@@ -159,7 +180,7 @@ class _Process:
                     raise fault
             answer: Computed | BaseException = self._pipe.recv()
         except (EOFError, ConnectionError):
-            code = self._process.wait()
+            code = self.stop()
             end = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             raise self._fault(task, f"ended its process ({end})", "") from None
         if isinstance(answer, BaseException):
@@ -168,7 +189,7 @@ class _Process:
 
     def _fault(self, task: Task, what: str, how: str) -> Stopped:
         replication, stage = self._place
-        if replication == _IDLE:
+        if replication == IDLE:
             return Stopped(f"A worker {what} before its first replication of {task.address[2]}.")
         where = "while its data were drawn" if stage == DRAWING else f"in the method {task.methods[stage]}"
         seed = ", ".join(map(json.dumps, (*task.address, replication)))
@@ -178,35 +199,8 @@ class _Process:
             [f"Its seed: rng = sim.engine.generator({seed})"],
         )
 
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-
-def _place(descriptor: int) -> "memoryview[int]":
-    """The replication and the method that a worker is in, in memory that its parent shares."""
-    return memoryview(mmap.mmap(descriptor, 16)).cast("q")
-
-
-def serve(pipe: int, shared: int) -> None:
-    """A worker's whole life. It ends when its parent closes the pipe, or dies."""
-    connection, place = Connection(pipe), _place(shared)
-    for descriptor in (pipe, shared):
-        os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
-    while True:
-        try:
-            pickled = connection.recv_bytes()
-        except (EOFError, ConnectionError):
-            return
-        try:
-            chunk: Chunk = cloudpickle.loads(pickled)
-            with packing.no_outside_draws():
-                answer: Computed | Exception = chunk.compute(place)
-        except Exception as error:
-            error.add_note(f"In a worker:\n{traceback.format_exc()}")
-            answer = error
-        place[0] = _IDLE
-        connection.send_bytes(cloudpickle.dumps(answer))
+    def stop(self) -> int:
+        """Returns the exit code, which is the process's own if it had ended."""
+        with self._ending:
+            self._process.send_signal(signal.SIGKILL)
+            return self._process.wait()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.arrays import Flags, Floats
+from sim.arrays import Flags, Floats, Ints
 from sim.measures.performance import Measure, critical_value, performance, relative_precision
 
 ORDER = (
@@ -34,6 +34,13 @@ class Estimates:
         if self.limits is None:
             return self.usable & (self.se is not None)
         return self.usable & ~np.isnan(self.limits[0]) & ~np.isnan(self.limits[1])
+
+    def interval(self, level: float, picks: Flags | Ints) -> tuple[Floats, Floats]:
+        """The limits in these replications: the method's own, or else Wald's. NaN where there is neither."""
+        if self.limits:
+            return self.limits[0][picks], self.limits[1][picks]
+        half = math.nan if self.se is None else critical_value(level) * self.se[picks]
+        return self.estimate[picks] - half, self.estimate[picks] + half
 
     @property
     def error(self) -> Floats:
@@ -86,11 +93,7 @@ def zipped(own: Estimates, level: float) -> dict[str, float]:
     strain[~has] = np.inf
     shown = min(count, CENTILES)
     picks = strain.argsort(kind="stable")[((np.arange(shown) + 0.5) * count / shown).astype(int)]
-    if own.limits:
-        lower, upper = (limit[picks] for limit in own.limits)
-    else:
-        half = critical_value(level) * np.asarray(own.se)[picks]
-        lower, upper = b[picks] - half, b[picks] + half
+    lower, upper = own.interval(level, picks)
     return {"zipped": shown} | {
         f"zip{rank}.{side}": float(limit[rank] - true[pick])
         for rank, pick in enumerate(picks.tolist())

@@ -1,0 +1,228 @@
+"""What a script has set, carried to workers that cannot be copies of its process, as on a cluster.
+
+That is the variables of the study's own modules and classes, what the study replaced in a library, warning
+filters, the environment, the working folder, and the options of NumPy, pandas, scikit-learn and decimal.
+No such list is complete, so ``spot_checks`` compares the workers' results with the script's own.
+"""
+
+import ast
+import decimal
+import functools
+import inspect
+import io
+import os
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path, PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import psutil
+
+from prereg.errors import BadInput
+from sim.engine import packing
+
+_TOOL = ("sim", "prereg", "report")  # in the flagship's folder, but set by nobody
+_ABSENT = object()
+
+Owner = tuple[str, str]  # a module's name, and that of a class in it or ""
+
+
+def study_modules() -> list[ModuleType]:
+    """The script, and the modules that were imported from the study's folder."""
+    folder = os.environ.get("PREREG_FOLDER")
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if folder
+        and issubclass(type(module), ModuleType)
+        and str(_variables(module).get("__file__")).startswith(folder + os.sep)
+        and name.partition(".")[0] not in _TOOL
+    ]
+
+
+def gather() -> bytes:
+    own = study_modules()
+    values: dict[tuple[Owner, str], bytes] = {}
+    for module in own:
+        for owner, name, value in _members(module):
+            if module.__name__ != "__main__" and not _is_definition(module, value):
+                with suppress(Exception):  # such as a lock, which is left as the import makes it
+                    values[owner, name] = _dumps(value)
+    for owner, name, value, author in _patches(own):
+        try:
+            values[owner, name] = _dumps(value)
+        except Exception as error:
+            if author == "__main__":  # what a module replaces, its import replaces again
+                raise BadInput(
+                    f"The script replaces {'.'.join(filter(None, (*owner, name)))}, and that cannot be sent "
+                    f"to a worker ({error}). Replace it in a module which the script imports."
+                ) from None
+    started = psutil.Process().environ()
+    names = (name for name in {*started, *os.environ} if started.get(name) != os.environ.get(name))
+    environment = {name: os.environ.get(name) for name in names if not name.endswith("_THREADS")}
+    modules = [module.__name__ for module in own if module.__name__ != "__main__"]
+    return _dumps((os.getcwd(), environment, modules, values, _dumps(_options())))
+
+
+def apply(gathered: bytes) -> Callable[[], None]:
+    """Returns what sets the options. Call it after the functions are loaded: imports add warning filters."""
+    folder, environment, modules, values, options = _loads(gathered)
+    for name, text in environment.items():
+        if text is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = text
+    for name in modules:
+        with suppress(ImportError):  # it was loaded by its path, and is sent with the functions
+            import_module(name)
+    changes = []
+    for ((module, inner), name), packed in values.items():
+        with suppress(ImportError):
+            owner = functools.reduce(getattr, inner.split(".") if inner else (), import_module(module))
+            if not _is_packed_as(vars(owner).get(name, _ABSENT), packed):
+                changes.append((owner, name, _loads(packed)))
+    for owner, name, value in changes:  # only now, so that a replacement finds what it wraps
+        setattr(owner, name, value)
+    if Path(folder).is_relative_to(os.environ.get("PREREG_FOLDER", folder)):
+        os.makedirs(folder, exist_ok=True)
+    with suppress(FileNotFoundError):  # a folder of the script's machine alone
+        os.chdir(folder)
+    return functools.partial(_set_options, _loads(options))
+
+
+def _options() -> dict[str, Any]:
+    found = {
+        "warnings": warnings.filters,
+        "numpy": (np.geterr(), np.geterrcall(), np.get_printoptions()),
+        "decimal": decimal.getcontext(),
+        "recursion": sys.getrecursionlimit(),
+    }
+    if sklearn := sys.modules.get("sklearn"):
+        found["sklearn"] = sklearn.get_config()
+    if special := sys.modules.get("scipy.special"):
+        found["scipy.special"] = special.geterr()
+    if pandas := sys.modules.get("pandas"):
+        with warnings.catch_warnings(action="ignore"):  # of deprecated options
+            known = pandas._config.config._registered_options.items()
+            found["pandas"] = {
+                key: value for key, option in known if (value := pandas.get_option(key)) != option.defval
+            }
+    return found
+
+
+def _set_options(found: dict[str, Any]) -> None:
+    if "sklearn" in found:
+        import_module("sklearn").set_config(**found["sklearn"])
+    if "scipy.special" in found:
+        import_module("scipy.special").seterr(**found["scipy.special"])
+    for key, value in found.get("pandas", {}).items():
+        import_module("pandas").set_option(key, value)
+    errors, handler, printing = found["numpy"]
+    np.seterr(**errors)
+    np.seterrcall(handler)
+    np.set_printoptions(**printing)
+    decimal.setcontext(found["decimal"])
+    sys.setrecursionlimit(found["recursion"])
+    warnings.resetwarnings()
+    warnings.filters[:] = found["warnings"]  # type: ignore[index]
+
+
+def _variables(module: ModuleType) -> dict[str, Any]:
+    """Without waking a module that loads on first use."""
+    found: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return found
+
+
+def _members(module: ModuleType) -> Iterator[tuple[Owner, str, Any]]:
+    """A module's variables, and those of the classes that it defines."""
+    home = _variables(module).get("__name__", "")
+    for name, value in list(_variables(module).items()):
+        if not name.startswith("__"):
+            yield (home, ""), name, value
+        if issubclass(type(value), type) and vars(value).get("__module__") == home:
+            for inner, member in list(vars(value).items()):
+                if not inner.startswith("__") or type(member) is FunctionType:
+                    yield (home, name), inner, member
+
+
+def _is_definition(module: ModuleType, value: Any) -> bool:
+    """Code that the import makes again."""
+    if type(value) is FunctionType:
+        return (
+            value.__globals__ is vars(module) and value.__closure__ is None and value.__name__ != "<lambda>"
+        )
+    is_code = callable(value) and hasattr(value, "__wrapped__")  # cached or compiled
+    return (is_code and value.__module__ == module.__name__) or inspect.isdatadescriptor(value)
+
+
+def _patches(own: list[ModuleType]) -> Iterator[tuple[Owner, str, Any, str]]:
+    """What the study put into libraries, and which of its modules did: its functions, and what it assigns by name."""
+    names = {module.__name__ for module in own}
+    for key, module in list(sys.modules.items()):
+        if names and issubclass(type(module), ModuleType) and module not in own and key != "__main__":
+            for owner, name, value in _members(module):
+                if type(value) is FunctionType and (author := value.__globals__.get("__name__")) in names:
+                    yield owner, name, value, author
+    for module in own:
+        for path in _assigned(module):
+            holder = vars(module).get(path[0])
+            for step in path[1:-1]:
+                holder = getattr(holder, step, None)
+            if isinstance(holder, ModuleType | type) and path[-1] in vars(holder):
+                is_class = isinstance(holder, type)
+                owner = (holder.__module__, holder.__qualname__) if is_class else (holder.__name__, "")
+                if owner[0] not in ("__main__", "sys", "os") and "<locals>" not in owner[1]:
+                    yield owner, path[-1], vars(holder)[path[-1]], module.__name__
+
+
+def _assigned(module: ModuleType) -> Iterator[list[str]]:
+    """Each ``a.b.c`` of ``a.b.c = ...`` or ``a.b.c[key] = ...`` in a module's source."""
+    if not str(module.__file__).endswith(".py"):
+        return
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(Path(str(module.__file__)).read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            path = ast.unparse(node).partition("[")[0].split(".")
+            if len(path) > 1 and all(map(str.isidentifier, path)):
+                yield path
+
+
+class _Pickler(packing.Pickler):
+    def persistent_id(self, item: Any) -> tuple[bool, str] | None:
+        """A path into the study is sent as relative, since the worker's copy lies elsewhere."""
+        if (folder := os.environ.get("PREREG_FOLDER")) and (type(item) is str or isinstance(item, PurePath)):
+            text = str(item)
+            if text == folder or text.startswith(folder + os.sep):
+                return isinstance(item, PurePath), text.removeprefix(folder)
+        return None
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, saved: tuple[bool, str]) -> str | Path:
+        is_path, rest = saved
+        text = os.environ["PREREG_FOLDER"] + rest
+        return Path(text) if is_path else text
+
+
+def _dumps(value: Any) -> bytes:
+    out = io.BytesIO()
+    _Pickler(out).dump(value)
+    return out.getvalue()
+
+
+def _loads(packed: bytes) -> Any:
+    return _Unpickler(io.BytesIO(packed)).load()
+
+
+def _is_packed_as(value: Any, packed: bytes) -> bool:
+    """What the script left alone stays the very object that the import made."""
+    with suppress(Exception):
+        return value is not _ABSENT and _dumps(value) == packed
+    return False
