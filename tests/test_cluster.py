@@ -6,8 +6,11 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
+import distributed
+import pandas as pd
 import pytest
 from studies import PREREG, PROTOCOL, outputs, prereg, statement, wait_until, write
+from test_workers import CALL, EXPECTED, HELPER, NOT_CARRIED, SETTINGS, answers
 
 from prereg import store
 from prereg.errors import PreregError
@@ -80,6 +83,33 @@ def test_a_cluster_that_loses_a_worker_gives_the_bytes_of_a_local_run(tmp_path, 
         wait_until(
             lambda: len(list(tmp_path.glob("scratch/**/study.py"))) == 1
         )  # the survivor has cleaned up
+
+
+def test_a_cluster_has_what_the_script_set_or_the_run_is_refused(tmp_path):
+    def signed(name, script):
+        files = {"study.py": script + CALL, "helper.py": HELPER, "inner/number.txt": "14"}
+        prereg("sign", write(tmp_path / name, files | {"protocol.toml": "replications = 4\n" + PROTOCOL}))
+        return tmp_path / name
+
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path,
+    ) as cluster:
+        study = signed("carried", SETTINGS)
+        prereg("run", study, "--scheduler", cluster.scheduler_address)
+        assert answers(pd.read_parquet(study / "results/raw/simulation.parquet")) == EXPECTED * 8
+        study = signed("lost", NOT_CARRIED)
+        prereg(
+            "run",
+            study,
+            "--scheduler",
+            cluster.scheduler_address,
+            expect=1,
+            saying="cannot be sent to a worker",
+        )
 
 
 def test_a_worker_gets_no_secret_and_runs_only_what_verifies(tmp_path, monkeypatch):

@@ -53,6 +53,9 @@ methods = {
 }
 """
 EXPECTED = [5, 6, 7, 8, 9, 13, 1, 10, 11, 12, 0.33, 14, "FloatingPointError", "UserWarning"]
+NOT_CARRIED = (
+    "import csv\ncsv.field_size_limit(5000)\nmethods = {'m': lambda x: csv.field_size_limit() * (x > 2)}"
+)
 CALL = """
 from sim import simulate
 simulate(conditions={"n": [1, 2]}, generate=lambda rng, n: n + rng.random(), methods=methods, truth=0, outputs=["seconds"])
@@ -80,6 +83,10 @@ def step(folder, script, jobs=2, **variables):
     )
 
 
+def answers(rows):
+    return [r.estimate if pd.isna(r.failure) else r.failure.partition(":")[0] for r in rows.itertuples()]
+
+
 def raw(folder, done):
     assert done.returncode == 0, done.stderr
     return pd.read_parquet(folder / "results/raw/simulation.parquet")
@@ -87,17 +94,12 @@ def raw(folder, done):
 
 @BOTH
 def test_workers_have_what_the_script_set(tmp_path, start):
-    rows = raw(tmp_path, step(tmp_path, start + SETTINGS))
-    found = [r.estimate if pd.isna(r.failure) else r.failure.partition(":")[0] for r in rows.itertuples()]
-    assert found == EXPECTED * 60
+    assert answers(raw(tmp_path, step(tmp_path, start + SETTINGS))) == EXPECTED * 60
 
 
 def test_a_setting_that_cannot_be_sent_is_refused_and_nothing_is_kept(tmp_path):
-    script = (
-        "import csv\ncsv.field_size_limit(5000)\nmethods = {'m': lambda x: csv.field_size_limit() * (x > 2)}"
-    )
-    assert set(raw(tmp_path / "copies", step(tmp_path / "copies", script))["estimate"]) == {0, 5000}
-    done = step(tmp_path, NO_COPIES + script)
+    assert set(raw(tmp_path / "copies", step(tmp_path / "copies", NOT_CARRIED))["estimate"]) == {0, 5000}
+    done = step(tmp_path, NO_COPIES + NOT_CARRIED)
     assert done.returncode == 2
     assert "the estimate of m is 131072.0 in a worker, and 5000.0 in the script's own process" in done.stderr
     assert not list((tmp_path / "kept").iterdir())

@@ -51,7 +51,7 @@ def gather() -> bytes:
     values: dict[tuple[Owner, str], bytes] = {}
     for module in own:
         for owner, name, value in _members(module):
-            if module.__name__ != "__main__" and not _is_definition(module, value):
+            if module.__name__ != "__main__" and not _is_definition(module, name, value):
                 with suppress(Exception):  # such as a lock, which is left as the import makes it
                     values[owner, name] = _dumps(value)
     for owner, name, value, author in _patches(own):
@@ -63,11 +63,8 @@ def gather() -> bytes:
                     f"The script replaces {'.'.join(filter(None, (*owner, name)))}, and that cannot be sent "
                     f"to a worker ({error}). Replace it in a module which the script imports."
                 ) from None
-    started = psutil.Process().environ()
-    names = (name for name in {*started, *os.environ} if started.get(name) != os.environ.get(name))
-    environment = {name: os.environ.get(name) for name in names if not name.endswith("_THREADS")}
     modules = [module.__name__ for module in own if module.__name__ != "__main__"]
-    return _dumps((os.getcwd(), environment, modules, values, _dumps(_options())))
+    return _dumps((os.getcwd(), _environment(), modules, values, _dumps(_options())))
 
 
 def apply(gathered: bytes) -> Callable[[], None]:
@@ -94,6 +91,18 @@ def apply(gathered: bytes) -> Callable[[], None]:
     with suppress(FileNotFoundError):  # a folder of the script's machine alone
         os.chdir(folder)
     return functools.partial(_set_options, _loads(options))
+
+
+def _environment() -> dict[str, str | None]:
+    """The variables that have changed since this process began, and no others, which may hold secrets."""
+    started = psutil.Process().environ()
+    if "PREREG_FOLDER" not in started:  # it is no step, or a library has overwritten that record
+        return {}
+    return {
+        name: os.environ.get(name)
+        for name in {*started, *os.environ}
+        if started.get(name) != os.environ.get(name) and not name.endswith("_THREADS")
+    }
 
 
 def _options() -> dict[str, Any]:
@@ -151,12 +160,10 @@ def _members(module: ModuleType) -> Iterator[tuple[Owner, str, Any]]:
                     yield (home, name), inner, member
 
 
-def _is_definition(module: ModuleType, value: Any) -> bool:
-    """Code that the import makes again."""
+def _is_definition(module: ModuleType, name: str, value: Any) -> bool:
+    """Code that the import makes again under this name."""
     if type(value) is FunctionType:
-        return (
-            value.__globals__ is vars(module) and value.__closure__ is None and value.__name__ != "<lambda>"
-        )
+        return value.__globals__ is vars(module) and value.__name__ == name
     is_code = callable(value) and hasattr(value, "__wrapped__")  # cached or compiled
     return (is_code and value.__module__ == module.__name__) or inspect.isdatadescriptor(value)
 
