@@ -395,14 +395,3 @@ print("rows", len(pandas.read_parquet("results/raw/null.parquet")), sep="\\n", f
     found = rows(tmp_path / "results/tables/other/performance.csv")
     assert {row["value"] for row in found if row["measure"] == "bias"} == {"0"}
     prereg("audit", tmp_path, "--sample", 1, "--jobs", 1, saying=["no difference", "6 of 6 conditions"])
-
-
-def test_a_generator_in_another_module_is_refused(tmp_path):
-    script = (
-        "import helper, sim\nsim.simulate(conditions={}, generate=helper.draw, methods={'m': float}, truth=0)"
-    )
-    helper = "import numpy\nrng = numpy.random.default_rng(1)\ndef draw(): return rng.random()"
-    write(
-        tmp_path, {"protocol.toml": "replications = 5\n" + PROTOCOL, "study.py": script, "helper.py": helper}
-    )
-    prereg("pilot", tmp_path, expect=1, saying="draws from helper.rng")

@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
-from studies import write
+from studies import PROTOCOL, prereg, write
 
 HELPER = """
 import pathlib, threading
@@ -150,3 +150,14 @@ fit(0)
 methods = {"m": fit}
 """
     assert set(raw(tmp_path, step(tmp_path, script, OMP_NUM_THREADS="2"))["estimate"]) == {999}
+
+
+def test_a_generator_in_another_module_is_refused(tmp_path):
+    script = (
+        "import helper, sim\nsim.simulate(conditions={}, generate=helper.draw, methods={'m': float}, truth=0)"
+    )
+    helper = "import numpy\nrng = numpy.random.default_rng(1)\ndef draw(): return rng.random()"
+    write(
+        tmp_path, {"protocol.toml": "replications = 5\n" + PROTOCOL, "study.py": script, "helper.py": helper}
+    )
+    prereg("pilot", tmp_path, expect=1, saying="draws from helper.rng")
