@@ -62,6 +62,22 @@ def _as_sentence(error: PreregError | OSError) -> PreregError:
     )
 
 
+def _refuse_repeated_options(command: click.Command, context: click.Context, words: list[str]) -> None:
+    """click would keep the last value of an option, and drop the others without a word."""
+    _, rest, given = command.make_parser(context).parse_args(words)
+    for option in given:
+        if (
+            isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+            and given.count(option) > 1
+        ):
+            raise click.UsageError(
+                f"{option.opts[-1]} is given more than once, and takes one value.", context
+            )
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+        _refuse_repeated_options(inner, click.Context(inner, context, rest[0]), rest[1:])
+
+
 class _Commands(click.Group):
     """Adds the subcommands that other packages offer, and turns errors into sentences and exit codes."""
 
@@ -77,6 +93,14 @@ class _Commands(click.Group):
         if cmd_name in self.commands:
             return self.commands[cmd_name]
         return next((point.load() for point in self._offered().select(name=cmd_name)), None)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeated_options(command, click.Context(command, ctx, name), list(rest))
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

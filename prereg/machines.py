@@ -5,13 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from prereg import environment
+from prereg import environment, source
 from prereg.environment import R_PACKAGE, TOOL, UNRECORDED, Change
 from prereg.protocol import Protocol
 from prereg.records import Circumstances, Environment, RunStart
 
 MOST_JOBS = 16  # that a replay imitates
-_LARGEST_SOURCE = 4 << 20
 _RECORDED_PROGRAMS = {"python", "prereg", "Rscript", "R", "bash", "sh"}
 
 
@@ -37,9 +36,8 @@ def differences(plan: Protocol, run: RunStart, here: Environment, now: Circumsta
 
 def named_by_the_study(changes: Collection[Change], plan: Protocol, sources: Mapping[str, str]) -> list[str]:
     """Those that are of software which the study's code calls. A new default there can change any result."""
-    python, r = (_text(sources, endings) for endings in ((".py",), (".r", ".rprofile", ".rmd", ".qmd")))
-    imports = re.findall(r"(?m)(?:^|;|:)\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))", python)
-    modules = {word for first, listed in imports for word in re.findall(r"(?<![\w.])\w+", first or listed)}
+    modules = source.python_imports(source.text_of(sources, (".py",)))
+    r = source.text_of(sources, (".r", ".rprofile", ".rmd", ".qmd"))
     owners = importlib.metadata.packages_distributions()
     named = {
         re.sub(r"[-.]", "_", name).lower() for module in modules for name in (module, *owners.get(module, ()))
@@ -52,10 +50,3 @@ def named_by_the_study(changes: Collection[Change], plan: Protocol, sources: Map
     if calls_ours and "sim/engine/__init__.py" not in sources:  # the flagship carries its own copy
         named.add(TOOL)
     return [change.name for change in changes if change.name in named]
-
-
-def _text(sources: Mapping[str, str], endings: tuple[str, ...]) -> str:
-    paths = (Path(path) for name, path in sources.items() if name.lower().endswith(endings))
-    return "\n".join(
-        path.read_text(errors="replace") for path in paths if path.stat().st_size <= _LARGEST_SOURCE
-    )

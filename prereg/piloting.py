@@ -80,12 +80,14 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
         _clear(folder, seed)
         log("unfinished")
         done = execute(space, plan.steps, given(options.resources), space.scratch / "first", folder, watch)
-        log("failed" if done.failure else "complete")
         if done.failure:
+            log("failed")
             raise done.failure
         forecasts = {step.name: space.forecast(step).read_text(errors="replace") for step in plan.steps}
         paths, digests = outputs(folder)
         del digests[f"{RESULTS}/PILOT.txt"]
+        entry = entry.model_copy(update={"results": pilots.results_digest(plan, digests)})
+        log("complete")
         first, repeated = Outputs(paths, digests), None
         if options.repeat:
             other = replace(options.resources, jobs=1 if options.resources.cores > 1 else 2)

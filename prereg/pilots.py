@@ -7,8 +7,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from prereg import atomic, files
+from prereg import atomic, comparison, files, tables
 from prereg.errors import BadInput, BrokenEvidence, PreregError
+from prereg.protocol import Protocol
 from prereg.records import Digest
 from prereg.selection import SIGNATURES
 
@@ -23,6 +24,7 @@ class Pilot(BaseModel):
     seed: str = Field(pattern=r"^[0-9]{1,100}$")
     replications: int | None
     files: Digest  # of the study as it stood
+    results: Digest | None = None  # of what it made
     after_registering: bool
     outcome: Literal["unfinished", "failed", "complete", "repeatable", "not repeatable"]
 
@@ -34,6 +36,15 @@ def digest(hashes: Mapping[str, str]) -> str:
     return hashlib.sha256(
         "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
     ).hexdigest()
+
+
+def results_digest(plan: Protocol, outputs: Mapping[str, str]) -> str | None:
+    """Of a run's tables or, if it has none, of its other outputs. Logs and what varies are left out."""
+    steady = comparison.steady(plan, set(outputs))
+    in_part = {n for n in steady for entry in plan.varying if entry.is_of(tables.name_of(n) or "")}
+    steady = [name for name in steady if name not in in_part]
+    chosen = [name for name in steady if tables.name_of(name)] or steady
+    return digest({name: outputs[name] for name in chosen}) if chosen else None
 
 
 def input_name(run: int) -> str:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from prereg import rules, standard
+from prereg import rules, seeds, standard
 from prereg.checks import Assessment
 from prereg.errors import BadInput, StepFailed
 from prereg.piloting import Pilot
@@ -28,6 +28,11 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
                 f"These came out with the same content in other bytes: {', '.join(repetition.rewritten[:10])}. An audit "
                 "of the PDF can confirm them only if they travel in it: see [files] publish_results."
             )
+    if seeds.is_unread(plan, pilot.manifest.listing.paths, pilot.manifest.hash_only):
+        yield (
+            "No source file reads the seed, so this pilot may have shown the very results that you mean to register, "
+            "and the report will say so. Take the seed from PREREG_SEED; in R, it is enough to leave out set.seed()."
+        )
     for name, found in sets.items():
         yield from ([f"{name}:"] if name else [])
         yield from _failures(found)

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from prereg import rules, sentences
+from prereg import lettering, rules, sentences
 from prereg.errors import BadInput
 
 FILE = "protocol.toml"
@@ -191,9 +191,10 @@ class Varying(Section):
 
     @property
     def label(self) -> str:
-        columns = f"{', '.join(self.columns)} in " if self.columns else ""
-        rows = f" where {self.where}" if self.where != "True" else ""
-        return self.file or f"{columns}the table {self.table}{rows}"
+        rows = "" if self.where == "True" else f" where {self.where}"
+        if self.file:
+            return f"the files {lettering.quoted(self.file)}"
+        return f"{', '.join(self.columns) or 'every column'} in {self.table}.csv{rows}"
 
     def is_of(self, table: str) -> bool:
         return bool(self.table and tables_meant(self.table, [table]))
@@ -281,11 +282,16 @@ class Protocol(Section):
     def rules(self) -> tuple[Check | Finding, ...]:
         return (*self.checks, *self.findings)
 
+    @property
+    def tables_named(self) -> set[str]:
+        """As checks and findings write them."""
+        return {rule.table for rule in self.rules} | {
+            marks.table for check in self.checks for marks in check.marks
+        }
+
     def rests_on(self, tables: Collection[str]) -> set[str]:
         """Those of a run's tables that checks and findings rest on."""
-        named = {marks.table for check in self.checks for marks in check.marks}
-        named |= {rule.table for rule in self.rules}
-        return {table for name in named for table in tables_meant(name, tables)}
+        return {table for name in self.tables_named for table in tables_meant(name, tables)}
 
     @property
     def ademp(self) -> dict[str, str]:

@@ -8,41 +8,39 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from prereg import atomic, carrier, files, patterns, seal, store, trust, verification
+from prereg import atomic, carrier, files, patterns, privacy, seal, store, trust, verification
 from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
 from prereg.seal import REPORT
 from prereg.selection import RESULTS, SIGNATURES
-from prereg.tables import BY_CONDITION, path_of
+from prereg.tables import is_by_condition, name_of
 from prereg.verification import Expectations, Verified
 
 
 def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
-    """The tables that stay behind: those that nothing cites, checks, replays or publishes."""
-    needed = {path_of(name) for name in (*cited, *study.protocol.rests_on(study.tables.names))}
-    published = patterns.within(study.protocol.files.publish_results)
-    return tuple(
-        name
-        for name in sorted(study.run.files)
-        if trust.is_table(name)
-        and (
-            name not in study.results.paths
-            or not (
-                name in needed
-                or name.startswith(f"{RESULTS}/tables/{BY_CONDITION}/")
-                or published(name.removeprefix(f"{RESULTS}/"))
-            )
-        )
-    )
+    """The tables that stay behind: the private ones, and those that nothing cites, checks, replays or publishes."""
+    plan, tables, hash_only = study.protocol, study.tables, study.chain.newest.says.hash_only
+    needed, private = {*cited, *plan.rests_on(tables.names)}, privacy.private_tables(plan, hash_only, tables)
+    privacy.require_none(plan, hash_only, needed & private)
+    published = patterns.within(plan.files.publish_results)
+
+    def travels(path: str) -> bool:
+        name = name_of(path)
+        is_wanted = name in needed or is_by_condition(path) or published(path.removeprefix(f"{RESULTS}/"))
+        return bool(is_wanted) and name not in private and path in study.results.paths
+
+    return tuple(path for path in sorted(study.run.files) if trust.is_table(path) and not travels(path))
+
+
+def carried(study: Verified, withheld_tables: Collection[str]) -> dict[str, str]:
+    """The signed files that travel, with their hashes: all that are neither hash-only nor withheld."""
+    signed = study.chain.newest, study.run
+    absent = {*withheld_tables, *(name for record in signed for name in record.says.hash_only)}
+    return {name: digest for record in signed for name, digest in record.files.items() if name not in absent}
 
 
 def archive(study: Verified, withheld_tables: Collection[str]) -> bytes:
-    """The records, their witnesses, and every file that is neither hash-only nor withheld."""
-    paths = study.sources.paths | study.results.paths
-    digests = {
-        name: digest for record in (study.chain.newest, study.run) for name, digest in record.files.items()
-    }
-    for name in (*study.chain.newest.says.hash_only, *study.run.says.hash_only, *withheld_tables):
-        del digests[name]
+    """Those files, the records and their witnesses."""
+    paths, digests = study.sources.paths | study.results.paths, carried(study, withheld_tables)
     carrier.check_size(0, sum(os.path.getsize(paths[name]) for name in digests), len(digests))
     contents = {
         name: files.read_signed(Path(paths[name]), d, carrier.LARGEST_UNPACKED) for name, d in digests.items()

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from prereg import tables
 from prereg.comparison import Difference, number, text
 from prereg.errors import StepFailed
-from prereg.replay import Replayer, is_by_condition
+from prereg.replay import Replayer
 from prereg.selection import RESULTS
+from prereg.tables import is_by_condition
 
 _REPLAYED = 12  # conditions
 

@@ -31,10 +31,6 @@ class Replay:
         return any(replayed < size for replayed, size in self.sampled.values())
 
 
-def is_by_condition(name: str) -> bool:
-    return name.startswith(f"{RESULTS}/tables/{BY_CONDITION}/")
-
-
 class Replayer:
     """``sim.engine`` is given the first run's rows, less those that it is asked for. Any other step runs whole."""
 

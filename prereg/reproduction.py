@@ -13,6 +13,7 @@ from prereg import (
     execution,
     judgement,
     machines,
+    privacy,
     sampling,
     selection,
     tables,
@@ -24,8 +25,9 @@ from prereg.errors import BadInput
 from prereg.execution import Resources
 from prereg.judgement import ANYTHING, Explanations, Judgement, Reason
 from prereg.protocol import Step
-from prereg.replay import Replay, Replayer, is_by_condition
+from prereg.replay import Replay, Replayer
 from prereg.rules import RuleError
+from prereg.tables import is_by_condition
 from prereg.verification import Verified
 
 # A study that does not repeat may still give one coarse number twice. So a quick one is replayed further
@@ -159,7 +161,8 @@ class _Examiner:
             with contextlib.suppress(RuleError):  # then no report can print it
                 found.rounded[name] = made[name]
         same = (name for name in tables.names_among(compared.equal) if not self._study.tables.has(name))
-        found.printable = set(filter(made.is_printable, same))
+        private = privacy.private_tables(self._study.protocol, self._study.chain.newest.says.hash_only, made)
+        found.printable = set(filter(made.is_printable, same)) - private
         return found
 
     def _failed(self, what: str, log: Sequence[str]) -> Reproduction:

@@ -6,6 +6,7 @@ from prereg.rules import RuleError
 from prereg.tables import Table, Tables
 
 PERFORMANCE, FAILURES, ZIP = "performance", "failures", "zip"
+NAMES = (PERFORMANCE, FAILURES, ZIP)
 _MEASURED = ("method", "measure", "value", "mcse", "lower", "upper", "value_note", "target", "reference")
 RESERVED = frozenset({"condition", *_MEASURED, "attempted", "failed", "causes"})
 

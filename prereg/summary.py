@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from prereg import beacon, environment, verdicts
+from prereg import beacon, environment, lettering, privacy, seeds, verdicts
 from prereg.checks import Assessment
 from prereg.errors import AlteredPages
 from prereg.grades import Audited
@@ -23,6 +24,24 @@ def _some(lines: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(lines) - _SHOWN} more"
 
 
+def _by_folder(names: Sequence[str]) -> Iterator[str]:
+    """Each file, if there are few; otherwise a line for each folder that has several."""
+    folders: dict[str, list[str]] = {}
+    for name in sorted(names):
+        folders.setdefault(name.rpartition("/")[0] if len(names) > _SHOWN else "", []).append(name)
+    for folder, own in folders.items():
+        if folder and own[1:]:
+            endings = sorted({PurePosixPath(name).suffix or PurePosixPath(name).name for name in own})
+            yield f"  {folder}/: {len(own):,} files ({', '.join(endings[:8])})"
+        else:
+            yield from _some(own)
+
+
+def of_carried(names: Sequence[str]) -> Iterator[str]:
+    yield "It carries the signed records and these files, for anyone to read:"
+    yield from _by_folder(names)
+
+
 def of_signing(signing: "Signing") -> Iterator[str]:
     record, study = signing.registration, signing.manifest
     if study is None:
@@ -39,6 +58,12 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         )
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
         yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
+    yield "The report will carry these files, for anyone to read:"
+    yield from _by_folder([name for name in study.files if name not in study.hash_only])
+    if privacy.withheld_inputs(study.protocol, study.hash_only):
+        yield "As some inputs stay private, so do all result tables but the standard ones and those under [files] publish_results."
+    else:
+        yield "It will also carry the result tables that it prints or checks."
     if study.hash_only:
         yield "Signed by hash only (to publish a file, list it under [files] publish):"
         yield from _some(study.hash_only)
@@ -105,13 +130,21 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             for a in chain.attempts
         ],
         "pilots": [pilot.model_dump(mode="json") for pilot in study.pilots],
+        "seed_caveats": seeds.caveats(study),
+        "varying": [entry.label for entry in study.protocol.varying],
+        "unchecked": assessed.unchecked if assessed else [],
         "not_checked": study.not_checked,
         "environment_differences": [name for name, _, _ in moved],
         "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
         if assessed
         else [],
         "failed_checks": [
-            {"id": failure.check.id, "title": failure.check.title, "extent": assessed.extent(failure)}
+            {
+                "id": failure.check.id,
+                "title": failure.check.title,
+                "extent": assessed.extent(failure),
+                "rule": failure.rule,
+            }
             for failure in assessed.failures
         ]
         if assessed
@@ -149,7 +182,7 @@ def _headline(document: dict[str, Any], audit: Audited | None) -> str:
 
 def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"{_headline(document, audit)}: {document['state']}."
-    yield f"  title         {document['title']}"
+    yield f"  title         {lettering.quoted(lettering.bounded(document['title'], lettering.LONGEST_TITLE))}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
     if document["report"]:
@@ -164,9 +197,12 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     if pilots := document["pilots"]:
         late = sum(pilot["after_registering"] for pilot in pilots)
         yield f"{len(pilots)} pilot{'' if len(pilots) == 1 else 's'} disclosed, {late} of them after registering."
+    yield from document["seed_caveats"]
+    if document["varying"]:
+        yield f"Registered as varying, so that no audit compares them: {'; '.join(document['varying'])}."
     for change in document["amendments"]:
         when = "after a run had started" if change["after_a_run_started"] else "before any run"
-        yield f"Amended in registration {change['number']}, {when}: {change['reason']}"
+        yield f"Amended in registration {change['number']}, {when}: {lettering.quoted(lettering.legible(change['reason']))}"
         yield from _some(
             [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
         )
@@ -181,7 +217,8 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     if document["failed_checks"]:
         yield "Declared failures:"
         for number, failure in enumerate(document["failed_checks"], 1):
-            yield f"  F{number}  {failure['title']}. {failure['extent']}"
+            yield f"  F{number}  {lettering.quoted(failure['title'])}. {failure['extent']} The rule: {failure['rule']}"
+    yield from document["unchecked"]
     if audit:
         yield ""
         yield f"The audit by {audit.certificate.fingerprint}:"

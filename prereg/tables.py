@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -142,6 +142,11 @@ class Tables:
         except RuleError:
             return False
 
+    def without(self, names: Collection[str]) -> "Tables":
+        """As a reader has them, if these do not travel."""
+        hidden = set(map(path_of, names))
+        return Tables({k: v for k, v in self._paths.items() if k not in hidden}, self._digests, self._varying)
+
     def with_values_of(self, others: Mapping[str, Table]) -> "Tables":
         """These tables, but with the cells of others of the same form. What is registered as varying stays."""
         changed = Tables(self._paths, self._digests, self._varying)
@@ -173,6 +178,10 @@ def name_of(path: str) -> str | None:
     """The name of the table that an output is, if it is one."""
     match = re.fullmatch(r"results/tables/(.+)\.csv", path)
     return match[1] if match else None
+
+
+def is_by_condition(path: str) -> bool:
+    return path.startswith(f"results/tables/{BY_CONDITION}/")
 
 
 def names_among(paths: Iterable[str]) -> list[str]:

@@ -25,13 +25,16 @@ from prereg.terminal import progress, say
 @click.option("--check-tools", is_flag=True, help="Only check that a PDF can be typeset here.")
 def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools: bool) -> None:
     """Verify, then write results/report.pdf."""
-    from prereg import verification
+    from prereg import summary, verification
     from report import pdf, publish
 
     if check_tools:
         pdf.typesetter()
     else:
-        say(f"Wrote {publish.report(folder, verification.signers(signers, key), key)}.")
+        carried = publish.report(folder, verification.signers(signers, key), key)
+        say(f"Wrote {folder / 'results/report.pdf'}.")
+        for line in summary.of_carried(carried):
+            say(line)
 
 
 def _wanted(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:

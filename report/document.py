@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prereg import beacon, environment, lettering
+from prereg import beacon, environment, lettering, seeds
 from prereg.checks import Assessment
 from prereg.tables import path_of
 from report.body import Body
@@ -47,6 +47,7 @@ def compose(subject: Subject) -> Document:
     html = frame.get_template("frame.html").render(
         front=front(subject.protocol, assessment, unchecked),
         seed=subject.seed,
+        seed_caveats=seeds.caveats(study) if study else [],
         signers=subject.signers,
         study=study,
         chain=chain,

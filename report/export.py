@@ -136,7 +136,7 @@ def _require_apart(study: Verified, out: Path) -> None:
     )
     if root:
         inside, rule = place.relative_to(root).as_posix(), study.chain.newest.says.selection
-        left_out = patterns.within((*rule.gitignore.get("", ()), *rule.exclude))
+        left_out = patterns.signed_within((*rule.gitignore.get("", ()), *rule.exclude))
         if inside.split("/")[0] in (".", RESULTS, SIGNATURES) or not left_out(f"{inside}/numbers.csv"):
             raise BadInput(
                 f"Files in {out} would count as added to the study. Name a folder outside it with --to."

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from prereg import lettering
-from prereg.checks import Assessment, rule_text
-from prereg.protocol import Protocol, Varying
+from prereg.checks import Assessment
+from prereg.protocol import Protocol
 
 _LINES = 30  # for the title, the subtitle and the failures; the page has about 55
 _PER_LINE = 100  # narrow letters
@@ -47,7 +47,7 @@ def front(protocol: Protocol, assessment: Assessment, unchecked: list[str]) -> F
         if failures and room < 0:
             break
         failures.append(failure)
-    return Front(title, subtitle, failures, unchecked, [_described(entry) for entry in protocol.varying])
+    return Front(title, subtitle, failures, unchecked, [entry.label for entry in protocol.varying])
 
 
 def _lines(text: str, share: float = 1) -> int:
@@ -56,10 +56,3 @@ def _lines(text: str, share: float = 1) -> int:
         1 if c.isascii() and not c.isupper() and c not in "mw@%&" else 2 if c < "\u0530" else 4 for c in text
     )
     return math.ceil(width / (_PER_LINE * share))
-
-
-def _described(entry: Varying) -> str:
-    if entry.file:
-        return f"the files {lettering.quoted(entry.file)}"
-    where = "" if entry.where == "True" else f" where {rule_text(entry.where)}"
-    return f"{', '.join(entry.columns) or 'every column'} in {entry.table}.csv{where}"

@@ -1,5 +1,6 @@
 """From a study's folder to its PDF."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -11,14 +12,16 @@ from prereg.selection import RESULTS
 from report import document, pdf, subject, toolchain
 
 
-def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> Path:
+def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[str]:
+    """Write results/report.pdf, and return the names of the study's files that it carries."""
     with store.locked(root):
-        study = verification.verify(root, verification.Expectations(trusted), "report")
+        study = replace(verification.verify(root, verification.Expectations(trusted), "report"), report=None)
         study.require_trust()
+        published.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
         key = keys.signing_key(key_file, root)
         composed = document.compose(subject.of_run(study, keys.fingerprint(keys.public_line(key))))
         atomic.write(root / RESULTS / REPORT, sealed(study, composed, key))
-    return root / RESULTS / REPORT
+    return list(published.carried(study, published.withheld(study, composed.cited)))
 
 
 def sealed(study: verification.Verified, composed: document.Document, key: Ed25519PrivateKey) -> bytes:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import files
+from prereg import files, privacy
 from prereg.errors import BadInput
 from prereg.piloting import Pilot
 from prereg.protocol import Protocol
-from prereg.tables import Tables
+from prereg.tables import Tables, names_among
 from prereg.verification import Verified
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -26,7 +26,11 @@ class Subject:
 
 
 def of_run(study: Verified, sealer: str) -> Subject:
-    tables = study.tables
+    """A table that must stay behind is not at hand, unless the study's report has already published it."""
+    private = privacy.private_tables(study.protocol, study.chain.newest.says.hash_only, study.tables)
+    if study.report:
+        private &= set(names_among(study.report.seal.says.withheld))
+    tables = study.tables.without(private)
     template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
     return Subject(
         study.protocol,
@@ -40,11 +44,15 @@ def of_run(study: Verified, sealer: str) -> Subject:
 
 def of_pilot(pilot: Pilot) -> Subject:
     found = pilot.manifest
+    private = privacy.private_tables(found.protocol, found.hash_only, pilot.tables)
+    privacy.require_none(
+        found.protocol, found.hash_only, private & found.protocol.rests_on(pilot.tables.names)
+    )
     return Subject(
         found.protocol,
         pilot.seed,
         _template(found.protocol, found.listing.paths, found.files),
-        pilot.tables,
+        pilot.tables.without(private),
         None,
     )
 
