@@ -8,11 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import files, selection, workspace
+from prereg import collecting, files, selection, workspace
 from prereg.errors import BadInput, StepFailed
 from prereg.protocol import Step
 from prereg.records import Outcome, StepOutcome
 from prereg.selection import EARLIER, PILOT, RESULTS
+from prereg.straying import Lookout
+
+_SHOWN = 10  # paths in a message
 
 
 @dataclass
@@ -20,6 +23,13 @@ class Execution:
     steps: list[StepOutcome] = field(default_factory=list)
     outcome: Outcome = "complete"
     failure: BaseException | None = None
+    places: dict[str, str] = field(default_factory=dict)  # each output's name -> where it is in the workspace
+
+    def fail(self, failure: BaseException) -> None:
+        """Only the first failure counts."""
+        if not self.failure:
+            self.failure = failure
+            self.outcome = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
 
 
 @dataclass(frozen=True)
@@ -76,38 +86,95 @@ def execute(
     results: Path,
     watch: workspace.Watcher,
 ) -> Execution:
-    """Run steps until one fails, and keep what they made. A failure is returned, to be signed first."""
-    done = Execution()
+    """Run steps until one fails, and move what they made to ``results``. A failure is returned."""
+    done = run_steps(space, steps, variables, checkpoints, results, watch)
     try:
-        try:
-            for step in steps:
-                log = results / "logs" / f"{step.name}.log"
-                (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
-                outcome = space.run(
-                    step, {**variables, "PREREG_CHECKPOINT": str(checkpoints / step.name)}, log, watch
-                )
-                done.steps.append(outcome)
-                if outcome.exit_code != 0:
-                    raise StepFailed(
-                        f"The step {step.name} failed with exit code {outcome.exit_code}. Run it again to resume; "
-                        f"a change to a registered study needs `prereg amend`. The end of {log}:",
-                        _tail(log),
-                    )
-                if changed := space.altered():
-                    raise StepFailed(
-                        f"The step {step.name} altered signed files. If they are its outputs, move them out of the study or list them under [files] exclude:",
-                        changed,
-                    )
-        finally:
-            space.collect(results)
-    except (StepFailed, BadInput, OSError) as failure:
-        done.outcome, done.failure = "failed", failure
-    except KeyboardInterrupt as interruption:
-        done.outcome, done.failure = "interrupted", interruption
+        collecting.deliver(done.places, results)
+    except (OSError, KeyboardInterrupt) as failure:
+        done.fail(failure)
     return done
 
 
+def run_steps(
+    space: workspace.Workspace,
+    steps: Iterable[Step],
+    variables: Mapping[str, str],
+    checkpoints: Path,
+    results: Path,
+    watch: workspace.Watcher,
+    advice: str = "",
+) -> Execution:
+    """As ``execute``, but only the logs go to ``results``. ``advice`` follows the news that a step failed."""
+    done = Execution()
+    lookout = Lookout(
+        space.root,
+        space.scratch,
+        {name: str(space.folder / name) for name in space.signed},
+        owns_results=results.resolve() == (space.root / RESULTS).resolve(),
+    )
+    try:
+        for step in steps:
+            log = results / "logs" / f"{step.name}.log"
+            (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
+            given = {**variables, "PREREG_CHECKPOINT": str(checkpoints / step.name)}
+            outcome = space.run(step, given, log, watch, lookout)
+            done.steps.append(outcome)
+            _require_success(step, outcome, space, lookout, log, advice)
+    except (StepFailed, BadInput, OSError, KeyboardInterrupt) as failure:
+        done.fail(failure)
+
+    try:
+        made = space.made(results)
+    except (BadInput, OSError) as failure:
+        done.fail(failure)
+        return done
+    done.places = made.places
+    if made.refused:
+        done.fail(
+            StepFailed(
+                "These folders cannot be kept as outputs. Have the step write plain files:", made.refused
+            )
+        )
+    if not made.places and not done.failure:
+        done.fail(
+            StepFailed(
+                "The steps made no output: they wrote no file in the folder that they started in. "
+                f"Write results by a relative path, such as results/tables/NAME.csv. {advice}".rstrip(),
+                [
+                    f"changed meanwhile, and no output: {space.root / name}"
+                    for name in lookout.changed()[:_SHOWN]
+                ],
+            )
+        )
+    return done
+
+
+def _require_success(
+    step: Step, outcome: StepOutcome, space: workspace.Workspace, lookout: Lookout, log: Path, advice: str
+) -> None:
+    advice = f"{advice} " if advice else ""
+    if changed := space.altered():
+        raise StepFailed(
+            f"The step {step.name} altered signed files. If they are its outputs, move them out of the study or list them under [files] exclude:",
+            changed,
+        )
+    if evidence := lookout.evidence(step.command):
+        raise StepFailed(
+            f"The step {step.name} left its verified copy for the study's own folder, where nothing is "
+            "verified or collected. Remove any setwd(), os.chdir() or cd to that folder, and use relative "
+            f"paths. {advice}What it wrote there is left in place:",
+            evidence[:_SHOWN],
+        )
+    if outcome.exit_code != 0:
+        raise StepFailed(
+            f"The step {step.name} failed with exit code {outcome.exit_code}. {advice}The end of {log}:",
+            _tail(log),
+        )
+
+
 def _tail(log: Path) -> list[str]:
+    if not log.exists():
+        return []
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 4000))
         return file.read().decode(errors="replace").splitlines()[-12:]

@@ -11,7 +11,9 @@ from pathlib import Path
 from prereg import (
     atomic,
     beacon,
+    ending,
     environment,
+    files,
     keys,
     patterns,
     pilots,
@@ -22,11 +24,14 @@ from prereg import (
     witnesses,
     workspace,
 )
+from prereg.challenge import Opened
 from prereg.errors import BadInput, StepFailed
-from prereg.execution import Resources, execute, outputs, variables
+from prereg.execution import Resources, outputs, run_steps, variables
 from prereg.protocol import FILE, Protocol
 from prereg.records import Record, RunEnd, RunStart
 from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES, STATE
+
+_ADVICE = "`prereg run` tries again; a change to a registered study needs `prereg amend`."
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ def run(
     with store.locked(root):
         study = verification.verify(root, verification.Expectations(trusted), "run")
         study.require_trust()
+        last = study.chain.attempts[-1] if study.chain.attempts else None
+        if last and not last.end and (held := ending.resume(root, last.start)):
+            if held.says.outcome == "complete":
+                return _completed(root, held, study.challenge)
+            study = verification.verify(root, verification.Expectations(trusted), "run")
         chain, plan, registration = study.chain, study.protocol, study.chain.newest
         if chain.current_run and all(
             name in study.results.paths or name.startswith(f"{RESULTS}/logs/")
@@ -69,7 +79,7 @@ def run(
         with workspace.fresh(root, study.sources.paths, registration.files) as space:
             for step in plan.steps:
                 space.command(step)  # a missing program should not cost an attempt
-            _set_aside(root / RESULTS, number - 1)
+            space.environment()  # nor should a start-up file that R cannot get through
             start = records.sign(
                 RunStart(
                     number=number,
@@ -83,6 +93,10 @@ def run(
                 {FILE: registration.files[FILE]},
                 key,
             )
+            if not store.is_next(root, start):
+                raise StepFailed("Another prereg command added a record meanwhile. Wait for it to end.")
+            _set_aside(root / RESULTS, number - 1)
+            ending.remember(root, space.scratch)
             late = {f"{witnesses.INPUTS}/{name}": content for name, content in inputs.items()}
             for name, content in late.items():
                 atomic.write(root / SIGNATURES / name, content)
@@ -95,27 +109,34 @@ def run(
             )
             checkpoints = root.resolve() / STATE / "checkpoints" / hashlib.sha256(secret).hexdigest()[:32]
             given = variables(seed, plan.replications, resources, [*chain.fingerprints, start.fingerprint])
-            done = execute(space, plan.steps, given, checkpoints, root / RESULTS, watch)
+            done = run_steps(space, plan.steps, given, checkpoints, root / RESULTS, watch, _ADVICE)
 
-        made = outputs(root / RESULTS)[1]
-        end = records.sign(
-            RunEnd(
-                number=number,
-                previous=start.digest,
-                signer=signer,
-                hash_only=_private(plan, made),
-                registration=registration.digest,
-                outcome=done.outcome,
-                steps=tuple(done.steps),
-            ),
-            made,
-            key,
-        )
-        store.add(root, end)
+            space.hold()
+            waiting = {f"{RESULTS}/{name}": path for name, path in done.places.items()}
+            made = outputs(root / RESULTS)[1] | files.digests(waiting)
+            end = records.sign(
+                RunEnd(
+                    number=number,
+                    previous=start.digest,
+                    signer=signer,
+                    hash_only=_private(plan, made),
+                    registration=registration.digest,
+                    outcome=done.outcome,
+                    steps=tuple(done.steps),
+                ),
+                made,
+                key,
+            )
+            ending.finish(root, space.scratch, end, done.places)
         if done.failure:
             raise done.failure
-        shutil.rmtree(checkpoints.parent, ignore_errors=True)
-        return Run(end, False, bool(opened and opened.record.says.registration != registration.digest))
+        return _completed(root, end, opened)
+
+
+def _completed(root: Path, end: Record[RunEnd], challenge: Opened | None) -> Run:
+    shutil.rmtree(root / STATE / "checkpoints", ignore_errors=True)
+    is_unblinded = bool(challenge and challenge.record.says.registration != end.says.registration)
+    return Run(end, was_complete=False, is_unblinded=is_unblinded)
 
 
 def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, dict[str, bytes]]:

@@ -1,16 +1,20 @@
 """A study's ``signatures/`` folder, and the lock that lets one command at a time write to a study."""
 
+import errno
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from prereg import atomic, files, trust
+from prereg import atomic, files, records, trust
 from prereg.errors import BadInput, PreregError
 from prereg.records import Predicate, Record
 from prereg.selection import SIGNATURES, STATE
 
 LARGEST_RECORD = 128 << 20
 MOST_RECORDS = 10_000
+_BUSY = "Another prereg command is at work in this study. Wait for it to end."
 
 
 def contents(root: Path) -> dict[str, bytes]:
@@ -33,9 +37,50 @@ def load(root: Path) -> trust.Chain:
     return trust.link(found)
 
 
+def is_next(root: Path, record: Record[Predicate]) -> bool:
+    """Whether the record follows the last one that is stored."""
+    stored = contents(root)
+    return record.says.previous == (trust.link(stored).records[-1].digest if stored else None)
+
+
 def add(root: Path, record: Record[Predicate]) -> None:
-    """Store a record. The caller holds the lock."""
-    atomic.write(root / SIGNATURES / record.name, record.content)
+    """Store a record as the next in the chain, or refuse. Even without the lock, the chain cannot fork.
+
+    A writer first claims the place after the last record. It renames a folder that holds its own record to
+    ``.after-DIGEST``, which fails while another's is there, on NFS too. A claimed record is stored only if it
+    is still the next, by a rename that also frees the claim. So a later claimant finds the place filled.
+    Anyone may do that second part, so a writer that dies blocks nobody.
+    """
+    path = root / SIGNATURES / record.name
+    claim = root / SIGNATURES / f".after-{record.says.previous or 'nothing'}"
+    offer = atomic.partial_beside(claim)
+    try:
+        atomic.write(offer / record.digest, record.content)
+        offer.rename(claim)
+    except OSError as error:
+        # These mean another's claim, or our own if NFS sent the request twice.
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        shutil.rmtree(offer, ignore_errors=True)
+    _settle(root, claim)
+    if not path.exists() or files.read(path, LARGEST_RECORD) != record.content:
+        raise PreregError(
+            f"Another prereg command added a record meanwhile, so {record.name} was not stored. "
+            "Wait for it to end, and run this command again."
+        )
+
+
+def _settle(root: Path, claim: Path) -> None:
+    with suppress(FileNotFoundError):  # another writer has settled it
+        for path in claim.iterdir():
+            record = records.read(str(path), files.read(path, LARGEST_RECORD))
+            if is_next(root, record):
+                path.rename(root / SIGNATURES / record.name)
+            else:
+                path.unlink()
+    with suppress(OSError):
+        claim.rmdir()
 
 
 @contextmanager
@@ -51,6 +96,27 @@ def locked(root: Path) -> Iterator[None]:
     try:
         lock = FileLock(root / STATE / "lock").acquire(timeout=0)
     except Timeout:
-        raise PreregError("Another prereg command is at work in this study. Wait for it to end.") from None
-    with lock:
+        raise PreregError(_BUSY) from None
+    with lock, _folder_locked(root):
         yield
+
+
+@contextmanager
+def _folder_locked(root: Path) -> Iterator[None]:
+    """A lock on the study's folder itself. It outlasts the removal of .prereg/, but binds this machine only."""
+    if os.name != "posix":
+        yield  # on Windows, an open lock file cannot be removed
+        return
+    import fcntl
+
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PreregError(_BUSY) from None
+        except OSError:
+            pass  # some network file systems lock no folders
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,26 +1,26 @@
 """A fresh folder that holds only verified files, and the running of steps in it."""
 
 import contextlib
+import functools
 import hashlib
-import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.parse
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import atomic, files, selection
+from prereg import atomic, collecting, files, libraries, protocol, selection, startup
 from prereg.challenge import Opened
 from prereg.errors import BadInput, BrokenEvidence, StepFailed
 from prereg.protocol import Step
 from prereg.records import StepOutcome, is_plain_path
-from prereg.seal import REPORT
-from prereg.selection import EARLIER, PILOT, RESULTS, SIGNATURES
+from prereg.selection import RESULTS, SIGNATURES, STATE
+from prereg.straying import Lookout
 
 # Told the step that is running and, if it reports progress, a line "DONE TOTAL LABEL".
 Watcher = Callable[[str, str], None]
@@ -36,13 +36,19 @@ _DROPPED = {
     "LD_PRELOAD",
     "MATPLOTLIBRC",
     "OLDPWD",
+    "RENV_PROJECT",
 }
 
 _CHALLENGE = "challenge.toml"
+_R = ("R", "Rscript")
+
+PREFIX = "prereg-"  # of a workspace's name
+HELD = "held"  # a workspace that has this folder is not cleared away
+_RESERVE, _RESERVE_SIZE = "reserve", 1 << 20  # room kept for the end record, in case the steps fill the disk
 
 # Both wait for the end of their input, which comes when this process closes it or dies, however it dies.
 _STOP_GROUP = "read line; kill -9 0"
-_REMOVE_FOLDER = 'read line; sleep 1; chmod -R u+w "$1"; rm -rf "$1"'
+_SWEEP = f'read line; sleep 1; [ -d "$1/{HELD}" ] && exit; chmod -R u+w "$1"; rm -rf "$1"'
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Workspace:
     scratch: Path
     signed: Mapping[str, str]
     lent: set[str] = field(default_factory=set)
+    folders: tuple[str, ...] = ()  # signed folders, which may hold no signed file
 
     @property
     def folder(self) -> Path:
@@ -82,14 +89,19 @@ class Workspace:
             )
         return [program, *arguments]
 
-    def run(self, step: Step, variables: Mapping[str, str], log: Path, watch: Watcher) -> StepOutcome:
+    def run(
+        self, step: Step, variables: Mapping[str, str], log: Path, watch: Watcher, lookout: Lookout
+    ) -> StepOutcome:
         """Run a step to its end. Nothing that it started outlives it, or outlives this process."""
         progress = self.scratch / f"{step.name}.progress"
         progress.write_bytes(b"")
         self.forecast(step).write_bytes(b"")
-        channels = {"PREREG_PROGRESS": str(progress), "PREREG_FORECAST": str(self.forecast(step))}
-        if Path(step.command[0]).name == "Rscript":
-            channels["R_PROFILE_USER"] = self._seeding_profile(step, variables["PREREG_SEED"])
+        channels = {
+            "PREREG_PROGRESS": str(progress),
+            "PREREG_FORECAST": str(self.forecast(step)),
+            "PREREG_VISITS": str(lookout.visits),
+            **self._r_seeding(step, variables["PREREG_SEED"]),
+        }
         began = time.monotonic()
         log.parent.mkdir(parents=True, exist_ok=True)
         guard = subprocess.Popen(["/bin/sh", "-c", _STOP_GROUP], stdin=subprocess.PIPE, process_group=0)
@@ -109,56 +121,100 @@ class Workspace:
                 return StepOutcome(name=step.name, exit_code=127, seconds=0)
             while process.poll() is None:
                 watch(step.name, progress.read_text(errors="replace"))
+                if lookout.should_stop(process.pid, began):
+                    os.killpg(guard.pid, signal.SIGKILL)
+                    process.wait()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
         return StepOutcome(
             name=step.name, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1)
         )
 
-    def _seeding_profile(self, step: Step, seed: str) -> str:
-        """For a script that sets no seed. R's own child processes get the study's profile, and not this one."""
-        own, path = json.dumps(self.environment()["R_PROFILE_USER"]), self.scratch / f"{step.name}.Rprofile"
+    def _r_seeding(self, step: Step, seed: str) -> dict[str, str]:
+        """What startup/session.R needs to seed every R process of a step."""
         number = int.from_bytes(hashlib.sha256(f"{seed} {step.name}".encode()).digest()[:4]) >> 1
-        path.write_text(
-            f"Sys.setenv(R_PROFILE_USER = {own})\nset.seed({number})\n"
-            + f"source({own})\n" * (".Rprofile" in self.signed)
-        )
-        return str(path)
+        claims = Path(tempfile.mkdtemp(prefix="seeds-", dir=self.scratch))
+        (claims / str(number)).mkdir()
+        variables = {"PREREG_R_SEED": str(number), "PREREG_R_CLAIMS": str(claims)}
+        if Path(step.command[0]).name in _R:
+            variables["PREREG_R_PROFILE"] = str(startup.FOLDER / "profile.R")
+        return variables
+
+    def make_folders(self) -> None:
+        for name in {*(name.rpartition("/")[0] for name in self.signed), *self.folders, f"{RESULTS}/tables"}:
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
 
     def tidy(self) -> None:
         """Once the outputs are collected: leave the folder as the steps first met it, but for compiled code."""
         for path in sorted(self.folder.rglob("*"), reverse=True):
             with contextlib.suppress(OSError):
                 path.unlink() if path.is_symlink() else path.rmdir()
-        (self.folder / RESULTS / "tables").mkdir(parents=True, exist_ok=True)
+        self.make_folders()
 
     def forecast(self, step: Step) -> Path:
         return self.scratch / f"{step.name}.forecast"
 
     def environment(self) -> dict[str, str]:
+        """The environment of every step, less the variables that are particular to one."""
         kept = {
             k: v for k, v in os.environ.items() if k not in _DROPPED and not k.startswith(_DROPPED_PREFIXES)
         }
-        # An editable install points into the live study, so the verified copies are put ahead of it.
-        live = [Path(entry) for entry in sys.path if Path(entry).is_relative_to(self.root)]
-        copies = [self.folder / entry.relative_to(self.root) for entry in live]
-        if redirected := [str(copy) for copy in copies if copy.is_dir()]:
-            kept["PYTHONPATH"] = os.pathsep.join(redirected)
-        for variable, name in (("R_PROFILE_USER", ".Rprofile"), ("R_ENVIRON_USER", ".Renviron")):
-            kept[variable] = str(self.folder / name) if name in self.signed else os.devnull
+        kept |= libraries.python_user_site() | self._r_libraries.variables
+        kept["PYTHONPATH"] = os.pathsep.join(
+            [str(startup.FOLDER), *libraries.python_path(self.root, self.folder)]
+        )
+        kept["R_TESTS"] = str(startup.FOLDER / "session.R")
+        for variable, name, otherwise in (
+            ("R_PROFILE_USER", ".Rprofile", os.devnull),
+            ("R_ENVIRON_USER", ".Renviron", self._renviron),
+        ):
+            kept[variable] = str(self.folder / name) if name in self.signed else otherwise
         if (self.scratch / _CHALLENGE).exists():
             kept["PREREG_CHALLENGE"] = str(self.scratch / _CHALLENGE)
-        if "renv/activate.R" in self.signed:  # its library is an environment, and so is not copied
-            kept.setdefault("RENV_PATHS_LIBRARY", str(self.root / "renv" / "library"))
         return kept | {
             "PREREG_FOLDER": str(self.folder),
             "PWD": str(self.folder),
-            "PYTHONNOUSERSITE": "1",
             "PYTHONHASHSEED": "0",
             "PYTHONUNBUFFERED": "1",
             "NUMBA_CACHE_DIR": str(self.scratch / "numba"),
             "MPLCONFIGDIR": str(self.scratch / "matplotlib"),
         }
+
+    def unsigned_libraries(self) -> list[str]:
+        """The folders in the live study that steps would load unsigned code from, by their path in it.
+
+        One that the user's own variable names is left out, and so is the environment that runs this tool.
+        """
+        found = set(self._r_libraries.unsigned)
+        for program in self._programs:
+            if "/" in program:
+                above = Path(os.path.normpath(self.root / program)).parents
+                found |= {f for f in above if f.is_relative_to(self.root) and selection.is_environment(f)}
+        found.discard(Path(sys.prefix).resolve())
+        return sorted(os.path.relpath(folder, self.root) for folder in found)
+
+    @functools.cached_property
+    def _programs(self) -> list[str]:
+        if protocol.FILE not in self.signed:
+            return []
+        plan = protocol.parse(files.read(self.folder / protocol.FILE, protocol.LARGEST))
+        return [step.command[0] for step in plan.steps]
+
+    @functools.cached_property
+    def _r_libraries(self) -> libraries.RLibraries:
+        # The R that a step names by its path is asked, unless it came with the study.
+        named = [Path(program) for program in self._programs if Path(program).name in _R]
+        outside = [
+            path for path in named if path.is_absolute() and not path.resolve().is_relative_to(self.root)
+        ]
+        rscript = shutil.which(outside[0].with_name("Rscript") if outside else "Rscript")
+        return libraries.of_r(self.root, self.folder, self.signed, rscript and str(rscript))
+
+    @functools.cached_property
+    def _renviron(self) -> str:
+        path = self.scratch / "Renviron"
+        path.write_bytes(libraries.as_renviron(self._r_libraries.variables))
+        return str(path)
 
     def altered(self) -> list[str]:
         """The signed files whose copies no longer match."""
@@ -166,72 +222,65 @@ class Workspace:
         found = files.digests(present)
         return [name for name, digest in self.signed.items() if found.get(name) != digest]
 
-    def collect(self, destination: Path) -> None:
-        """Move every file that the steps made. One whose place is taken or reserved goes under ``other/``."""
-        listing = selection.outputs(self.folder)
-        made = [
-            item for item in listing.paths.items() if item[0] not in self.signed and item[0] not in self.lent
-        ]
-        # An odd name is escaped, and a link to a file elsewhere is copied. What is left cannot be kept.
-        files_too = [name for name in listing.refused if (self.folder / name).is_file()]
-        for name in files_too:
-            made.append(
-                (
-                    name if is_plain_path(name) else urllib.parse.quote(os.fsencode(name)),
-                    str(self.folder / name),
-                )
-            )
-        # Files reached through a link are copied, before their targets move. Then results/ has first choice.
-        linked = {path for _, path in made if os.path.realpath(path) != path}
-        made.sort(key=lambda item: (item[1] not in linked, not item[0].startswith(f"{RESULTS}/")))
-        for name, path in made:
-            short = name.removeprefix(f"{RESULTS}/")
-            target = destination / short
-            blocked = target.exists() or any(parent.is_file() for parent in target.parents)
-            if blocked or short.partition("/")[0] in (REPORT, PILOT, EARLIER, "other"):
-                target = destination / "other" / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if path in linked:
-                shutil.copyfile(path, target)
-            else:
-                shutil.move(path, target)
-        if lost := [
-            f"{name}: {fault}"
-            for name, fault in listing.refused.items()
-            if name not in files_too and (self.folder / name).is_dir()
-        ]:
-            raise StepFailed(
-                "These folders cannot be kept as outputs. Have the step write plain files:", lost
-            )
+    def made(self, destination: Path) -> collecting.Made:
+        """The files that the steps made, and the name that each would take in ``destination``."""
+        return collecting.survey(self.folder, {*self.signed, *self.lent}, destination)
+
+    def hold(self) -> None:
+        """From now on, keep this workspace until ``remove`` is called, however this process ends."""
+        (self.scratch / _RESERVE).unlink(missing_ok=True)
+        (self.scratch / HELD).mkdir()
+
+
+def remove(scratch: Path) -> None:
+    for folder, names, _ in os.walk(scratch):  # a step may have made a folder read-only
+        for path in (Path(folder, name) for name in names):
+            if not path.is_symlink():
+                with contextlib.suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def fresh(root: Path, paths: Mapping[str, str], signed: Mapping[str, str]) -> Iterator[Workspace]:
-    """Copy the signed files to a new folder, and hash the copies.
+def fresh(
+    root: Path, paths: Mapping[str, str], signed: Mapping[str, str], folders: Iterable[str] = ()
+) -> Iterator[Workspace]:
+    """Copy the signed files to a new folder, hash the copies, and make the signed ``folders``.
 
     The folder lies outside the study, or tools that search upwards for a project would find the live one.
     """
     if os.name != "posix":
         raise StepFailed("Running a study needs Linux or macOS. On Windows, use WSL.")
-    with tempfile.TemporaryDirectory(prefix="prereg-", ignore_cleanup_errors=True) as scratch:
-        sweeper = subprocess.Popen(
-            ["/bin/sh", "-c", _REMOVE_FOLDER, "sh", scratch],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        try:
-            space = Workspace(root.resolve(), Path(scratch).resolve(), signed)
-            for folder in {name.rpartition("/")[0] for name in signed} | {f"{RESULTS}/tables"}:
-                (space.folder / folder).mkdir(parents=True, exist_ok=True)
-            for name in signed:
-                shutil.copy(paths[name], space.folder / name)
-            if changed := space.altered():
-                raise BrokenEvidence(
-                    "These files changed while they were being copied. Restore them:", changed
-                )
-            yield space
-        finally:
-            sweeper.kill()
-            sweeper.communicate()
+    folders = tuple(folders)
+    if unfit := [name for name in folders if not _can_be_folder(name, signed)]:
+        raise BrokenEvidence("These signed folders have no place in a study. Ask the author:", unfit)
+    scratch = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
+    sweeper = subprocess.Popen(
+        ["/bin/sh", "-c", _SWEEP, "sh", scratch],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        space = Workspace(root.resolve(), scratch, signed, folders=folders)
+        (scratch / _RESERVE).write_bytes(os.urandom(_RESERVE_SIZE))
+        space.make_folders()
+        for name in signed:
+            shutil.copy(paths[name], space.folder / name)
+        if changed := space.altered():
+            raise BrokenEvidence("These files changed while they were being copied. Restore them:", changed)
+        yield space
+    finally:
+        if not (scratch / HELD).exists():
+            remove(scratch)
+        sweeper.kill()
+        sweeper.communicate()
+
+
+def _can_be_folder(name: str, signed: Mapping[str, str]) -> bool:
+    return (
+        is_plain_path(name)
+        and name.partition("/")[0] not in (SIGNATURES, STATE)
+        and not any(str(path) in signed for path in (Path(name), *Path(name).parents))
+    )

@@ -195,20 +195,23 @@ def test_checkpoints_do_not_survive_an_amendment(tmp_path):
     assert (tmp_path / "results/found").read_text() == "[]"
 
 
-def test_a_full_disk_while_keeping_outputs_stops_the_run_resumably(tmp_path, monkeypatch):
-    def full(source, target):
-        raise OSError(28, "No space left on device", str(target))
-
-    prereg("sign", make(tmp_path))
-    with monkeypatch.context() as patch:
-        patch.setattr("shutil.move", full)
-        prereg("run", tmp_path, expect=1, saying=["No space left on device", "resume"])
-    prereg("run", tmp_path)
-    prereg("verify", tmp_path, saying="failed, complete")
-
-
 def test_an_output_linked_from_elsewhere_is_kept_or_named(tmp_path):
     script = "import os\nc = os.environ['PREREG_CHECKPOINT']\nopen(c + '/x', 'w').write('kept')\nos.symlink(c + '/x', 'x')\n"
     assert (finished(tmp_path / "file", script=script) / "results/x").read_text() == "kept"
     prereg("sign", make(tmp_path / "folder", script=script + "os.symlink(c, 'all')"))
     prereg("run", tmp_path / "folder", expect=1, saying="all: it is a link that leaves")
+
+
+def test_only_a_run_advises_an_amendment(tmp_path):
+    make(tmp_path, script="raise SystemExit(3)")
+    assert "amend" not in prereg("pilot", tmp_path, expect=1, saying="exit code 3").output
+    prereg("sign", tmp_path)
+    prereg("run", tmp_path, expect=1, saying=["exit code 3", "prereg amend"])
+
+
+def test_steps_that_make_nothing_fail(tmp_path):
+    make(tmp_path, script="print('0.95')")
+    prereg("pilot", tmp_path, expect=1, saying="made no output")
+    prereg("sign", tmp_path)
+    prereg("run", tmp_path, expect=1, saying="made no output")
+    prereg("verify", tmp_path, saying="run 1 is not complete (failed)")

@@ -1,0 +1,61 @@
+"""Lists in the file PREREG_VISITS where a step's Python goes and writes, outside the step's own folder.
+
+Any Python that a step starts imports this, so it uses the standard library alone, and old syntax.
+"""
+
+import os
+import sys
+
+_WRITING = os.O_WRONLY | os.O_RDWR
+_EVENTS = frozenset(("open", "os.chdir", "os.rename"))
+_MOST_IN_A_FOLDER = 20
+
+
+def _listen(visits: str, own: str) -> None:
+    counts: "dict[str, int]" = {}  # noqa: UP037
+
+    def note(verb: str, path: object) -> None:
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            return
+        place = os.path.abspath(os.fsdecode(path))
+        if place == visits or (place + os.sep).startswith(own + os.sep):
+            return
+        folder = place if verb == "entered" else os.path.dirname(place) + os.sep
+        counts[folder] = counts.get(folder, 0) + 1
+        if counts[folder] <= _MOST_IN_A_FOLDER:
+            with open(visits, "ab") as file:
+                file.write(os.fsencode(f"{verb} {place}\n"))
+
+    def hook(event: str, arguments: "tuple[object, ...]") -> None:
+        if event not in _EVENTS:
+            return
+        try:
+            if event == "os.chdir":
+                note("entered", arguments[0])
+            elif event == "os.rename":
+                note("wrote", arguments[1])
+            elif isinstance(arguments[2], int) and arguments[2] & _WRITING:
+                note("wrote", arguments[0])
+        except (OSError, ValueError):
+            pass  # the step's own call must not fail for it
+
+    sys.addaudithook(hook)
+
+
+def _make_way() -> None:
+    """Leave the search path, and run the sitecustomize that this one hides, if there is one."""
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if getattr(error, "name", __name__) != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+if __name__ == "sitecustomize":
+    if "PREREG_VISITS" in os.environ and hasattr(sys, "addaudithook"):
+        _listen(os.environ["PREREG_VISITS"], os.path.dirname(os.environ["PREREG_VISITS"]))
+    _make_way()
