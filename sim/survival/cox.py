@@ -5,14 +5,14 @@ The counts of each arm at each event time suffice, which makes this far quicker 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from sim.arrays import Floats
+from sim.survival import wald
 from sim.survival.patients import Patients
 
-_Z = NormalDist().inv_cdf(0.975)
+_MOST_STEPS = 100  # of Newton's method, each of which moves a log ratio by at most 1
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class HazardRatio:
     @property
     def interval(self) -> tuple[float, float]:
         """Wald's, at 95%."""
-        return float(np.exp(self.log - _Z * self.se)), float(np.exp(self.log + _Z * self.se))
+        lower, upper = np.exp(wald.limits(self.log, self.se))
+        return float(lower), float(upper)
 
 
 def hazard_ratios(arms: Sequence[Patients]) -> list[HazardRatio]:
@@ -58,7 +59,7 @@ def _maximise(risk_sets: Floats, events: Floats) -> tuple[Floats, Floats]:
         return float(np.log(risk_sets @ np.exp(log)).sum() - events @ log)
 
     log = np.zeros(len(events))
-    while True:
+    for _ in range(_MOST_STEPS):
         share = risk_sets * np.exp(log)
         share /= share.sum(axis=1, keepdims=True)
         expected = share.sum(axis=0)
@@ -70,3 +71,4 @@ def _maximise(risk_sets: Floats, events: Floats) -> tuple[Floats, Floats]:
         while np.abs(step).max() > 1e-3 and deviance(log + step) > deviance(log):
             step /= 2
         log += step
+    raise ArithmeticError(f"the Cox model did not converge in {_MOST_STEPS} steps")

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from statistics import NormalDist
 
 import numpy as np
 
 from sim.arrays import Flags, Floats, Ints
+from sim.survival import wald
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit, fit_hazard
 from sim.survival.gformula import g_formula
 from sim.survival.patients import Patients
 
-_Z = NormalDist().inv_cdf(0.975)
 _MOST_CUTS = 12
 _FEWEST_TO_CUT = 20  # events in a period
 
@@ -30,11 +29,11 @@ class Effect:
 
     @property
     def lower(self) -> float:
-        return self.estimate - _Z * self.se
+        return wald.limits(self.estimate, self.se)[0]
 
     @property
     def upper(self) -> float:
-        return self.estimate + _Z * self.se
+        return wald.limits(self.estimate, self.se)[1]
 
 
 @dataclass(frozen=True, eq=False)
