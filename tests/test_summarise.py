@@ -76,23 +76,73 @@ def test_rows_are_paired_by_id_so_that_neither_a_shuffle_nor_a_missing_row_matte
 
 def test_a_truth_that_varies_by_row_inflates_no_error(summarise, results):
     shift = 100.0 * results["id"]
-    moved = summarise(results.assign(b=results["b"] + shift, true=shift), *USUAL, "--truth", "true")
+    moved = summarise(
+        results.assign(b=results["b"] + shift, true=shift), *USUAL[:4], "--truth", "true", *USUAL[6:]
+    )
     for measure in ("bias", "empse", "mse", "relprec", "relerror", "cover", "becover"):
         np.testing.assert_allclose(
             *(f.xs(measure, level=1)[["value", "mcse"]] for f in (moved, summarise(results))), atol=1e-8
         )
 
 
-def test_a_missing_limit_is_left_out_of_coverage_and_of_nothing_else(summarise):
+def test_a_missing_limit_is_a_failure_if_the_method_gives_limits_elsewhere(summarise, tmp_path):
     frame = pd.DataFrame(
-        {"b": [0.1, 0.2, 5, 0.3, 0.4], "lo": [-1, -np.inf, 4, None, -1], "hi": [1, 1, 6, 1, None]}
+        {"b": [0.1, 0.2, 5, 0.3, 0.4], "lo": [-1, -np.inf, 4, None, -1], "hi": [1, 1, 6, 1, None], "m": "a"}
     )
-    options = "--estimate", "b", "--truth", 0, "--lower", "lo", "--upper", "hi"
-    found = summarise(
-        frame, *options, saying="a missing limit, left out of coverage and power: 2, first at line 5"
+    frame = pd.concat([frame, frame.assign(m="none", lo=np.nan, hi=np.nan)])
+    options = "--estimate", "b", "--truth", 0, "--lower", "lo", "--upper", "hi", "--method", "m"
+    found = summarise(frame, *options, "--tables", tmp_path, saying="failed and left out: 2, first at line 5")
+    assert list(found.loc["a"].loc[["nsim", "bias", "cover"], "value"]) == pytest.approx([3, 5.3 / 3, 2 / 3])
+    assert found.loc[("none", "bias"), "value"] == pytest.approx(1.2)
+    failures = [(row["failed"], row["causes"]) for row in rows(tmp_path / "failures.csv")]
+    assert failures == [("2", "NoInterval=2"), ("0", "")]
+
+
+def test_blank_degrees_of_freedom_give_normal_intervals(summarise):
+    frame = pd.DataFrame({"b": [1.95, 1.97, 1.97, 0], "se": 1, "df": [None, None, 10, None]})
+    found = summarise(frame, *USUAL[:6], "--df", "df", saying="given normal intervals: 3")
+    assert list(found.loc[["nsim", "cover"], "value"]) == [4, 0.75]
+
+
+def test_variances_are_taken_as_such_and_never_as_standard_errors(summarise, results):
+    results = results.assign(b=results["b"] / 10, se=np.linspace(0.09, 0.12, 400))
+    expected, others = summarise(results), (*USUAL[:2], *USUAL[4:])
+    for name in ("var", "varHat", "se2", "u"):
+        frame = results.assign(**{name: results["se"] ** 2})
+        pd.testing.assert_frame_equal(summarise(frame, *others, "--variance", name), expected)
+        summarise(frame, *others, "--se", name, expect=2, saying="Give it to --variance")
+    for name in ("u", "se_var1"):
+        pd.testing.assert_frame_equal(
+            summarise(results.rename(columns={"se": name}), *others, "--se", name), expected
+        )
+    summarise(results, *others, "--variance", "se", expect=2, saying="Give it to --se")
+    summarise(results, *USUAL, "--variance", "se", expect=2, saying="not both")
+
+
+def test_levels_of_the_truth_are_never_pooled(summarise, results, monkeypatch):
+    frame = pd.concat(results.assign(true=true, b=results["b"] + true) for true in (0, 3))
+    options = *USUAL[:4], "--truth", "true", *USUAL[6:]
+    power = (frame["b"].abs() > stats.norm.ppf(0.975)).groupby([frame["true"], frame["method"]]).mean()
+    assert list(summarise(frame, *options).xs("power", level=2)["value"]) == pytest.approx(list(power))
+    summarise(frame[50:], *options, expect=2, saying="add --by true")
+    monkeypatch.setenv("PREREG_REPLICATIONS", "200")
+    assert list(summarise(frame[50:], *options).xs("nsim", level=2)["value"]) == [200, 150, 200, 200]
+
+
+@pytest.mark.parametrize(("trials", "flags"), [(40, ()), (1, ("--truth-varies",))])
+def test_a_truth_that_is_drawn_may_repeat_its_values(summarise, results, trials, flags):
+    true = np.tile(np.random.default_rng(0).binomial(trials, 0.4, 200), 2)
+    options = *USUAL[:4], "--truth", "true", *USUAL[6:], *flags
+    found = summarise(results.assign(true=true, b=results["b"] + true), *options)
+    assert list(found.xs("bias", level=1)["value"]) == pytest.approx(
+        list(results.groupby("method")["b"].mean())
     )
-    assert list(found.loc[["nsim", "cover", "power"], "value"]) == pytest.approx([5, 2 / 3, 1 / 3])
-    assert found.loc["cover", "mcse"] == pytest.approx((2 / 9 / 3) ** 0.5)
+
+
+@pytest.mark.parametrize(("column", "code"), [("b", -99), ("se", 999)])
+def test_a_code_for_a_missing_value_is_refused(summarise, results, column, code):
+    results.loc[3, column] = code
+    summarise(results, expect=2, saying=f"line 5: the value in '{column}' looks like a code")
 
 
 def test_degrees_of_freedom_give_t_intervals(summarise):
