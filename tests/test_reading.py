@@ -57,6 +57,11 @@ def test_a_file_with_no_header_keeps_its_first_row(read, content):
     assert [sheet.numbers(name).tolist() for name in sheet.columns] == [[0, 1.5], [1, 0.9]]
 
 
+@pytest.mark.parametrize("content", ["id,x\n1,1.200\n2,2.045\n", "y\tx\n0.5\t1.200\n2\t2.045\n"])
+def test_commas_between_columns_or_another_column_settle_a_decimal_point(read, content):
+    assert read(content).numbers("x").tolist() == [1.2, 2.045]
+
+
 def test_a_header_may_hold_numbers(read):
     assert read("time,0,1\n0,50,60\n6,40,45\n").columns == ("time", "0", "1")
 
@@ -69,7 +74,7 @@ def test_a_header_may_hold_numbers(read):
         (["1 234", "1'000"], [1234, 1000]),
         (["0,125", "1,234"], [0.125, 1.234]),
         (["1", "0.987", "100"], [1, 0.987, 100]),
-        (["0", "1.234", "5.678", "24"], [0, 1.234, 5.678, 24]),
+        (["0", "1.2340", "5.678", "24"], [0, 1.234, 5.678, 24]),
         (["850", "1.200", "2.04"], [850, 1.2, 2.04]),
         (["95%", "0"], [0.95, 0]),
         (["-Inf", "#N/A"], [-np.inf, np.nan]),
@@ -88,6 +93,9 @@ def test_spellings_of_numbers(read, cells, values):
         ("id\tx\n1\t850\n2\t1.200\n3\t2.045\n", "line 3: '1.200' .* decimal mark or a thousands"),
         ("y;x\n1.5;850\n2;NA\n3;2.045\n", "line 4: '2.045' .* decimal mark or a thousands"),
         ("y;x\n1,5;850\n2;1,200\n", "line 3: '1,200' .* decimal mark or a thousands"),
+        ("id\tx\n1\t1.200\n2\t2.045\n", "line 2: '1.200' .* decimal mark or a thousands"),
+        ("x\n1.200\n2.045\n", "line 2: '1.200' .* decimal mark or a thousands"),
+        ("id,x\n1,1.200\n2,12.050\n", "line 2: '1.200' .* decimal mark or a thousands"),
         ("x,e,a\n1,5,1,0\n", "4 cells under 3 names"),
         ("x,e,a\n1,5,1,0\n7,25,0,1\n", "4 cells under 3 names"),
         ("id;x\n1;1.5\n2;2.5\n3;2,5\n", "line 4: '2,5' .* another decimal mark"),

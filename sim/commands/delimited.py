@@ -147,12 +147,22 @@ def split(source: str, text: str, wanted: set[str]) -> Split:
         str(place + 1) if header is None else name or unnamed_column(place)
         for place, name in enumerate(names)
     )
-    marks = decimal_marks([cell for column in cells for cell in column[:_HEAD_LINES].to_pylist()])
-    # Semicolons come from places where 1.234 is a thousand and more.
-    decimal = marks.pop() if len(marks) == 1 else None if head.separator == ";" else "."
-    if decimal == "," and head.separator == ",":
-        decimal = None
+    decimal = _decimal(
+        [cell for column in cells for cell in column[:_HEAD_LINES].to_pylist()], head.separator
+    )
     return Split(columns, cells, header is not None, notes, row_lines, decimal)
+
+
+def _decimal(cells: list[str], separator: str) -> str | None:
+    """The decimal mark that a table shows, or None if 1.234 could be a thousand and more."""
+    marks = decimal_marks(cells)
+    if separator != ",":
+        return marks.pop() if len(marks) == 1 else None
+    if marks:
+        return "." if "." in marks else None
+    # Commas between columns go with decimal points. But round thousands, such as 1.200, are no likely decimals.
+    pointed = [cell.strip() for cell in cells if "." in cell and is_numeral(cell.strip())]
+    return None if pointed and all(cell.endswith("0") for cell in pointed) else "."
 
 
 def _body(

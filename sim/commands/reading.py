@@ -38,7 +38,7 @@ from sim.commands.cells import (
 __all__ = ["MAX_BYTES", "Labels", "Sheet", "from_frame", "listed", "read"]
 
 MAX_BYTES = 1_000_000_000
-_TWO_READINGS = "could have a decimal mark or a thousands separator. Save the file with commas between columns, decimal points and no thousands separators; if these are decimals, give every value its decimal places."
+_TWO_READINGS = "could have a decimal mark or a thousands separator. If these are thousands, remove the separators. If they are decimals, add a zero to the end of this one."
 _OTHER_ENCODINGS = {"utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _BINARIES = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
