@@ -20,11 +20,12 @@ import numpy as np
 from prereg.errors import BadInput
 from sim.commands.reconstruct import reconstruct
 from sim.survival.cox import hazard_ratios
+from sim.survival.digitised import from_top_corners
 from sim.survival.patients import Curve, Patients
 from sim.survival.published import publish
 from sim.survival.reconstruction import reconstruct_arm
 
-SEED = 20270102
+SEED = 20270103
 METHODS = ("search", "guyot")
 SETTINGS = {
     "3 decimals": {},
@@ -36,8 +37,15 @@ SETTINGS = {
     "noise 0.001, total": {"noise": 0.001, "total": True},
     "noise 0.003": {"noise": 0.003},
     "censored at baseline, noise 0.001": {"baseline": 0.15, "noise": 0.001},
+    "up to 95% censored at baseline": {"baseline": 0.95, "noise": 0.001},
+    "dropout up to 30% a month": {"dropout": 0.3, "noise": 0.001},
     "axis 0.5% out, noise 0.001": {"skew": 0.005, "noise": 0.001},
     "traced, 600 by 400 pixels": {"columns": 600, "decimals": 9},
+    "cut at the curve's end": {"accrual": 0},
+    "cut, little dropout": {"accrual": 0, "dropout": 0.005},
+    "cut, little dropout, noise 0.002": {"accrual": 0, "dropout": 0.005, "noise": 0.002},
+    "entry within 6 months": {"accrual": 6},
+    "top corners": {"corners": "top"},
     "no table": {"table": False},
     "no table, total": {"table": False, "total": True},
     "no table, noise 0.001": {"table": False, "noise": 0.001},
@@ -50,6 +58,7 @@ SETTINGS = {
     "no table, up to 60% skipped": {"table": False, "skipped": 0.6},
     "no table, the same, noise 0.001": {"table": False, "skipped": 0.6, "noise": 0.001},
     "no table, merged, noise 0.001": {"table": False, "merged": 0.01, "noise": 0.001},
+    "no table, 1,000 to 5,000 an arm": {"table": False, "sizes": (1000, 5000)},
     "no table, every second step": {"table": False, "every": 2},
     "no table, every third step": {"table": False, "every": 3},
     "no table, read at 40 times only": {"table": False, "columns": 40, "decimals": 9},
@@ -67,14 +76,17 @@ def trial(
     skipped=0,
     merged=0,
     every=1,
+    accrual=30,
+    dropout=0.03,
+    corners=None,
     **printing,
 ):
     """Two Weibull arms, with dropout and staggered entry, and what a paper would show of them."""
     size, shape = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(0.7, 1.6)
     median, accrual, dropout = (
         rng.uniform(8, 40),
-        rng.uniform(0, 30) * (rng.random() < 0.75),
-        rng.uniform(0, 0.03),
+        rng.uniform(0, accrual) * (rng.random() < 0.75),
+        rng.uniform(0, dropout),
     )
     risk_times = np.arange(0, 36, rng.choice([3, 6, 12])) if table else [0]
     arms = []
@@ -85,7 +97,7 @@ def trial(
         exit[rng.random(n) < rng.uniform(0, baseline)] = 0.01
         followed = np.minimum(death, exit)
         arms.append(Patients(np.ceil(followed * 2) / 2 if ties else followed, death <= exit))
-    shown = [publish(arm, risk_times, rng=rng, **printing) for arm in arms]
+    shown = [replace(publish(arm, risk_times, rng=rng, **printing), corners=corners) for arm in arms]
     if skew:
         top, bottom = rng.uniform(-skew, skew, 2)
         shown = [
@@ -94,6 +106,8 @@ def trial(
     if skipped or merged or every > 1:
         habit = rng.uniform(0, skipped), rng.uniform(0, merged), every
         shown = [click(arm, rng, *habit) for arm in shown]
+    if corners:
+        shown = [at_the_top(arm) for arm in shown]
     return arms, [trace(arm, columns) for arm in shown] if columns else shown
 
 
@@ -104,6 +118,11 @@ def click(arm, rng, skipped, merged, every):
         kept &= np.diff(arm.time, append=np.inf) > merged * arm.time[-1] * rng.random(len(kept))
     kept[[0, -1]] = True
     return replace(arm, time=arm.time[kept], survival=arm.survival[kept])
+
+
+def at_the_top(arm):
+    """Each point at the height from which its step falls."""
+    return replace(arm, survival=np.append(arm.survival[0], arm.survival[:-1]))
 
 
 def trace(arm, columns):
@@ -156,6 +175,38 @@ def own_round_trips(trials):
             f"{ms[0]:>5.0f}{ms[1]:>4.0f}",
             flush=True,
         )
+
+
+def taken(arms):
+    """The reconstructions of the arms that are not refused."""
+    rebuilt = []
+    for arm in arms:
+        with suppress(BadInput):
+            rebuilt.append(reconstruct_arm(arm))
+    return rebuilt
+
+
+def refusals(trials):
+    print("\nArms refused: as published; with a digit added to the first count; and clicked at top corners.")
+    print(
+        "Then the top corners that were taken for feet, and the mean shift of their RMST, as a share of the axis."
+    )
+    print(f"{'':34}{'arms':>7}{'true':>7}{'typo':>7}{'top':>7}{'missed':>7}{'shift':>7}")
+    for number, (name, setting) in enumerate(SETTINGS.items()):
+        if "corners" in setting:
+            continue
+        seeds = range(trials // 5 if "sizes" in setting else trials)
+        arms = [
+            arm for seed in seeds for arm in trial(np.random.default_rng([SEED, number, seed]), **setting)[1]
+        ]
+        typos = [replace(arm, at_risk=np.append(10 * arm.at_risk[0], arm.at_risk[1:])) for arm in arms]
+        line = f"{name:34}{len(arms):>7}{len(arms) - len(taken(arms)):>7}{len(arms) - len(taken(typos)):>7}"
+        if "columns" not in setting:  # a traced curve has no corners
+            tops = taken(map(at_the_top, arms))
+            missed = [arm.curve for arm in tops if arm.corners == "foot"]
+            shifts = [(c.rmst(c.end) - from_top_corners(c).rmst(c.end)) / c.end for c in missed]
+            line += f"{len(arms) - len(tops):>7}{len(missed):>7}{np.mean(shifts or 0):>7.1%}"
+        print(line, flush=True)
 
 
 def reference_cases(folder):
@@ -213,6 +264,8 @@ def beside_the_peer(folder):
 
 
 if __name__ == "__main__":
-    own_round_trips(max(10, int(sys.argv[1])) if sys.argv[1:] else 50)
+    trials = max(10, int(sys.argv[1])) if sys.argv[1:] else 50
+    own_round_trips(trials)
+    refusals(trials // 3)
     if reference := os.environ.get("PREREG_REFERENCE_DATA"):
         beside_the_peer(Path(reference) / "km")

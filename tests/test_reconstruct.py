@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -193,17 +194,64 @@ def test_steps_that_hide_their_events_ask_for_the_total():
 
 
 @pytest.mark.parametrize("method", ["search", "guyot"])
-def test_a_mistyped_count_is_named_or_refused(method):
+def test_a_mistyped_count_is_refused(method):
     shown = publish(drawn(np.random.default_rng(8), 140), [0, 4, 8, 12, 16])
 
     def typed(*counts):
         return reconstruct_arm(replace(shown, at_risk=np.array(counts)), method)
 
-    assert f"from 240 to {shown.at_risk[1]} between times 0 and 4" in typed(240, *shown.at_risk[1:]).notes[0]
-    with pytest.raises(BadInput, match=r"patients from the start, not 1400"):
+    with pytest.raises(BadInput, match="mistyped: 280, where the curve's first steps imply about 136"):
+        typed(280, *shown.at_risk[1:])
+    with pytest.raises(BadInput, match="mistyped: 1,400, where the curve's first steps imply about 136"):
         typed(1400, *shown.at_risk[1:])
     with pytest.raises(BadInput, match="too many for 4 patients"):
         typed(*shown.at_risk[:2], 4, 2, 1)
+
+
+@pytest.mark.parametrize(("table", "noise"), [([0, 1, 12], 0), ([0, 12, 24], 0.003), ([0], 0)])
+def test_a_digit_too_many_is_refused_though_the_steps_are_few_or_blurred(table, noise):
+    rng = np.random.default_rng(9)
+    for size in (30, 100, 300):
+        shown = publish(drawn(rng, size), table, noise=noise, rng=rng)
+        assert len(reconstruct_arm(shown).patients.time) == size
+        with pytest.raises(BadInput, match="looks mistyped"):
+            reconstruct_arm(replace(shown, at_risk=np.append(10 * size, shown.at_risk[1:])))
+
+
+def test_follow_up_that_is_cut_at_the_curves_end_does_not_run_out_before():
+    rng, errors = np.random.default_rng(10), []
+    for _ in range(30):
+        deaths = [rng.exponential(mean, 100) for mean in (40, 60)]
+        exits = np.minimum(rng.exponential(200, (2, 100)), 24)
+        arms = [Patients(np.minimum(d, e), d <= e) for d, e in zip(deaths, exits, strict=True)]
+        shown = [publish(true, np.arange(0, 24, 3)) for true in arms]
+        rebuilt = ([reconstruct_arm(s, method).patients for s in shown] for method in ("search", "guyot"))
+        errors.append([abs(hazard_ratios(r)[0].log - hazard_ratios(arms)[0].log) for r in rebuilt])
+    search, guyot = np.mean(errors, axis=0)
+    assert search < guyot
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_top_corners_give_the_true_events_or_a_question(ties):
+    rng, settled = np.random.default_rng(11), 0
+    for _ in range(10):
+        true = drawn(rng, 50, 20, ties)
+        feet = publish(true, [0, 6, 12, 18, 24])
+        tops = replace(feet, survival=np.append(1, feet.survival[:-1]), corners=None)
+        expected = event_times(reconstruct_arm(feet).patients)
+        expected = [time for time in expected if time < feet.time[-1]]  # a drop at the last point is not seen
+        assert event_times(reconstruct_arm(replace(tops, corners="top")).patients) == expected
+        with suppress(BadInput):
+            assert event_times(reconstruct_arm(tops).patients) == expected
+            settled += 1
+    assert settled >= 5
+
+
+def test_a_curve_that_stops_long_before_the_table_is_refused():
+    shown = publish(drawn(np.random.default_rng(12), 200), [0, 6, 12, 18, 24])
+    early = shown.time < 10
+    with pytest.raises(BadInput, match="Digitise the rest"):
+        reconstruct_arm(replace(shown, time=shown.time[early], survival=shown.survival[early]))
 
 
 @pytest.mark.parametrize(("start", "stop", "named"), [(0, 6, True), (18, 18.1, False), (20, 24, False)])
@@ -335,6 +383,22 @@ def test_the_command_prints_and_writes_the_trial(folder):
     }
     frames = {name: pd.read_csv(f"{name}.csv") for name in "ab"}
     assert reconstruct(frames, pd.read_csv("risk.csv")).to_frame().equals(written)
+
+
+def test_the_corners_are_asked_for_where_nothing_settles_them(folder):
+    write(folder, {"top.csv": "time,survival\n1,1\n2,0.9\n3,0.7\n5,0.6\n6,0.5\n8,0.3\n"})
+    alone = "--arm", "a=top.csv", "--size", "a=10"
+    run(*alone, expect=2, saying="look like the top corners")
+    run(*alone, "--corners", "a=top")
+    assert pd.read_csv("out.csv").query("event == 1").time.tolist() == event_times(A)
+    run("--arm", "a=top.csv", *BOTH[2:], "--corners", "a=top", expect=2, saying="--corners b=foot")
+
+
+def test_a_first_count_that_looks_mistyped_can_be_confirmed(folder):
+    write(folder, {"risk.csv": FILES["risk.csv"].replace("0,10,10", "0,100,10")})
+    run(*BOTH, expect=2, saying="looks mistyped: 100")
+    run(*BOTH, "--size", "a=100")
+    assert pd.read_csv("out.csv").arm.value_counts()["a"] == 100
 
 
 def test_the_horizon_stops_with_the_digitised_curves(folder):

@@ -56,16 +56,18 @@ def reconstruct(
     *,
     sizes: Mapping[str, int] | None = None,
     events: Mapping[str, int] | None = None,
+    corners: Mapping[str, str] | None = None,
     method: str = "search",
 ) -> ReconstructedTrial:
     """Rebuild each arm from its curve. Curves and the risk table are paths or pandas DataFrames.
 
-    The first arm is the reference. An arm that has no count at time 0 in the table needs its size.
+    The first arm is the reference. An arm that has no count at time 0 in the table needs its size; a size
+    that the table has too confirms that count. ``corners`` says where an arm's steps were clicked: foot or top.
     """
-    sizes, events = sizes or {}, events or {}
+    sizes, events, corners = sizes or {}, events or {}, corners or {}
     if not arms:
         raise BadInput("There is no arm. Give at least one curve.")
-    for name in (*sizes, *events):
+    for name in (*sizes, *events, *corners):
         if name not in arms:
             raise BadInput(f"There is no arm {name!r}. Choose from {reading.listed(list(arms))}.")
     notes: list[str] = []
@@ -81,6 +83,7 @@ def reconstruct(
         points = curve_files.curve_points(sheet, notes)
         notes += sheet.notes
         times, counts = tables.get(name, (np.zeros(0), np.zeros(0)))
+        confirmed = name in sizes and 0 in times
         if not len(times) or times[0] > 0:
             if name not in sizes:
                 raise BadInput(
@@ -93,10 +96,18 @@ def reconstruct(
                 f"Arm {name!r} has {counts[0]:g} patients by the risk table, and a size of {sizes[name]}. "
                 "Correct one, or leave the size out."
             )
+        published = Published(*points, times, counts, events.get(name), corners.get(name), confirmed)
         try:
-            rebuilt[name] = reconstruct_arm(Published(*points, times, counts, events.get(name)), method)
+            rebuilt[name] = reconstruct_arm(published, method)
         except BadInput as error:
             raise BadInput(f"Arm {name!r} ({sheet.source}): {error.message}") from None
+    tops = [name for name, arm in rebuilt.items() if arm.corners == "top"]
+    unsaid = [name for name in arms if name not in tops and name not in corners]
+    if tops and unsaid:
+        raise BadInput(
+            f"The points of {tops[0]!r} are the top corners of its steps, and those of {unsaid[0]!r} may be too. "
+            f"Say which were clicked, with --corners {unsaid[0]}=top or --corners {unsaid[0]}=foot."
+        )
     ratios = hazard_ratios([arm.patients for arm in rebuilt.values()])
     return ReconstructedTrial(method, rebuilt, dict(zip(list(arms)[1:], ratios, strict=True)), tuple(notes))
 

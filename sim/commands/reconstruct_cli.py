@@ -51,9 +51,16 @@ _COUNTS = _by_name(click.IntRange(0, 10**9))
     metavar="NAME=N",
     multiple=True,
     callback=_COUNTS,
-    help="An arm's size, if there is no risk table.",
+    help="An arm's size, if there is no risk table; or to confirm the table's first count.",
 )
 @click.option("--events", metavar="NAME=N", multiple=True, callback=_COUNTS, help="An arm's total of events.")
+@click.option(
+    "--corners",
+    metavar="NAME=foot|top",
+    multiple=True,
+    callback=_by_name(click.Choice(["foot", "top"], case_sensitive=False)),
+    help="Which corner of each step was clicked, if the points leave it in doubt.",
+)
 @click.option("--out", metavar="PATIENTS.csv", type=_PATH, required=True, help="Gets time, event and arm.")
 @click.option("--published-hr", metavar="X", type=float, help="The paper's ratio, second arm against first.")
 @click.option(
@@ -70,6 +77,7 @@ def reconstruct(
     at_risk: Path | None,
     sizes: dict[str, int],
     events: dict[str, int],
+    corners: dict[str, str],
     out: Path,
     published_hr: float | None,
     plot: Path | None,
@@ -88,7 +96,7 @@ def reconstruct(
     if plot:
         _check_output("--plot", plot, [*arms.values(), at_risk, out])
 
-    trial = rebuild(arms, at_risk, sizes=sizes, events=events, method=method)
+    trial = rebuild(arms, at_risk, sizes=sizes, events=events, corners=corners, method=method)
     files = {out: trial.to_csv().encode()}
     if plot:
         from sim.commands.reconstruct_plot import draw

@@ -9,6 +9,8 @@ from sim.survival.patients import Curve
 SLACK = 0.01  # how far a time may have been misread, as a share of the axis
 _OVERSHOOT = 0.05  # how far beyond an axis a point may lie
 _RISE = 0.1  # a greater rise is no slip of the hand
+_FLAT = 0.4  # a smaller drop, as a share of a step, is none
+_FEW_FLAT = 0.3  # the share of steps that a digitiser's error may hide
 
 
 def tidy(time: Floats, survival: Floats) -> tuple[Curve, list[str]]:
@@ -43,6 +45,22 @@ def tidy(time: Floats, survival: Floats) -> tuple[Curve, list[str]]:
     if count := (np.diff(time) == 0).sum():
         repairs.append(f"Left out {counted(count, 'upper corner')} of steps, or repeated points.")
     return falling(np.append(0.0, time), np.append(1.0, survival)), repairs
+
+
+def looks_like_top_corners(curve: Curve, patients: int) -> bool:
+    """Whether the one flat stretch between the points is the first. Between the feet of steps, it is the last."""
+    if len(curve.time) < 4:
+        return False
+    drops = -np.diff(curve.survival)
+    flat = drops < _FLAT / patients
+    starts_flat = drops[0] < _FLAT * min(1 / patients, np.median(drops))
+    ends_flat = drops[-1] < _FLAT * np.median(drops[-6:-1])
+    return bool(starts_flat and not ends_flat and flat[1:].mean() <= _FEW_FLAT)
+
+
+def from_top_corners(curve: Curve) -> Curve:
+    """Each step falls to the height of the next point. The last point is the curve's end."""
+    return Curve(curve.time, np.concatenate([curve.survival[:1], curve.survival[2:], curve.survival[-1:]]))
 
 
 def falling(time: Floats, survival: Floats) -> Curve:

@@ -125,6 +125,10 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
         fit -= 0.5 * (expected - events) ** 2 / (2 + 0.02 * events + (np.ptp(expected) / 30) ** 2)
     weight = np.exp(fit - fit.max())
     evidence = fit.max() + np.log(weight.sum())
+    # If a cut is the likelier end, take it. A blend of the two ends censors patients whom the cut keeps.
+    running_out = paths[:, -1] == 0
+    if weight[..., running_out].sum() < weight.sum() / 2:
+        weight[..., running_out] = 0
     weight /= weight.sum()
 
     # Few censored in an interval are likelier than any one large number, and fewer than none are not.
@@ -139,7 +143,7 @@ def outline(curve: Curve, risk_times: Floats, at_risk: Ints, events: int | None)
         size=np.minimum.accumulate(by_path @ paths),
         error=float(np.exp(weight.sum(axis=(0, 2)) @ np.log(errors))),
         odds=(odds / odds.max(axis=1, keepdims=True))[crowding],
-        runs_out=float(by_path @ (paths[:, -1] == 0)),
+        runs_out=float(by_path @ running_out),
         doubt=float(np.sqrt(by_path @ (expected - by_path @ expected) ** 2)),
         evidence=evidence,
     )
@@ -149,7 +153,8 @@ def _continuations(time: Floats, size: Floats, known: Ints) -> tuple[Floats, Flo
     """Paths that N may take after the table's last count, and their log prior.
 
     Either follow-up runs out as the curve ends, or it is cut off with patients still at risk. Before a cut,
-    censoring most likely goes on as it was.
+    censoring most likely goes on as it was. Follow-up runs out over as long as entry took. So either the table
+    shows that it has begun to, or entry took less than the time left, which is as likely as that time is long.
     """
     start, length = time[known[-1]], time[-1] - time[known[-1]]
     if length == 0 or size[-1] == 0:
@@ -159,7 +164,8 @@ def _continuations(time: Floats, size: Floats, known: Ints) -> tuple[Floats, Flo
     if len(known) > 1:
         intervals = length / (start - time[known[-2]])
         share = min(1.0, (size[known[-2]] / size[-1] - 1) * intervals)
-        runs_out *= max(share, min(1.0, 2 * intervals))
+        possible = max(share, length / time[-1])
+        runs_out = _RUNS_OUT * possible / (_RUNS_OUT * possible + 1 - _RUNS_OUT)
     cut = np.exp(-np.abs(_SHARES - share) / (0.05 + 0.2 * share)) + 0.05
     kinds = ((1 - runs_out, cut * (_SHARES < 1)), (runs_out, _SHARES == 1))
     return paths, np.log(sum(chance * odds / odds.sum() for chance, odds in kinds))

@@ -14,6 +14,8 @@ class Published:
     """The curve's points as they were digitised, the numbers at risk, and perhaps the total of events.
 
     The risk table starts at time 0. With no table, that one entry is the arm's size.
+    ``corners`` says which corner of each step was clicked, "foot" or "top"; by default the points' shape tells.
+    ``size_confirmed`` takes the first count as true, even if it looks mistyped.
     """
 
     time: Floats
@@ -21,6 +23,8 @@ class Published:
     risk_times: Floats
     at_risk: Ints | Floats
     events: int | None = None
+    corners: str | None = None
+    size_confirmed: bool = False
 
 
 def publish(
@@ -50,4 +54,5 @@ def publish(
         times,
         patients.at_risk(times),
         int(patients.event.sum()) if total else None,
+        corners="foot",
     )

@@ -6,8 +6,8 @@ import numpy as np
 
 from prereg.errors import BadInput
 from sim.arrays import Floats, Ints
-from sim.survival import risk_table
-from sim.survival.digitised import SLACK, counted, rounding, tidy
+from sim.survival import first_count, risk_table
+from sim.survival.digitised import SLACK, counted, from_top_corners, looks_like_top_corners, tidy
 from sim.survival.guyot import guyot
 from sim.survival.outline import Outline, outline, steps
 from sim.survival.patients import Curve, Patients
@@ -16,8 +16,11 @@ from sim.survival.search import search
 
 _SHOWS = 0.01  # in survival
 _DOUBT = 0.05  # in the number of events, as a share of it
+_FEW_PATIENTS = 2.5
 _SEVERAL = 1.25  # events a step
 _USUAL_CONVENTION = 1.0  # the log odds that a table counts those who have an event at its very time
+_LEGIBLE = 0.1  # a digitiser's error, in patients, that cannot hide the first step
+_SETTLES = 3.0  # the log Bayes factor by which the counts tell the tops of steps from their feet
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Reconstruction:
     curve: Curve  # the published one, repaired
     patients: Patients
     notes: tuple[str, ...]  # repairs, assumptions and contradictions
+    corners: str  # of each step, the one that the points were taken for: foot or top
 
     @property
     def curve_errors(self) -> Floats:
@@ -50,9 +54,19 @@ def reconstruct_arm(published: Published, method: str = "search") -> Reconstruct
         raise BadInput(
             f"{counted(counts[0], 'patient')} cannot have {published.events} events. Check the total."
         )
+    corners = _corners(published, curve, times, counts)
+    if corners == "top":
+        curve = from_top_corners(curve)
+        notes.append(
+            "Read each point as the top corner of a step, which falls to the height of the next point."
+        )
     curve, moves = risk_table.aligned(curve, times, counts)
     notes += moves + risk_table.contradictions(curve, times, counts)
-    notes += risk_table.heavy_censoring(steps(curve, counts[0]), times, counts, rounding(curve.survival))
+    if not published.size_confirmed:
+        first_count.check(curve, times, counts, published.events)
+    if published.events is None:
+        risk_table.require_whole_curve(curve, times, counts)
+    notes += risk_table.heavy_censoring(steps(curve, counts[0]), times, counts)
     notes += _assumptions(curve, times, counts, published.events, method)
     if method == "guyot":
         patients = guyot(curve, times, counts, published.events)
@@ -61,13 +75,29 @@ def reconstruct_arm(published: Published, method: str = "search") -> Reconstruct
         notes += _strain(curve, times, counts, published.events, patients)
     if at_once := patients.event[patients.time == 0].sum():
         notes.append(f"The curve starts below 1, which puts {counted(at_once, 'event')} at time 0.")
-    errors = np.abs(_errors(curve, patients))
-    if errors.max() > risk_table.TOO_FAR:
-        notes.append(
-            f"The patients' curve misses the published one by {errors.max():.3f} at time "
-            f"{curve.time[errors.argmax()]:g}. Check the curve and the numbers at risk there."
+    notes += _misfit(curve, patients, method)
+    return Reconstruction(published, curve, patients, tuple(notes), corners)
+
+
+def _corners(published: Published, curve: Curve, times: Floats, counts: Ints) -> str:
+    """Which corner of each step was clicked. Points that look like tops are refused unless the counts bear that out."""
+    if published.corners in ("foot", "top"):
+        return published.corners
+    if published.corners is not None:
+        raise BadInput(f"There is no corner {published.corners!r}. Choose foot or top.")
+    if not looks_like_top_corners(curve, counts[0]):
+        return "foot"
+    foot, top = (
+        _outlined(reading, times, counts, published.events, [])
+        for reading in (curve, from_top_corners(curve))
+    )
+    legible = len(times) > 1 and top.error * counts[0] < _LEGIBLE
+    if not legible or top.evidence - foot.evidence < _SETTLES:
+        raise BadInput(
+            f"The points look like the top corners of the steps: the curve has not fallen by time {curve.time[1]:.4g}, "
+            "and has no flat end. Say which were clicked, with --corners NAME=top or --corners NAME=foot."
         )
-    return Reconstruction(published, curve, patients, tuple(notes))
+    return "top"
 
 
 def _assumptions(curve: Curve, times: Floats, counts: Ints, events: int | None, method: str) -> list[str]:
@@ -97,7 +127,15 @@ def _assumptions(curve: Curve, times: Floats, counts: Ints, events: int | None, 
 
 
 def _search(curve: Curve, times: Floats, counts: Ints, events: int | None, notes: list[str]) -> Patients:
-    stairs, has_table = steps(curve, counts[0]), len(times) > 1
+    best = _outlined(curve, times, counts, events, notes)
+    patients = search(best, events)
+    if events is None:
+        notes += _doubts(best, int(patients.event.sum()), has_table=len(times) > 1)
+    return patients
+
+
+def _outlined(curve: Curve, times: Floats, counts: Ints, events: int | None, notes: list[str]) -> Outline:
+    stairs = steps(curve, counts[0])
     ends_flat = len(stairs.time) < 2 or stairs.survival[-1] == stairs.survival[-2]
     if counts[-1] == 0:
         if ends_flat and times[-2] < stairs.end < times[-1]:  # the curve shows the last follow-up
@@ -118,10 +156,7 @@ def _search(curve: Curve, times: Floats, counts: Ints, events: int | None, notes
                 f"The table fits better if it is counted after the drop at time {stairs.time[on_table][0]:g}, "
                 "so events at the table's times are placed just before them."
             )
-    patients = search(best, events)
-    if events is None:
-        notes += _doubts(best, int(patients.event.sum()), has_table)
-    return patients
+    return best
 
 
 def _doubts(best: Outline, events: int, has_table: bool) -> list[str]:
@@ -157,6 +192,21 @@ def _strain(curve: Curve, times: Floats, counts: Ints, events: int | None, patie
     )
     if cost > risk_table.TOO_FAR and abs(free.event.sum() - events) > 2:
         raise BadInput(f"{found} Check that the total is of this endpoint and follow-up, or leave it out.")
+    return [found]
+
+
+def _misfit(curve: Curve, patients: Patients, method: str) -> list[str]:
+    """A wide miss of the curve: reported if it is a patient or two, or Guyot's algorithm's, and otherwise refused."""
+    errors = np.abs(_errors(curve, patients))
+    if errors.max() <= risk_table.TOO_FAR:
+        return []
+    found = (
+        f"The patients' curve misses the published one by {errors.max():.3f} at time "
+        f"{curve.time[errors.argmax()]:g}. Check the curve and the numbers at risk there."
+    )
+    missed = errors * patients.at_risk(curve.time) / np.maximum(curve.before(curve.time), 1e-9)  # in patients
+    if method == "search" and (missed[errors > risk_table.TOO_FAR] > _FEW_PATIENTS).any():
+        raise BadInput(found)
     return [found]
 
 

@@ -14,7 +14,7 @@ TOO_FAR = 0.05  # in survival: no digitiser misses by this much
 _SHOWS = 0.9  # in patients: one, less some rounding
 _HEAVY = 0.25, 10  # censored in one interval: a share, and a number
 _FAR_BEYOND = 3  # times the rate of censoring on either side
-_SLIP = 5  # a count so many times too great has a digit too many
+_MANY_EVENTS = 5  # where so many are expected, there are none less than once in a hundred
 _PLAIN_STEP = 0.008  # in survival: more than jitter
 
 
@@ -108,8 +108,8 @@ def contradictions(curve: Curve, times: Floats, counts: Ints) -> list[str]:
     return notes
 
 
-def heavy_censoring(stairs: Curve, times: Floats, counts: Ints, unit: float) -> list[str]:
-    """The intervals censored far beyond those before and after. ``unit`` is the curve's last decimal.
+def heavy_censoring(stairs: Curve, times: Floats, counts: Ints) -> list[str]:
+    """The intervals censored far beyond those before and after.
 
     Censoring that rises to the end of follow-up is usual, and passes. An event lowers the curve by survival over
     the number at risk, so a mistyped count may show in the steps, and is then refused.
@@ -136,28 +136,23 @@ def heavy_censoring(stairs: Curve, times: Floats, counts: Ints, unit: float) -> 
                 f"{found}. But the curve has {apart} steps after that, too many for {counts[j + 1]} patients. "
                 "Check the counts."
             )
-        slip = j == 0 and size[0] > _SLIP * size[1]
-        if not slip and (j + 1 == len(rate) or rate[j] < _FAR_BEYOND * max(rate[j + 1], rate[abs(j - 1)])):
-            continue
-        found += ", far more than is usual."
-        legible = counts[1] >= _HEAVY[1] and unit * size[1] < 0.6  # rounding makes steps of its own
-        if slip and legible and _single(drop[(drop > 0) & (stairs.time < times[1])] * size[1]):
-            raise BadInput(
-                f"{found} The steps are those of about {size[1]:.0f} patients from the start, not {counts[0]}. "
-                "Check the count at time 0, and leave out of it any who were never followed."
-            )
-        notes.append(f"{found} Check both counts.")
+        if j + 1 < len(rate) and rate[j] >= _FAR_BEYOND * max(rate[j + 1], rate[abs(j - 1)]):
+            notes.append(f"{found}, far more than is usual. Check both counts.")
     return notes
 
 
-def _single(events: Floats) -> bool:
-    """Whether the steps are whole events, and mostly one, from the first on. Gradual censoring starts smaller."""
-    return bool(
-        len(events) >= 5
-        and np.sort(events[:5])[1] > 0.7
-        and np.mean(np.abs(events - 1) < 0.3) >= 0.5
-        and np.median(np.abs(events - np.rint(events))) < 0.18
-    )
+def require_whole_curve(curve: Curve, times: Floats, counts: Ints) -> None:
+    """Refuse a curve that stops before the table, if its last hazard would have given many more events."""
+    later = times > curve.end
+    if not later.any() or not curve.survival[-1]:
+        return
+    hazard = np.log(curve.at(np.array(curve.end / 2)) / curve.survival[-1]) / (curve.end / 2)
+    followed = counts[later] @ np.diff(times[later], prepend=curve.end)  # at the least
+    if min(hazard * followed, counts[later][0] - counts[-1]) > _MANY_EVENTS:
+        raise BadInput(
+            f"The curve stops at time {curve.end:g}, but the table has patients at {times[counts > 0][-1]:g}. "
+            "Digitise the rest; if it is flat, add a point at its end. Or leave out the later counts."
+        )
 
 
 def _levels(curve: Curve, times: Floats) -> Floats:
