@@ -153,7 +153,7 @@ def round_trip(rng, setting):
 
 def own_round_trips(trials):
     print(
-        "Means over trials, with Monte Carlo errors; in each pair, search and then guyot. Refused trials are left out."
+        "Means over trials, with Monte Carlo errors; in each pair, search and then guyot. Trials that are refused, or have no ratio, are left out."
     )
     print(
         f"{'':34}{'trials':>7}{'error in log HR':>36}{'ratio':>7}{'in events':>14}{'missed counts':>15}{'ms':>9}"
@@ -164,7 +164,7 @@ def own_round_trips(trials):
         for seed in seeds:
             with suppress(BadInput):  # a skipped step can make the curve contradict the table
                 done.append(list(round_trip(np.random.default_rng([SEED, number, seed]), setting)))
-        rows = np.array(done)
+        rows = np.array([row for row in done if not np.isnan(row).any()])
         (error, events, missed, ms), mcse = (
             rows.mean(axis=0).T,
             rows[..., 0].std(axis=0, ddof=1) / len(rows) ** 0.5,

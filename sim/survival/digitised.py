@@ -47,11 +47,17 @@ def tidy(time: Floats, survival: Floats) -> tuple[Curve, list[str]]:
     return falling(np.append(0.0, time), np.append(1.0, survival)), repairs
 
 
-def looks_like_top_corners(curve: Curve, patients: int) -> bool:
-    """Whether the one flat stretch between the points is the first. Between the feet of steps, it is the last."""
-    if len(curve.time) < 4:
+def looks_like_top_corners(time: Floats, survival: Floats, patients: int) -> bool:
+    """Whether the one flat stretch between the points is the first. Between the feet of steps, it is the last.
+
+    It takes the points as clicked, in order of height: a misread time can hide a short first stretch.
+    """
+    heights = np.sort(as_share(survival))[::-1]
+    if time.min() > SLACK * time.max():  # the origin was not clicked
+        heights = np.append(1.0, heights)
+    if len(heights) < 4:
         return False
-    drops = -np.diff(curve.survival)
+    drops = -np.diff(heights)
     flat = drops < _FLAT / patients
     starts_flat = drops[0] < _FLAT * min(1 / patients, np.median(drops))
     ends_flat = drops[-1] < _FLAT * np.median(drops[-6:-1])

@@ -85,7 +85,9 @@ def _corners(published: Published, curve: Curve, times: Floats, counts: Ints) ->
         return published.corners
     if published.corners is not None:
         raise BadInput(f"There is no corner {published.corners!r}. Choose foot or top.")
-    if not looks_like_top_corners(curve, counts[0]):
+    if not looks_like_top_corners(
+        np.asarray(published.time, float), np.asarray(published.survival, float), counts[0]
+    ):
         return "foot"
     foot, top = (
         _outlined(reading, times, counts, published.events, [])
@@ -94,8 +96,8 @@ def _corners(published: Published, curve: Curve, times: Floats, counts: Ints) ->
     legible = len(times) > 1 and top.error * counts[0] < _LEGIBLE
     if not legible or top.evidence - foot.evidence < _SETTLES:
         raise BadInput(
-            f"The points look like the top corners of the steps: the curve has not fallen by time {curve.time[1]:.4g}, "
-            "and has no flat end. Say which were clicked, with --corners NAME=top or --corners NAME=foot."
+            f"The points look like the top corners of the steps: the curve starts with a flat stretch, and "
+            "ends without one. Say which were clicked, with --corners NAME=top or --corners NAME=foot."
         )
     return "top"
 
