@@ -96,7 +96,7 @@ def _corners(published: Published, curve: Curve, times: Floats, counts: Ints) ->
     legible = len(times) > 1 and top.error * counts[0] < _LEGIBLE
     if not legible or top.evidence - foot.evidence < _SETTLES:
         raise BadInput(
-            f"The points look like the top corners of the steps: the curve starts with a flat stretch, and "
+            "The points look like the top corners of the steps: the curve starts with a flat stretch, and "
             "ends without one. Say which were clicked, with --corners NAME=top or --corners NAME=foot."
         )
     return "top"
