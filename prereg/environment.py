@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from prereg import arithmetic, files
+from prereg import arithmetic, files, libraries
 from prereg.protocol import Step
 from prereg.records import Circumstances, Environment
 
@@ -64,6 +64,16 @@ def describe(
         r_packages=r_packages,
         arithmetic=probed.facts | r_arithmetic if probed else None,
     )
+
+
+def at_signing(root: Path, steps: Collection[Step], signed: Collection[str]) -> Environment:
+    """With R's libraries as a run would find them, though there is no workspace yet."""
+    variables = dict(os.environ)
+    if uses_r(steps, signed):
+        root = root.resolve()
+        rscript = libraries.rscript((step.command[0] for step in steps), root)
+        variables |= {"R_ENVIRON_USER": os.devnull} | libraries.of_r(root, root, signed, rscript).variables
+    return describe(steps, signed, variables)
 
 
 def circumstances(variables: Mapping[str, str], jobs: int, on_a_cluster: bool = False) -> Circumstances:
@@ -142,7 +152,7 @@ def product_digest() -> str:
         path
         for package in ("prereg", "sim", "report")
         for path in (home / package).rglob("*")
-        if path.suffix in (".py", ".html", ".css")
+        if path.suffix in (".py", ".R", ".html", ".css")
     )
     listing = "".join(f"{files.digest(path)}  {path.relative_to(home).as_posix()}\n" for path in sources)
     return hashlib.sha256(listing.encode()).hexdigest()

@@ -1,9 +1,6 @@
 """Taking a protocol's steps through a workspace, alike for a run, a pilot and an audit."""
 
-import importlib.util
 import os
-import subprocess
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,24 +41,6 @@ class Resources:
     def cores(self) -> int:
         every = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return self.jobs or every or 1
-
-    def require_reachable(self) -> None:
-        if not self.scheduler:
-            return
-        if not importlib.util.find_spec("distributed"):
-            raise BadInput(
-                '--scheduler needs Dask. In the clone of prereg-verifier, run `pip install ".[dask]"`.'
-            )
-        # In a process of its own, which keeps Dask and its logging out of the one that holds the key.
-        probe = "import sys, distributed; distributed.Client(sys.argv[1], timeout=10).close()"
-        answer = subprocess.run(
-            [sys.executable, "-Pc", probe, self.scheduler], capture_output=True, text=True
-        )
-        if answer.returncode:
-            raise BadInput(
-                f"No Dask scheduler answers at {self.scheduler}. Start it, or correct the address:",
-                answer.stderr.splitlines()[-1:],
-            )
 
 
 def variables(

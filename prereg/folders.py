@@ -1,17 +1,15 @@
 """The folders that a step may expect to find, though no signed file lies in them."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from prereg import protocol, selection
+from prereg import selection, source
 from prereg.records import RunStart, is_plain_path
 from prereg.selection import EARLIER, LEFT_OUT, PILOT, RESULTS, SIGNATURES, STATE
+from prereg.source import mentions
 
-_CODE = (".py", ".r", ".rmd", ".qmd", ".jl", ".do", ".sas", ".m", ".sh", ".pl", ".js", ".c", ".cpp", ".f90")
-_LARGEST_CODE = 1 << 20
 _NOT_THE_STUDYS = tuple(name for names in LEFT_OUT.values() for name in names)
 _RENV = ("renv/library", "renv/staging", "renv/sandbox")
 _RESERVED = (SIGNATURES, STATE, *(f"{RESULTS}/{name}" for name in (PILOT, EARLIER, "logs")))
@@ -27,7 +25,7 @@ def output_folders(root: Path, paths: Mapping[str, str], earlier: Iterable[str] 
     ``results/`` that holds files is a step's own work, and is listed only if it was before.
     """
     implied = {str(parent) for name in paths for parent in PurePosixPath(name).parents}
-    code = "\n".join(scripts(paths, also=(protocol.FILE,)))
+    code = source.text_of(paths)
     has_run = (root / SIGNATURES / RunStart.file_name.format(1)).exists()
     found = {name for name in earlier if name.startswith(f"{RESULTS}/")}
 
@@ -65,18 +63,6 @@ def is_tooling(root: Path, name: str) -> bool:
         for part in (path, *path.parents)
         if part.name
     )
-
-
-def scripts(paths: Mapping[str, str], also: tuple[str, ...] = ()) -> Iterator[str]:
-    """The text of each script, and of the files named in ``also``, less lines that are comments."""
-    for name, path in paths.items():
-        if (name in also or name.lower().endswith(_CODE)) and os.path.getsize(path) <= _LARGEST_CODE:
-            yield re.sub(r"(?m)^[ \t]*(#|//|%).*$", "", Path(path).read_text(errors="replace"))
-
-
-def mentions(code: str, name: str) -> bool:
-    """Whether the name stands in the code, and not merely as a part of a longer one."""
-    return name in code and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", code))
 
 
 def _subfolders(folder: Path) -> Iterator[Path]:

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
+import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,16 @@ def python_user_site() -> dict[str, str]:
 @dataclass(frozen=True)
 class RLibraries:
     variables: dict[str, str]
-    unsigned: list[Path]  # folders in the live study that no variable of the user's own asked for
+    unsigned: list[
+        Path
+    ]  # folders that the live study offers, and that no variable of the user's own asked for
+
+
+def rscript(programs: Iterable[str], root: Path) -> str | None:
+    """The Rscript of the R that a step names by its path, unless that came with the study; or the usual one."""
+    named = (Path(program) for program in programs if Path(program).name in ("R", "Rscript"))
+    outside = [path for path in named if path.is_absolute() and not path.resolve().is_relative_to(root)]
+    return shutil.which(str(outside[0].with_name("Rscript")) if outside else "Rscript")
 
 
 def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -> RLibraries:
@@ -77,7 +87,9 @@ def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -
             library == root / "renv" / "library" and _RENV_LIBRARY not in settings
         ):
             unasked.append(library)
-    return RLibraries(variables, [folder for folder in unasked if _is_library_in(root, folder)])
+    return RLibraries(
+        variables, [folder for folder in unasked if _is_library(folder) and not folder.is_relative_to(copy)]
+    )
 
 
 def as_renviron(variables: Mapping[str, str]) -> bytes:
@@ -150,7 +162,6 @@ def _is_r_package(description: Path) -> bool:
     return fields["Type"].lower() == "package" if "Type" in fields else "Package" in fields
 
 
-def _is_library_in(root: Path, folder: Path) -> bool:
+def _is_library(folder: Path) -> bool:
     """A name with a part that R fills in, such as %v, counts whether or not that folder exists."""
-    inside = folder.is_relative_to(root) or Path(os.path.realpath(folder)).is_relative_to(root)
-    return inside and (folder.is_dir() or "%" in str(folder))
+    return folder.is_absolute() and (folder.is_dir() or "%" in str(folder))

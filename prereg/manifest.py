@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import carrier, files, leaks, patterns, protocol, selection
+from prereg import carrier, files, folders, leaks, patterns, privacy, protocol, selection, source
 from prereg.errors import BadInput
+from prereg.fairness import require_fair
 from prereg.records import Selection
 from prereg.shadows import shadows
 
@@ -29,15 +30,24 @@ class Manifest:
     listing: selection.Listing
     files: dict[str, str]
     hash_only: tuple[str, ...]
+    folders: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        """All that a report would print of the protocol and of the files' names."""
+        printed = self.protocol.model_dump_json(exclude={"study", "steps", "files"})
+        return printed + " ".join(self.files)
 
 
-def build(root: Path) -> Manifest:
+def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
+    """Refuses whatever could not be signed, or could not be reported after the run."""
     if not (root / protocol.FILE).is_file():
         raise BadInput(
             f"{root} has no {protocol.FILE}. Name the study's folder, or start one with `prereg init`."
         )
     written = files.read(root / protocol.FILE, protocol.LARGEST)
     plan = protocol.parse(written)
+    require_fair(plan)
     rule, listing = selection.choose(root, plan.files)
     refused = listing.refused | _case_collisions(listing.paths) | _empty_submodules(root, listing)
     refused |= shadows(plan, listing.paths)
@@ -71,7 +81,24 @@ def build(root: Path) -> Manifest:
     travelling = {name: listing.paths[name] for name in digests if travels(name)}
     carrier.check_size(0, sum(map(os.path.getsize, travelling.values())), len(travelling))
     _refuse_leaks(travelling, digests, leaks.allowed(written.decode("utf-8-sig")))
-    return Manifest(plan, rule, listing, digests, tuple(sorted(digests.keys() - travelling.keys())))
+    hash_only = tuple(sorted(digests.keys() - travelling.keys()))
+    study = Manifest(
+        plan, rule, listing, digests, hash_only, folders.output_folders(root, listing.paths, earlier_folders)
+    )
+    is_standard = source.writes_standard_tables(source.text_of(listing.paths))
+    privacy.require_may_travel(plan, hash_only, _rehearse(study), is_standard)
+    return study
+
+
+def _rehearse(study: Manifest) -> set[str]:
+    """Have the report try the template and the letters, and say which tables the template cites."""
+    if study.protocol.report.template is None and study.text.isascii():
+        return set()  # importing it takes longer than signing does
+    from importlib.metadata import distribution
+
+    (rehearsal,) = distribution("prereg-verifier").entry_points.select(group="prereg.report")
+    cited: set[str] = rehearsal.load()(study)
+    return cited
 
 
 def _refuse_leaks(paths: dict[str, str], digests: dict[str, str], allowed: set[tuple[str, int]]) -> None:

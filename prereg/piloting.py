@@ -1,7 +1,6 @@
 """A pilot: the study as it stands, small and unregistered, and then again to see whether it repeats."""
 
 import hashlib
-import os
 import shutil
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -53,7 +52,7 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
             title=plan.title,
             seed=seed,
             selection=study.rule,
-            environment=environment.describe(plan.steps, study.files, os.environ),
+            environment=environment.describe((), (), {}),
         ),
         study.files,
         key,
@@ -73,7 +72,7 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
     def given(resources: Resources) -> dict[str, str]:
         return variables(seed, size, resources, [permit.fingerprint]) | {"PREREG_PILOT": "1"}
 
-    with workspace.fresh(root, study.listing.paths, study.files) as space:
+    with workspace.fresh(root, study.listing.paths, study.files, study.folders) as space:
         for step in plan.steps:
             space.command(step)
         space.lend({permit.name: permit.content})

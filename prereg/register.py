@@ -1,6 +1,5 @@
 """Registering a study, and amending it."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,10 +41,11 @@ def amend(root: Path, reason: str, key_file: Path | None = None) -> Signing:
 
 
 def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: str) -> Signing:
-    study = manifest.build(root)
+    study = manifest.build(root, chain.newest.says.folders if chain else ())
     key = keys.signing_key(key_file, root)
     signer = keys.public_line(key)
-    if chain and (study.files, signer) == (chain.newest.files, chain.newest.says.signer):
+    last = chain.newest if chain else None
+    if last and (study.files, study.folders, signer) == (last.files, last.says.folders, last.says.signer):
         raise BadInput("Nothing has changed since the last registration, so there is nothing to amend.")
     says = Registration(
         number=len(chain.registrations) + 1 if chain else 1,
@@ -56,7 +56,8 @@ def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: st
         seed=study.protocol.promised_seed[0],
         beacon_round=study.protocol.promised_seed[1],
         selection=study.rule,
-        environment=environment.describe(study.protocol.steps, study.files, os.environ),
+        folders=study.folders,
+        environment=environment.at_signing(root, study.protocol.steps, study.files),
         amendment=trust.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))
         if chain
         else None,

@@ -58,7 +58,7 @@ def reproduce(
         *registration.says.folders,
         *(name.rpartition("/")[0] for name in study.sources.not_checked),
     } - {""}
-    with workspace.fresh(study.root, study.sources.paths, present) as space:
+    with workspace.fresh(study.root, study.sources.paths, present, sorted(folders)) as space:
         # The steps meet the folder as it was when the run started.
         space.lend({k: v for k, v in study.evidence.items() if k != study.run.name}, study.challenge)
         steps, replaced = _with_our_programs(plan.steps, study)
@@ -79,13 +79,13 @@ def reproduce(
             study, space, Replayer(space, plan, steps, variables, signed, tolerance, watch), changes, replaced
         )
         found = examiner.examine(sample)
-        for folder in []:
+        for folder in space.unsigned_libraries():
             found.judgement.doubt(folder, _UNSIGNED_LIBRARY)
     return replace(found, changes=[*replaced, *changes], imitated=imitated)
 
 
 _UNSIGNED_LIBRARY = Reason(
-    "the steps loaded packages from this folder of the study, which nothing signs",
+    "R could load packages from this folder, which comes with the study and is not signed",
     "anything, if the folder came from the author",
     "restore the packages yourself, and name their folder in RENV_PATHS_LIBRARY or R_LIBS_USER",
 )

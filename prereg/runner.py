@@ -17,7 +17,10 @@ from prereg import (
     keys,
     patterns,
     pilots,
+    privacy,
     records,
+    scheduler,
+    source,
     store,
     trust,
     verification,
@@ -67,6 +70,9 @@ def run(
         if study.sources.not_checked:
             raise StepFailed("A run needs every signed file. Put these back:", study.sources.not_checked)
 
+        is_standard = source.writes_standard_tables(source.text_of(study.sources.paths))
+        privacy.require_may_travel(plan, registration.says.hash_only, (), is_standard)
+
         seed, inputs = _seed(root, plan, beacon_source)
         key = keys.signing_key(key_file, root)
         signer, number = keys.public_line(key), len(chain.attempts) + 1
@@ -74,12 +80,15 @@ def run(
             inputs[opened.input_name] = opened.record.content
         if log := pilots.as_bytes([*study.pilots, *pilots.logged(root)]):
             inputs[pilots.input_name(number)] = log
-        resources.require_reachable()
-        machine = environment.describe(plan.steps, registration.files, os.environ, for_run=True)
-        with workspace.fresh(root, study.sources.paths, registration.files) as space:
+        if resources.scheduler:
+            scheduler.require_ready(resources.scheduler)
+        with workspace.fresh(
+            root, study.sources.paths, registration.files, registration.says.folders
+        ) as space:
             for step in plan.steps:
                 space.command(step)  # a missing program should not cost an attempt
-            space.environment()  # nor should a start-up file that R cannot get through
+            setting = space.environment()  # nor should a start-up file that R cannot get through
+            machine = environment.describe(plan.steps, registration.files, setting, for_run=True)
             start = records.sign(
                 RunStart(
                     number=number,
@@ -88,7 +97,7 @@ def run(
                     registration=registration.digest,
                     environment=machine,
                     circumstances=environment.circumstances(
-                        os.environ, resources.cores, bool(resources.scheduler)
+                        setting, resources.cores, bool(resources.scheduler)
                     ),
                     stamp=study.witnesses.digest(witnesses.stamp_name(registration)),
                     inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},

@@ -2,38 +2,33 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from prereg import protocol
 
 _CODE = (
-    ".py",
-    ".r",
-    ".rprofile",
-    ".rmd",
-    ".qmd",
-    ".jl",
-    ".do",
-    ".sas",
-    ".m",
-    ".sh",
-    ".c",
-    ".cpp",
-    ".js",
-    "makefile",
+    *(".py", ".r", ".rprofile", ".rmd", ".qmd", ".jl", ".do", ".sas", ".m", ".sh", ".pl", ".js"),
+    *(".c", ".cpp", ".f90", ".rs", ".go", ".java", "makefile"),
 )
 _LARGEST = 4 << 20
 
 
+def scripts(paths: Mapping[str, str], endings: tuple[str, ...] = _CODE) -> Iterator[str]:
+    """The text of each, less lines that are comments."""
+    for name, path in paths.items():
+        if name.lower().endswith(endings) and os.path.getsize(path) <= _LARGEST:
+            yield re.sub(r"(?m)^[ \t]*(#|//|%).*$", "", Path(path).read_text(errors="replace"))
+
+
 def text_of(paths: Mapping[str, str], endings: tuple[str, ...] = (*_CODE, protocol.FILE)) -> str:
-    """The scripts and the protocol as one text, less lines that are comments."""
-    texts = (
-        Path(path).read_text(errors="replace")
-        for name, path in paths.items()
-        if name.lower().endswith(endings) and os.path.getsize(path) <= _LARGEST
-    )
-    return re.sub(r"(?m)^[ \t]*(#|//|%).*$", "", "\n".join(texts))
+    """The scripts and the protocol, as one text."""
+    return "\n".join(scripts(paths, endings))
+
+
+def mentions(code: str, name: str) -> bool:
+    """Whether the name stands in the code, and not merely as a part of a longer one."""
+    return name in code and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", code))
 
 
 def python_imports(code: str) -> set[str]:

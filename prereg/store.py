@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from prereg.chain import Chain
 from prereg import atomic, files, records, trust
+from prereg.chain import Chain
 from prereg.errors import BadInput, PreregError
 from prereg.records import Predicate, Record
 from prereg.selection import SIGNATURES, STATE

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from prereg import folders
+from prereg import folders, source
 from prereg.selection import EARLIER, MOST_FILES, PILOT, RESULTS
 
 # A step that strays in its first minute is stopped. Later it may finish, since it may be saving long work.
@@ -56,14 +56,14 @@ class Lookout:
         """After a step: what it did in the study's own folder."""
         self._read_visits()
         changed = [name for name in self.changed() if name not in self.signed]
-        texts = [" ".join(command), *folders.scripts(self.signed)] if changed else []
+        texts = [" ".join(command), *source.scripts(self.signed)] if changed else []
         spelled = [
-            (text, path) for path in self._spellings() for text in texts if folders.mentions(text, path)
+            (text, path) for path in self._spellings() for text in texts if source.mentions(text, path)
         ]
         for name in changed:
             folder, _, base = name.rpartition("/")
             is_named = any(
-                folders.mentions(text, base) or (folder and folders.mentions(text, f"{path}/{folder}"))
+                source.mentions(text, base) or (folder and source.mentions(text, f"{path}/{folder}"))
                 for text, path in spelled
             )
             if is_named or (self.owns_results and name.startswith(f"{RESULTS}/")):

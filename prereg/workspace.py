@@ -181,17 +181,11 @@ class Workspace:
         }
 
     def unsigned_libraries(self) -> list[str]:
-        """The folders in the live study that steps would load unsigned code from, by their path in it.
+        """R's libraries that lie in the live study, or that its unsigned .Renviron names, by their path from it.
 
-        One that the user's own variable names is left out, and so is the environment that runs this tool.
+        One that the user's own variable names is left out.
         """
-        found = set(self._r_libraries.unsigned)
-        for program in self._programs:
-            if "/" in program:
-                above = Path(os.path.normpath(self.root / program)).parents
-                found |= {f for f in above if f.is_relative_to(self.root) and selection.is_environment(f)}
-        found.discard(Path(sys.prefix).resolve())
-        return sorted(os.path.relpath(folder, self.root) for folder in found)
+        return sorted({os.path.relpath(folder, self.root) for folder in self._r_libraries.unsigned})
 
     @functools.cached_property
     def _programs(self) -> list[str]:
@@ -202,13 +196,8 @@ class Workspace:
 
     @functools.cached_property
     def _r_libraries(self) -> libraries.RLibraries:
-        # The R that a step names by its path is asked, unless it came with the study.
-        named = [Path(program) for program in self._programs if Path(program).name in _R]
-        outside = [
-            path for path in named if path.is_absolute() and not path.resolve().is_relative_to(self.root)
-        ]
-        rscript = shutil.which(outside[0].with_name("Rscript") if outside else "Rscript")
-        return libraries.of_r(self.root, self.folder, self.signed, rscript and str(rscript))
+        rscript = libraries.rscript(self._programs, self.root)
+        return libraries.of_r(self.root, self.folder, self.signed, rscript)
 
     @functools.cached_property
     def _renviron(self) -> str:

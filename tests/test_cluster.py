@@ -113,7 +113,7 @@ def test_a_cluster_has_what_the_script_set_or_the_run_is_refused(tmp_path):
 
 
 def test_a_worker_gets_no_secret_and_runs_only_what_verifies(tmp_path, monkeypatch):
-    study = write(tmp_path / "study", FILES | {"study.py": ""})
+    study = write(tmp_path / "study", FILES | {"study.py": "open('x', 'w')"})
     prereg("sign", study)
     prereg("run", study)
     (study / "signatures/run-001.json").unlink()  # as a step finds it

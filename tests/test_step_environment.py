@@ -114,13 +114,13 @@ def test_libraries_inside_the_study_are_named_unless_the_user_asked_for_them(tmp
     files |= {".gitignore": "lib/", ".Renviron": "R_LIBS_USER=lib\n"}
     root = make(tmp_path / "study", '[[step]]\nname = "b"\ncommand = ["env/bin/python"]', files=files)
     with opened(root) as space:
-        assert space.unsigned_libraries() == ["env", "lib", "renv/library"]
+        assert space.unsigned_libraries() == ["lib", "renv/library"]
     (root / ".Renviron").unlink()
     write(home, {".Renviron": f"R_LIBS_USER={root}/lib\n"})
     monkeypatch.setenv("RENV_PATHS_LIBRARY", str(root / "renv/library"))
     with opened(root) as space:
         assert space.environment()["R_LIBS_USER"] == str(root / "lib")
-        assert space.unsigned_libraries() == ["env"]
+        assert space.unsigned_libraries() == []
 
 
 @needs_r
