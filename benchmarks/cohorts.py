@@ -4,12 +4,13 @@ import sys
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import fixed_quad
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from sim import estimate
 
-HORIZON, TURN, RATE = 24, 7, 0.035  # hazards are constant before the turn, and after it
+HORIZON, TURN, RATE = 24, 7, 0.035  # unless in SHAPES, hazards change only at the turn
 COLUMNS = {
     "time": "time",
     "event": "event",
@@ -35,6 +36,10 @@ def usual_hazard(x, arm, is_late):
     return linear(x) - 0.5 * arm
 
 
+def confounded(score, on_arm, on_hazard):
+    return lambda x: on_arm * score(x), lambda x, arm, is_late: on_hazard * score(x) - 0.5 * arm
+
+
 # The log-odds of treatment, and the log hazard ratio.
 MECHANISMS = {
     "randomised": (lambda x: 0 * x[0], usual_hazard),
@@ -53,7 +58,30 @@ MECHANISMS = {
     ),
     "poor overlap": (lambda x: 2.5 * linear(x) - 0.8, usual_hazard),
     "censoring by arm and covariate": (usual_arm, usual_hazard),
+    "two U shapes": confounded(lambda x: 0.35 * (x[0] ** 2 + x[2] ** 2 - 2) + 0.4 * x[3], 1.2, 0.7),
+    "products alone": confounded(lambda x: 0.5 * x[0] * x[2] + 0.8 * x[3] * x[4] - 0.3, 1.2, 0.8),
+    "curve mostly in treatment": confounded(lambda x: x[0] ** 2 - 1 + 0.5 * x[1], 0.9, 0.15),
+    "plateau and logarithm": confounded(lambda x: 0.7 * np.tanh(2 * x[0]) + np.log(x[1] + 1.2), 1, 0.8),
+    "curved effect of treatment": (
+        usual_arm,
+        lambda x, arm, is_late: linear(x) + arm * (0.35 * x[0] ** 2 - 0.9),
+    ),
+    # Those below had no part in choosing the rules for terms.
+    "curve mostly in outcome": confounded(lambda x: x[2] ** 2 - 1 + 0.6 * x[0], 0.2, 0.45),
+    "wave": confounded(lambda x: np.sin(2 * x[0]) + 0.5 * x[3] - 0.2, 0.9, 0.6),
+    "V shape, falling hazard": confounded(lambda x: np.abs(x[2] - 0.3) + 0.4 * x[0] - 0.8, 1, 0.7),
+    "two thresholds, rising hazard": confounded(lambda x: 1.0 * (x[0] > 1) + (x[2] < -0.4) - 0.5, 1.1, 0.8),
+    "instruments": (
+        lambda x: 1.2 * x[2] + 0.8 * x[1] * x[3] + 0.5 * x[0],
+        lambda x, arm, is_late: 0.6 * x[0] + 0.5 * x[4] - 0.5 * arm,
+    ),
+    "fewer events, hinge": (
+        lambda x: 1.2 * np.maximum(x[0], 0) + 0.5 * x[3] - 1,
+        lambda x, arm, is_late: 0.9 * np.maximum(x[0], 0) + 0.4 * x[3] - 1.3 - 0.5 * arm,
+    ),
 }
+# The power of time in the cumulative hazard, where it is not 1.
+SHAPES = {"V shape, falling hazard": 0.6, "two thresholds, rising hazard": 1.6}
 
 
 def covariates(size, rng):
@@ -66,28 +94,32 @@ def rates(name, x, arm):
 
 
 def truth(name):
-    x = covariates(2_000_000, np.random.default_rng(1))
-    treated, control = (
-        np.mean(
-            -np.expm1(-TURN * early) / early
-            - np.exp(-TURN * early) * np.expm1((TURN - HORIZON) * late) / late
-        )
-        for early, late in (rates(name, x, arm) for arm in (1, 0))
-    )
-    return treated - control
+    """The area between the arms' mean survival curves, by Gauss's rule on each side of the turn."""
+    x, power = covariates(2_000_000, np.random.default_rng(1)), SHAPES.get(name, 1)
+    (early1, late1), (early0, late0) = (rates(name, x, arm) for arm in (1, 0))
+
+    def gap(times):
+        clock = HORIZON * (times / HORIZON) ** power
+        return [
+            np.mean(np.exp(-early1 * before - late1 * after) - np.exp(-early0 * before - late0 * after))
+            for before, after in zip(np.minimum(clock, TURN), np.maximum(clock - TURN, 0), strict=True)
+        ]
+
+    return fixed_quad(gap, 0, TURN, n=12)[0] + fixed_quad(gap, TURN, HORIZON, n=8)[0]
 
 
-def draw(name, size, rng):
+def draw(name, size, rng, irrelevant=0):
     x = covariates(size, rng)
     arm = 1 * (rng.random(size) < expit(MECHANISMS[name][0](x)))
     (early, late), fate = rates(name, x, arm), rng.exponential(size=size)
     death = np.where(fate < TURN * early, fate / early, TURN + (fate - TURN * early) / late)
+    death = HORIZON * (death / HORIZON) ** (1 / SHAPES.get(name, 1))
     loss = rng.exponential(size=size) / (
         0.02 * np.exp((0.6 * x[0] + 0.5 * arm) * name.startswith("censoring"))
     )
     return pd.DataFrame(
         dict(zip("vwxyz", x, strict=True), arm=arm, time=np.minimum(death, loss), event=1 * (death <= loss))
-    )
+    ).assign(**{f"n{j}": rng.normal(size=size) for j in range(irrelevant)})
 
 
 def main(sizes):
