@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,8 @@ from sim.survival.cohort import Cohort, Schema
 from sim.survival.fit import FitError
 from sim.survival.followup import Effect, FollowUp, kaplan_meier
 from sim.survival.overlap import EXTREME, Overlap, overlap
+from sim.survival.selection import select
+from sim.survival.terms import LINEAR, Term
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ MAX_PERIODS = 200
 MAX_CELLS = 120_000_000
 HEADLINE, UNADJUSTED, DISCRETISED = "unpenalised", "kaplan-meier", "kaplan-meier-periods"
 _FEW = 10  # events in an arm, or patients at risk at the horizon
-_CROWDED = 0.4  # of the events, in one period
+_FEWEST_PERIODS = 12  # of the headline, however few the representations have
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +116,9 @@ def estimate(
     reference: object = None,
     complete_cases: bool = False,
     keep_extremes: Sequence[str] = (),
+    treated: object = None,
+    censored: object = (),
+    id: Sequence[str] = (),
 ) -> Estimates:
     """Estimate ΔRMST up to ``horizon``, standardised to the whole cohort.
 
@@ -122,7 +126,7 @@ def estimate(
         data: a row for each patient, as a DataFrame or the path of a table.
         time: the column of times from the start of treatment to the event or to censoring.
         event: the column that tells which: 0/1, 1/2, no/yes, false/true or alive/dead.
-        treatment: a column with two values.
+        treatment: the column of each patient's arm.
         covariates: columns measured before treatment. Text is read as categories.
         horizon: in the unit of ``time``, and within each arm's follow-up.
         periods: how many equal periods lie before the horizon. The headline halves the crowded ones.
@@ -133,6 +137,10 @@ def estimate(
             "placebo", or else the first in sorted order.
         complete_cases: leave out rows with missing values, which are otherwise refused.
         keep_extremes: the columns whose gross outliers are real. These are otherwise refused.
+        treated: the arm to compare. With ``reference``, it picks two arms of three or more.
+        censored: the values of ``event`` that mark censoring, if there are several.
+        id: the columns that together identify a patient, who may have only one row. By default every
+            column is tried for signs of repeated patients.
 
     Raises:
         BadInput: with the cause and the next step.
@@ -145,15 +153,22 @@ def estimate(
         raise BadInput(
             f"A trace of {edf:g} cannot be matched, as the intercept and treatment take 2. Give --edf more."
         )
-    covariates, categorical, keep_extremes = (
-        [names] if isinstance(names, str) else names for names in (covariates, categorical, keep_extremes)
-    )
-    marker, control = (None if value is None else str(value) for value in (event_value, reference))
     request = Request(
-        time, event, treatment, covariates, categorical, marker, control, complete_cases, keep_extremes
+        time=time,
+        event=event,
+        treatment=treatment,
+        covariates=_texts(covariates),
+        categorical=_texts(categorical),
+        event_value=_text(event_value),
+        reference=_text(reference),
+        complete_cases=complete_cases,
+        keep_extremes=_texts(keep_extremes),
+        treated=_text(treated),
+        censored=_texts(censored),
+        ids=_texts(id),
     )
     if isinstance(data, str | os.PathLike):
-        people = patients(reading.read(Path(data), (time, event, treatment, *covariates)), request)
+        people = patients(reading.read(Path(data), (time, event, treatment, *request.covariates)), request)
     else:
         people = patients(reading.from_frame(data), request)
     try:
@@ -164,24 +179,42 @@ def estimate(
         ) from None
 
 
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _texts(values: object) -> list[str]:
+    """One value, or several."""
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return [str(value) for value in values]
+    return [str(values)]
+
+
 def _estimate(
     people: Patients, request: Request, horizon: float, periods: int, edf: float | None
 ) -> Estimates:
     follow_up = FollowUp.of(people.time, people.event, horizon, periods)
     arms = _arms(people, follow_up, horizon)
     cohort = _cohort(people, follow_up)
-    fine = FollowUp.of(people.time, people.event, horizon, periods, cut=True)
-    balance = overlap(cohort)
+    crude = kaplan_meier(people.time, people.event, people.treated, horizon)
+    fine, on_periods = _fine_periods(people, horizon, periods, crude)
+    selection = select(cohort, fine)
+    balance = overlap(cohort, selection)
     if balance.disjoint:
         telling = sorted(balance.balance, key=lambda name: -abs(balance.balance[name][0]))
         raise BadInput(
             f"The covariates tell which arm every patient is in, {telling[0]!r} above all, so no patient has a match in the other arm. Leave out what restates the treatment, or keep to patients who could have had either."
         )
-    adjusted = flexible.unpenalised(cohort, fine)
-    separating = [people.variables[row] for row in adjusted.separating]
-    if any(variable.continuous for variable in separating):
+    if selection.unmet:
         raise BadInput(
-            f"Events are predicted perfectly from {listed(_sources(people, adjusted.separating))} (separation), so no interval would be honest. Leave out what was measured after treatment began, or name fewer covariates."
+            f"The effects of {listed(_sources(people, selection.unmet))} need more terms than the {len(selection.needed)} that there is room for, so confounding would remain. Name fewer covariates, or give a later --horizon for more events."
+        )
+    adjusted = flexible.unpenalised(cohort, fine, selection)
+    if perfect := [
+        t for t in adjusted.separating if t.kind == LINEAR and people.variables[t.rows[0]].continuous
+    ]:
+        raise BadInput(
+            f"Events are predicted perfectly from {listed(_sources(people, perfect))} (separation), so no interval would be honest. Leave out what was measured after treatment began, or name fewer covariates."
         )
     trace = matching.validated_trace(cohort, follow_up) if edf is None else edf
     fits = matching.matched(cohort, follow_up, trace)
@@ -196,24 +229,20 @@ def _estimate(
             n: Pipeline(**vars(f.effect), edf=f.edf, reached=f.reached, spectrum=f.spectrum)
             for n, f in fits.items()
         },
-        UNADJUSTED: Pipeline(**vars(kaplan_meier(people.time, people.event, people.treated, horizon))),
-        DISCRETISED: Pipeline(**vars(flexible.saturated(people.treated, fine)), edf=2.0 * fine.periods),
+        UNADJUSTED: Pipeline(**vars(crude)),
+        DISCRETISED: Pipeline(**vars(on_periods), edf=2.0 * fine.periods),
     }
     notes = list(people.notes)
     if adjusted.redundant:
         names = [people.variables[row].name for row in adjusted.redundant]
         notes.append(f"The headline does without {listed(names)}, which the other columns determine.")
-    if adjusted.dropped:
-        kinds = ", ".join(f"{kind} ({count})" for kind, count in Counter(adjusted.dropped).items())
-        notes.append(f"The headline does without terms that the events cannot determine: {kinds}.")
     if unseen := np.count_nonzero(fine.periods_at_risk == 0):
         notes.append(
             f"Censored in the first half of the first period: {unseen:,}. They inform no hazard, but stay in the population that is averaged over."
         )
     cautions = (
         *people.cautions,
-        *_cautions(people, arms, balance, adjusted, pipelines),
-        *_crowding(people, follow_up, fine, adjusted),
+        *_cautions(people, arms, balance, adjusted),
     )
     return Estimates(
         pipelines,
@@ -258,7 +287,7 @@ def _arms(people: Patients, follow_up: FollowUp, horizon: float) -> tuple[Arm, A
 
 def _cohort(people: Patients, follow_up: FollowUp) -> Cohort:
     count, size, events = len(people.time), len(people.variables), int(follow_up.event.sum())
-    if (cells := count * (2 * follow_up.periods + 5 * size)) > MAX_CELLS:
+    if (cells := _cells(people, follow_up.periods)) > MAX_CELLS:
         raise BadInput(
             f"Patients × (2 × periods + 5 × covariate columns) is {cells:,}, and the limit is {MAX_CELLS:,}. Use fewer --periods or fewer covariates."
         )
@@ -272,8 +301,29 @@ def _cohort(people: Patients, follow_up: FollowUp) -> Cohort:
     return Cohort(schema, covariates, people.treated, follow_up.periods_at_risk, follow_up.event)
 
 
-def _sources(people: Patients, rows: Sequence[int]) -> list[str]:
-    return list(dict.fromkeys(people.variables[row].source for row in rows))
+def _fine_periods(people: Patients, horizon: float, periods: int, crude: Effect) -> tuple[FollowUp, Effect]:
+    """The headline's periods, doubled in number until Kaplan-Meier on them is close to ``crude``; and that estimate."""
+    if _cells(people, enough := periods * math.ceil(_FEWEST_PERIODS / periods)) <= MAX_CELLS:
+        periods = enough
+    while True:
+        fine = FollowUp.of(people.time, people.event, horizon, periods, cut=True)
+        on_periods = flexible.saturated(people.treated, fine)
+        gap = on_periods.estimate - crude.estimate
+        if abs(gap) <= max(crude.se / 3, 1e-6 * horizon):
+            return fine, on_periods
+        if periods == MAX_PERIODS or _cells(people, min(2 * periods, MAX_PERIODS)) > MAX_CELLS:
+            raise BadInput(
+                f"Cutting time into {periods} periods moves the Kaplan-Meier difference by {gap:+.3g}, over a third of its standard error, and more would pass the limits. Give an earlier --horizon, or name fewer covariates."
+            )
+        periods = min(2 * periods, MAX_PERIODS)
+
+
+def _cells(people: Patients, periods: int) -> int:
+    return len(people.time) * (2 * periods + 5 * len(people.variables))
+
+
+def _sources(people: Patients, terms: Sequence[Term]) -> list[str]:
+    return list(dict.fromkeys(people.variables[row].source for term in terms for row in term.rows))
 
 
 def _cautions(
@@ -281,7 +331,6 @@ def _cautions(
     arms: tuple[Arm, Arm],
     balance: Overlap,
     adjusted: flexible.Unpenalised,
-    pipelines: dict[str, Pipeline],
 ) -> list[str]:
     found = []
     if people.variables and balance.extreme > 0.1:
@@ -292,15 +341,6 @@ def _cautions(
         found.append(
             f"A category of {listed(_sources(people, adjusted.separating))} has no events, or nothing else (separation). Its hazard is taken at the limit, with no uncertainty. Merge it with another, or leave the column out if it was recorded after treatment began."
         )
-    if missed := sorted({"splines", "interactions with arm"}.intersection(adjusted.dropped)):
-        found.append(
-            f"Some {' and '.join(missed)} separate events from survivals, so the headline does without them and may be biased. Group a covariate's rare values with others."
-        )
-    events = sum(arm.events for arm in arms)
-    if events < flexible.EVENTS_PER_TERM * len(people.variables):
-        found.append(
-            f"{events} events are few for {len(people.variables)} covariate columns, so the interval may be too narrow."
-        )
     for arm in arms:
         if arm.events < _FEW:
             found.append(
@@ -310,28 +350,4 @@ def _cautions(
             found.append(
                 f"Of arm {arm.label!r}, follow-up reaches the horizon for only {arm.at_risk}. An earlier --horizon is safer."
             )
-    gap = pipelines[DISCRETISED].estimate - pipelines[UNADJUSTED].estimate
-    if abs(gap) > adjusted.effect.se / 3:
-        found.append(
-            f"Cutting time into periods moves the Kaplan-Meier difference by {gap:+.3g}, over a third of the headline's standard error. Use more --periods."
-        )
     return found
-
-
-def _crowding(people: Patients, equal: FollowUp, fine: FollowUp, adjusted: flexible.Unpenalised) -> list[str]:
-    """Where events crowd together, those at high risk are soon gone, and covariates' effects bend with time."""
-    share = equal.events.max() / equal.events.sum()
-    if not people.variables or share <= max(_CROWDED, min(3 / equal.periods, 0.9)):
-        return []
-    fullest = fine.event & (fine.periods_at_risk == fine.events.argmax() + 1)
-    if fullest.sum() > _CROWDED * fine.event.sum() and np.ptp(people.time[fullest]) > 0:
-        why = "cannot cut time finely enough there"
-    elif share > 0.9:
-        why = "carries a small error there over the rest of the horizon"
-    elif not adjusted.bends_with_time and np.count_nonzero(fine.events) >= 4:
-        why = "has too few events, or too many covariates, to let their effects bend with time"
-    else:
-        return []
-    return [
-        f"{share:.0%} of the events fall in one of the {equal.periods} periods, and the headline {why}. It may be biased; an earlier --horizon is safer."
-    ]

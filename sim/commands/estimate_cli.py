@@ -18,7 +18,7 @@ def _names(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 @click.argument("data", metavar="DATA.csv", type=click.Path(path_type=Path))
 @click.option("--time", metavar="COL", required=True, help="Time to the event or to censoring.")
 @click.option("--event", metavar="COL", required=True, help="0/1, 1/2, no/yes, false/true or alive/dead.")
-@click.option("--treatment", metavar="COL", required=True, help="A column with two values.")
+@click.option("--treatment", metavar="COL", required=True, help="Each patient's arm.")
 @click.option(
     "--covariates",
     metavar="A,B,...",
@@ -40,9 +40,26 @@ def _names(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 )
 @click.option("--event-value", metavar="V", help="The value of --event that marks an event.")
 @click.option(
+    "--censored",
+    metavar="A,B,...",
+    multiple=True,
+    callback=_names,
+    help="The values of --event that mark censoring, if there are several.",
+)
+@click.option(
+    "--treated", metavar="ARM", help="The arm to compare. With --reference, it picks two of more arms."
+)
+@click.option(
     "--reference",
     metavar="ARM",
     help="The arm to compare against; by default control, placebo or the like, else the first in order.",
+)
+@click.option(
+    "--id",
+    metavar="A,B,...",
+    multiple=True,
+    callback=_names,
+    help="Columns that together identify a patient; a repeat is refused. By default every column is tried.",
 )
 @click.option("--complete-cases", is_flag=True, help="Leave out rows with missing values, and say how many.")
 @click.option(

@@ -9,6 +9,7 @@ import numpy as np
 from prereg.errors import BadInput
 from sim.arrays import Flags, Floats
 from sim.commands.estimate_extremes import drawn_in, gross
+from sim.commands.estimate_repeats import check_rows
 from sim.commands.reading import Labels, Sheet, listed
 
 MAX_LEVELS = 50
@@ -42,6 +43,9 @@ class Request:
     reference: str | None
     complete_cases: bool
     keep_extremes: Sequence[str]
+    treated: str | None
+    censored: Sequence[str]
+    ids: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +84,17 @@ def patients(sheet: Sheet, request: Request) -> Patients:
     numeric = [roles[0], *(c for c in covariates if c not in categorical and sheet.numeric_share(c) > 0.5)]
     numbers = {name: sheet.numbers(name) for name in numeric}
     labels = {name: sheet.labels(name) for name in roles + covariates if name not in numbers}
+    notes: list[str] = []
+    cautions: list[str] = []
+    compared = _compared(roles[2], labels[roles[2]], request, notes)
     for name, values in numbers.items():
-        if (bad := np.isinf(values) | ((values < 0) & (name == roles[0]))).any():
+        if (bad := compared & (np.isinf(values) | ((values < 0) & (name == roles[0])))).any():
             row = int(np.argmax(bad))
             need = "A time must be finite, and zero or more" if name == roles[0] else "It must be finite"
             raise BadInput(f"{sheet.where(row)}: column {name!r} has {values[row]:g}. {need}; correct it.")
 
-    notes: list[str] = []
-    cautions: list[str] = []
     missing = {n: np.isnan(numbers[n]) if n in numbers else labels[n].codes < 0 for n in roles + covariates}
-    keep = _complete(sheet, missing, request.complete_cases, cautions)
+    keep = _complete(sheet, missing, compared, request.complete_cases, cautions)
     vouched = {sheet.find(name) for name in request.keep_extremes}
     for name, values in numbers.items():
         if name not in vouched and (far := gross(values[keep], codes_only=name == roles[0])).any():
@@ -97,9 +102,16 @@ def patients(sheet: Sheet, request: Request) -> Patients:
             raise BadInput(
                 f"{sheet.where(row)}: column {name!r} has {values[row]:.15g}, far from the rest ({rest.min():g} to {rest.max():g}; rows beyond: {far.sum():,}). Correct it, or leave the cell empty if it stands for a missing value. If it is real, pass --keep-extremes {name!r}."
             )
+    # Rows that are left out count too: a patient may have another there.
+    rows = np.flatnonzero(~np.any([missing[name] for name in roles], axis=0))
+    outcome, arm = labels[roles[1]], labels[roles[2]].codes[rows]
     labels = {name: _among(column, keep) for name, column in labels.items()}
-    event = _event(roles[1], labels[roles[1]], request.event_value, notes, cautions)
-    treated, arms = _arms(roles[2], labels[roles[2]], request.reference, cautions)
+    marker = _event(roles[1], labels[roles[1]], request, notes)
+    event = outcome.codes == outcome.levels.index(marker)
+    ids = [sheet.find(name) for name in request.ids]
+    check_rows(sheet, ids, roles, rows, numbers[roles[0]][rows], event[rows], arm)
+    event = event[keep]
+    treated, arms = _arms(roles[2], labels[roles[2]], request, cautions)
 
     variables: list[Variable] = []
     kinds: dict[str, list[str]] = {}
@@ -133,16 +145,43 @@ def patients(sheet: Sheet, request: Request) -> Patients:
     )
 
 
-def _complete(sheet: Sheet, missing: dict[str, Flags], allowed: bool, cautions: list[str]) -> Flags:
-    if empty := [name for name, rows in missing.items() if rows.all()]:
+def _compared(name: str, labels: Labels, request: Request, notes: list[str]) -> Flags:
+    """The rows that are not in a third arm."""
+    if len(labels.levels) <= 2 or request.treated is None or request.reference is None:
+        return np.ones(len(labels.codes), dtype=bool)
+    pair = _pair(name, labels, request.treated, request.reference)
+    compared = np.isin(labels.codes, [*pair, -1])
+    others = [level for place, level in enumerate(labels.levels) if place not in pair]
+    notes.append(
+        f"Left out {np.count_nonzero(~compared):,} rows with {listed(others)} in {name!r}. The estimate is for the patients of the two arms compared."
+    )
+    return compared
+
+
+def _pair(name: str, labels: Labels, treated: str, reference: str) -> tuple[int, int]:
+    pair = _place(name, labels, treated, "--treated"), _place(name, labels, reference, "--reference")
+    if pair[0] == pair[1]:
+        raise BadInput(
+            f"--treated and --reference both name {labels.levels[pair[0]]!r}. Name two different arms."
+        )
+    return pair
+
+
+def _complete(
+    sheet: Sheet, missing: dict[str, Flags], compared: Flags, allowed: bool, cautions: list[str]
+) -> Flags:
+    """The compared rows that lack no value."""
+    if empty := [name for name, rows in missing.items() if rows[compared].all()]:
         raise BadInput(
             f"{sheet.source} has no values in {listed(empty)}. Fill them in, or name other columns."
         )
-    keep: Flags = ~np.any(list(missing.values()), axis=0)
-    if keep.all():
+    missing = {name: rows & compared for name, rows in missing.items()}
+    incomplete = np.any(list(missing.values()), axis=0)
+    keep: Flags = compared & ~incomplete
+    if not incomplete.any():
         return keep
     counts = {name: int(rows.sum()) for name, rows in missing.items() if rows.any()}
-    share = f"{np.count_nonzero(~keep):,} of {len(keep):,} rows"
+    share = f"{np.count_nonzero(incomplete):,} of {np.count_nonzero(compared):,} rows"
     if not allowed:
         raise BadInput(
             f"Values are missing in {share}. Fill them in, or pass --complete-cases to leave those rows out.",
@@ -191,7 +230,9 @@ def _place(name: str, labels: Labels, value: str, option: str) -> int:
     return words.index(_word(value))
 
 
-def _event(name: str, labels: Labels, value: str | None, notes: list[str], cautions: list[str]) -> Flags:
+def _event(name: str, labels: Labels, request: Request, notes: list[str]) -> str:
+    """The value that marks an event."""
+    value = request.event_value
     if value is None:
         words = set(map(_word, labels.levels))
         value = next((yes for no, yes in _EVENT_CODINGS if words <= {no, yes}), None)
@@ -206,25 +247,37 @@ def _event(name: str, labels: Labels, value: str | None, notes: list[str], cauti
             )
     place = _place(name, labels, value, "--event-value")
     others = [level for level in labels.levels if level != labels.levels[place]]
+    censored = {_word(level) for level in request.censored}
+    if _word(value) in censored:
+        raise BadInput(
+            f"--censored names {labels.levels[place]!r}, which is the event in {name!r}. Leave it out there."
+        )
+    if (censored or len(others) > 1) and (
+        unknown := [level for level in others if _word(level) not in censored]
+    ):
+        raise BadInput(
+            f"Besides the event {labels.levels[place]!r}, column {name!r} has {listed(unknown)}. Name with --censored every value that means follow-up ended while the event could still happen. A competing event, such as death from another cause, is not supported: give it the event's value, to study the time to either."
+        )
     rest = f"and {listed(others)} as censored" if others else "and nobody is censored"
     notes.append(
         f"In {name!r}, {labels.levels[place]!r} is read as the event, {rest}; --event-value changes that."
     )
-    if len(others) > 1:
-        cautions.append(
-            f"{listed(others)} in {name!r} all count as censored. If one is a competing event, the curves are those of a world without it."
-        )
-    return np.asarray(labels.codes == place)
+    return labels.levels[place]
 
 
-def _arms(
-    name: str, labels: Labels, reference: str | None, cautions: list[str]
-) -> tuple[Flags, tuple[str, str]]:
+def _arms(name: str, labels: Labels, request: Request, cautions: list[str]) -> tuple[Flags, tuple[str, str]]:
     if len(labels.levels) != 2:
+        advice = "Pick two with --treated and --reference" if len(labels.levels) > 2 else "Check the rows"
         raise BadInput(
-            f"Column {name!r} must hold two arms, and holds {len(labels.levels):,}: {listed(labels.levels)}. Keep the rows of two arms, or name another column."
+            f"Column {name!r} must hold two arms, and holds {len(labels.levels):,}: {listed(labels.levels)}. {advice}, or name another column."
         )
-    if reference is None:
+    if request.treated is not None and request.reference is not None:
+        control = _pair(name, labels, request.treated, request.reference)[1]
+    elif request.treated is not None:
+        control = 1 - _place(name, labels, request.treated, "--treated")
+    elif request.reference is not None:
+        control = _place(name, labels, request.reference, "--reference")
+    else:
         words = [" ".join(re.findall(r"[^\W_]+", level.casefold())) for level in labels.levels]
         first, second = (bool(re.fullmatch(_CONTROL, w)) - bool(re.fullmatch(_TREATED, w)) for w in words)
         control = int(second > first)
@@ -232,8 +285,6 @@ def _arms(
             cautions.append(
                 f"The labels in {name!r} do not say which arm is the reference, so {labels.levels[0]!r} is taken, as the first in order. If it is {labels.levels[1]!r}, the sign is reversed. Name it with --reference."
             )
-    else:
-        control = _place(name, labels, reference, "--reference")
     return labels.codes != control, (labels.levels[1 - control], labels.levels[control])
 
 

@@ -8,7 +8,7 @@ from sim.arrays import Floats
 from sim.survival.cohort import Cohort
 from sim.survival.design import Design
 from sim.survival.fit import fit_hazard
-from sim.survival.flexible import terms
+from sim.survival.selection import Selection
 
 EXTREME = 0.05
 
@@ -34,10 +34,10 @@ class Overlap:
         return self.ranges[0][0] > self.ranges[1][1]
 
 
-def overlap(cohort: Cohort) -> Overlap:
+def overlap(cohort: Cohort, selection: Selection) -> Overlap:
     treated, x = cohort.treatment, cohort.standardised
-    chosen = terms(cohort, treated if treated.mean() < 0.5 else ~treated)
-    subject = np.array([np.ones(len(treated)), *(term.values() for term in chosen)])
+    chosen = [term for term in selection.terms if term.at_baseline]
+    subject = np.array([np.ones(len(treated)), *(term.values(x) for term in chosen)])
     design = Design.from_columns(subject, np.ones((len(subject), 1)), np.arange(len(subject)) > 0)
     # A hazard over one period is a logistic regression. The light penalty keeps a separated one finite.
     coef = fit_hazard(design, np.ones(len(treated), dtype=np.int64), treated, penalty=0.1).coef
