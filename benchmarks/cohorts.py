@@ -1,6 +1,8 @@
 """Cohorts in continuous time with a known ΔRMST. Run this for the bias and coverage of ``prereg estimate``."""
 
-import sys
+import argparse
+from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from scipy.integrate import fixed_quad
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from prereg.errors import BadInput
 from sim import estimate
 
 HORIZON, TURN, RATE = 24, 7, 0.035  # unless in SHAPES, hazards change only at the turn
@@ -93,6 +96,7 @@ def rates(name, x, arm):
     return [RATE * np.exp(MECHANISMS[name][1](x, arm, is_late)) for is_late in (False, True)]
 
 
+@cache
 def truth(name):
     """The area between the arms' mean survival curves, by Gauss's rule on each side of the turn."""
     x, power = covariates(2_000_000, np.random.default_rng(1)), SHAPES.get(name, 1)
@@ -122,20 +126,46 @@ def draw(name, size, rng, irrelevant=0):
     ).assign(**{f"n{j}": rng.normal(size=size) for j in range(irrelevant)})
 
 
-def main(sizes):
-    for number, name in enumerate(MECHANISMS):
-        true = truth(name)
-        for size in sizes:
-            rng = np.random.default_rng([size, number, 7])
-            found = [estimate(draw(name, size, rng), **COLUMNS).pipelines for _ in range(200)]
-            cells = [
-                f"{key} {np.mean([one[key].estimate for one in found]) - true:+.2f}, "
-                f"{np.mean([one[key].lower <= true <= one[key].upper for one in found]):.0%}"
-                for key in ("unpenalised", "axis", "wide")
-            ]
-            print(f"{name:<32}{size:>6}  truth {true:.2f}", *cells, sep="   ", flush=True)
+def measure(name, size, irrelevant, replications, seed, pipelines):
+    """For each pipeline, bias and coverage with their Monte Carlo errors. A refusal counts as a miss."""
+    true, found = truth(name), []
+    rng = np.random.default_rng([size, irrelevant, list(MECHANISMS).index(name), seed])
+    options = COLUMNS | {"covariates": [*"vwxyz", *(f"n{j}" for j in range(irrelevant))]}
+    if pipelines == ["unpenalised"]:
+        options["edf"] = 2.5  # skips cross-validation, which the headline does not use
+    for _ in range(replications):
+        with suppress(BadInput):
+            found.append(estimate(draw(name, size, rng, irrelevant), **options).pipelines)
+    cells = [f"truth {true:.2f}", f"refused {replications - len(found)}"]
+    for key in pipelines:
+        errors = np.array([one[key].estimate - true for one in found])
+        share = sum(one[key].lower <= true <= one[key].upper for one in found) / replications
+        cells.append(
+            f"{key} {errors.mean():+.2f} ({errors.std(ddof=1) / len(errors) ** 0.5:.2f}), "
+            f"{share:.1%} ({100 * (share * (1 - share) / replications) ** 0.5:.1f})"
+        )
+    return cells
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sizes", nargs="*", default=["200", "200+6", "400+15"], help="patients+irrelevant covariates"
+    )
+    parser.add_argument("--replications", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--pipelines", nargs="+", default=["unpenalised"])
+    parser.add_argument("--mechanisms", nargs="+", default=list(MECHANISMS), choices=list(MECHANISMS))
+    args = parser.parse_args()
+    for name in args.mechanisms:
+        for text in args.sizes:
+            size, _, irrelevant = text.partition("+")
+            cells = measure(
+                name, int(size), int(irrelevant or 0), args.replications, args.seed, args.pipelines
+            )
+            print(f"{name:<32}{text:>7}", *cells, sep="   ", flush=True)
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main([int(size) for size in sys.argv[1:]] or [200, 1000])
+        main()

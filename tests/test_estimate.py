@@ -117,13 +117,16 @@ def test_a_separated_term_takes_no_other_with_it(rare):
     row, spared = frame.index, ~frame.event & (frame.index < 20)
     frame["a"], frame["b"] = (row % 30 == 1) | spared, (row % 30 == 2) | spared
     frame["count"] = np.where(spared, 2, row % 30 == 1)
-    frame["by_arm"] = (row % 5 == 0) & ~(frame.arm & frame.event)
+    frame["by_arm"] = row % 5 == 0
+    if rare == ("by_arm",):
+        frame.loc[frame.by_arm & frame.arm, ["time", "event"]] = 30, False
     result = run(frame, covariates=["x", *rare], edf=3.5)
     assert "splines" in result.terms
-    if rare == ("by_arm",):
-        assert "interactions with arm" in result.terms
-        assert "cannot determine: " in " ".join(result.notes)
-        assert "may be biased" in " ".join(result.cautions)
+    if rare == ("by_arm",):  # a group that treatment protects wholly: its term stays, at the limit
+        untreated = 25 * np.exp(-0.5 * np.minimum(frame.x**2, 5))
+        truth = np.mean(frame.by_arm * (24 + untreated * np.expm1(-24 / untreated)))
+        assert result.headline.lower < truth < result.headline.upper
+        assert "'by_arm' has no events" in " ".join(result.cautions)
     else:
         assert abs(result.headline.estimate) < 2.5 * result.headline.se < 1
 
@@ -156,12 +159,36 @@ def test_early_events_get_finer_periods():
     assert not result.cautions
 
 
-@pytest.mark.parametrize(
-    ("speed", "n", "why"),
-    [(1, 128, "too few events"), (20, 1024, "rest of the horizon"), (1e5, 1024, "finely")],
-)
-def test_crowded_events_that_the_headline_cannot_follow(speed, n, why):
-    assert why in " ".join(early(speed, n)[0].cautions)
+@pytest.mark.parametrize(("speed", "n"), [(1, 128), (20, 1024), (1e5, 1024)])
+def test_crowded_events_are_estimated_within_the_error(speed, n):
+    result, truth = early(speed, n)
+    assert abs(result.headline.estimate - truth) < result.headline.se
+
+
+def test_few_periods_do_not_coarsen_the_headline():
+    frame = cohort(2000)
+    assert run(frame, periods=2, edf=4).headline.estimate == pytest.approx(
+        run(frame, edf=4).headline.estimate
+    )
+
+
+def test_periods_are_doubled_until_they_reproduce_kaplan_meier():
+    # In each period of two months, one arm's events come early and the other's late.
+    frame = cohort(20_000).assign(time=lambda f: 2 * np.floor(f.time / 2) + 0.1 + 1.8 * f.arm)
+    result = run(frame, covariates=[], edf=3)
+    curves = [SurvfuncRight(g.time, g.event) for _, g in frame.groupby("arm")]
+    truth = area(curves[1], 24) - area(curves[0], 24)
+    assert result.headline.estimate == pytest.approx(truth, abs=result.headline.se / 3)
+
+
+def test_the_interval_allows_for_few_events_in_an_arm():
+    frame = cohort()
+    kept = frame.index[(frame.arm == 1) & (frame.event == 1) & (frame.time < 24)][:4]
+    frame["event"] *= (frame.arm == 0) | frame.index.isin(kept)
+    result = run(frame, covariates=[], edf=3)
+    for name, quantile in (("unpenalised", 2.776), ("kaplan-meier", 1.960)):  # from tables of t
+        found = result.pipelines[name]
+        assert (found.upper - found.lower) / 2 / found.se == pytest.approx(quantile, abs=1e-3)
 
 
 @pytest.mark.parametrize(("value", "rows"), [(9999, 1), (999, 80), (-99, 3), (6500, 1)])
@@ -266,7 +293,6 @@ def test_a_repeated_covariate_changes_no_headline():
         ),
         (lambda f: f.assign(site=f.site.mask((f.arm == 0) & (f.index < 60), "west")), "Only one arm has"),
         (lambda f: f.assign(x=f.x + 2 * f.arm), "Overlap is poor"),
-        (lambda f: f.assign(event=f.event * ((f.arm == 1) | (f.index < 20))), "number only"),
     ],
 )
 def test_cautions(change, caution):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from prereg.errors import BadInput
 from sim.arrays import Floats
@@ -28,17 +29,29 @@ if TYPE_CHECKING:
 MAX_PERIODS = 200
 MAX_CELLS = 120_000_000
 HEADLINE, UNADJUSTED, DISCRETISED = "unpenalised", "kaplan-meier", "kaplan-meier-periods"
-_FEW = 10  # events in an arm, or patients at risk at the horizon
+_FEW = 10  # of an arm's patients, at risk at the horizon
 _FEWEST_PERIODS = 12  # of the headline, however few the representations have
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline(Effect):
-    """One estimate. Only a representation has ``reached`` and a ``spectrum``."""
+    """One estimate. Only a representation has ``reached`` and a ``spectrum``.
+
+    The interval is Student's, on ``df`` degrees of freedom. Only the headline's are finite.
+    """
 
     edf: float | None = None
     reached: bool | None = None
     spectrum: Floats | None = field(default=None, repr=False)
+    df: float = math.inf
+
+    @property
+    def lower(self) -> float:
+        return self.estimate - float(stdtrit(self.df, 0.975)) * self.se
+
+    @property
+    def upper(self) -> float:
+        return self.estimate + float(stdtrit(self.df, 0.975)) * self.se
 
 
 @dataclass(frozen=True)
@@ -224,7 +237,7 @@ def _estimate(
             f"No representation reaches a trace of {edf:g} on these data. Give --edf at most {math.floor(most * 10) / 10:g}, or leave it out."
         )
     pipelines = {
-        HEADLINE: Pipeline(**vars(adjusted.effect), edf=adjusted.edf),
+        HEADLINE: Pipeline(**vars(adjusted.effect), edf=adjusted.edf, df=min(arm.events for arm in arms)),
         **{
             n: Pipeline(**vars(f.effect), edf=f.edf, reached=f.reached, spectrum=f.spectrum)
             for n, f in fits.items()
@@ -339,13 +352,9 @@ def _cautions(
         )
     if adjusted.separating:
         found.append(
-            f"A category of {listed(_sources(people, adjusted.separating))} has no events, or nothing else (separation). Its hazard is taken at the limit, with no uncertainty. Merge it with another, or leave the column out if it was recorded after treatment began."
+            f"A group of patients defined by {listed(_sources(people, adjusted.separating))} has no events, or nothing else (separation). Its hazard is taken as observed, as Kaplan-Meier does. Leave the column out if it was recorded after treatment began."
         )
     for arm in arms:
-        if arm.events < _FEW:
-            found.append(
-                f"Events in arm {arm.label!r} number only {arm.events}, so the interval may be too narrow."
-            )
         if arm.at_risk < _FEW:
             found.append(
                 f"Of arm {arm.label!r}, follow-up reaches the horizon for only {arm.at_risk}. An earlier --horizon is safer."

@@ -34,11 +34,11 @@ class Unpenalised:
 
 
 def unpenalised(cohort: Cohort, follow_up: FollowUp, selection: Selection) -> Unpenalised:
-    """The standardised effect. Its variance is multiplied by events / (events - terms in the covariates).
+    """The standardised effect, with its variance multiplied by events / (events - terms in the covariates).
 
-    That is the correction for degrees of freedom, without which a model with many terms, some of them
-    chosen for their fit, understates its error. Spare terms that bring separation are left out, the last
-    kind first, since the rest may then be finite.
+    That corrects for degrees of freedom, without which a model with many terms understates its error. A
+    needed term counts twice, since it was both chosen and fitted on these data. Spare terms that bring
+    separation are left out, the last kind first, since the rest may then be finite.
     """
     chosen = selection.terms
     required = len(chosen) - len(selection.spare)
@@ -53,8 +53,9 @@ def unpenalised(cohort: Cohort, follow_up: FollowUp, selection: Selection) -> Un
     arms = (np.full(len(cohort.treatment), value) for value in (True, False))
     designs = (_design(used, cohort.standardised, arm, follow_up.periods) for arm in arms)
     effect, events = follow_up.standardise(fit, designs), int(cohort.event.sum())
+    freedom = events - len(used) - len(selection.needed)
     return Unpenalised(
-        replace(effect, se=effect.se * math.sqrt(events / (events - len(used)))),
+        replace(effect, se=effect.se * math.sqrt(events / freedom)),
         fit.edf,
         tuple(dict.fromkeys(term.kind for term in used)),
         tuple(np.flatnonzero(~kept[: len(selection.linear)]).tolist()),

@@ -53,9 +53,7 @@ def further_terms(cohort: Cohort, follow_up: FollowUp, rows: Sequence[int]) -> l
     x, cases, count = cohort.standardised, cohort.event, int(cohort.event.sum())
     smooth = [row for row in rows if row in cohort.schema.continuous_rows]
     unusual = [row[cases] != _commonest(row) for row in x]
-    common = [
-        row for row in rows if _COMMON <= unusual[row].sum() <= count - _COMMON * (row not in smooth)
-    ]
+    common = [row for row in rows if _COMMON <= unusual[row].sum() <= count - _COMMON * (row not in smooth)]
 
     def filled(a: int, b: int) -> bool:
         cells = np.bincount(2 * unusual[a] + unusual[b], minlength=4)
