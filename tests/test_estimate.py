@@ -172,13 +172,24 @@ def test_few_periods_do_not_coarsen_the_headline():
     )
 
 
-def test_periods_are_doubled_until_they_reproduce_kaplan_meier():
-    # In each period of two months, one arm's events come early and the other's late.
-    frame = cohort(20_000).assign(time=lambda f: 2 * np.floor(f.time / 2) + 0.1 + 1.8 * f.arm)
-    result = run(frame, covariates=[], edf=3)
+@pytest.mark.parametrize("first", [0, 0.1])
+def test_events_on_a_few_dates_get_a_period_each(first):
+    # Each arm has its own dates of visits, which equal periods would not tell apart.
+    frame = cohort(3000).assign(time=lambda f: 6 * np.floor(f.time / 6) + first + 1.8 * f.arm)
     curves = [SurvfuncRight(g.time, g.event) for _, g in frame.groupby("arm")]
-    truth = area(curves[1], 24) - area(curves[0], 24)
-    assert result.headline.estimate == pytest.approx(truth, abs=result.headline.se / 3)
+    expected = area(curves[1], 24) - area(curves[0], 24)
+    assert run(frame, covariates=[], edf=3).headline.estimate == pytest.approx(expected, abs=1e-5)
+
+
+def test_periods_are_doubled_until_they_reproduce_kaplan_meier(monkeypatch):
+    frame = cohort(3000).assign(time=lambda f: 2 * np.floor(f.time / 2) + f.time % 2 / 2 + f.arm)
+    result = run(frame, covariates=[], edf=3)
+    crude = result.pipelines["kaplan-meier"]
+    assert len(result.headline.times) > 24
+    assert result.headline.estimate == pytest.approx(crude.estimate, abs=crude.se / 3)
+    monkeypatch.setattr(estimating, "MAX_CELLS", 3000 * 24)
+    with pytest.raises(BadInput, match="moves the Kaplan-Meier difference"):
+        run(frame, covariates=[], edf=3)
 
 
 def test_the_interval_allows_for_few_events_in_an_arm():

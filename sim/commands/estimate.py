@@ -20,6 +20,7 @@ from sim.survival.cohort import Cohort, Schema
 from sim.survival.fit import FitError
 from sim.survival.followup import Effect, FollowUp, kaplan_meier
 from sim.survival.overlap import EXTREME, Overlap, overlap
+from sim.survival.periods import finer_and_finer
 from sim.survival.selection import select
 from sim.survival.terms import LINEAR, Term
 
@@ -30,7 +31,6 @@ MAX_PERIODS = 200
 MAX_CELLS = 120_000_000
 HEADLINE, UNADJUSTED, DISCRETISED = "unpenalised", "kaplan-meier", "kaplan-meier-periods"
 _FEW = 10  # of an arm's patients, at risk at the horizon
-_FEWEST_PERIODS = 12  # of the headline, however few the representations have
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ def estimate(
         treatment: the column of each patient's arm.
         covariates: columns measured before treatment. Text is read as categories.
         horizon: in the unit of ``time``, and within each arm's follow-up.
-        periods: how many equal periods lie before the horizon. The headline halves the crowded ones.
+        periods: how many equal periods lie before the horizon. The headline uses more where it needs them.
         edf: the trace to match; by default it is cross-validated.
         categorical: the covariates whose numbers are codes for categories.
         event_value: the value of ``event`` that marks one, if its coding is another.
@@ -300,7 +300,7 @@ def _arms(people: Patients, follow_up: FollowUp, horizon: float) -> tuple[Arm, A
 
 def _cohort(people: Patients, follow_up: FollowUp) -> Cohort:
     count, size, events = len(people.time), len(people.variables), int(follow_up.event.sum())
-    if (cells := _cells(people, follow_up.periods)) > MAX_CELLS:
+    if (cells := count * (2 * follow_up.periods + 5 * size)) > MAX_CELLS:
         raise BadInput(
             f"Patients × (2 × periods + 5 × covariate columns) is {cells:,}, and the limit is {MAX_CELLS:,}. Use fewer --periods or fewer covariates."
         )
@@ -315,24 +315,16 @@ def _cohort(people: Patients, follow_up: FollowUp) -> Cohort:
 
 
 def _fine_periods(people: Patients, horizon: float, periods: int, crude: Effect) -> tuple[FollowUp, Effect]:
-    """The headline's periods, doubled in number until Kaplan-Meier on them is close to ``crude``; and that estimate."""
-    if _cells(people, enough := periods * math.ceil(_FEWEST_PERIODS / periods)) <= MAX_CELLS:
-        periods = enough
-    while True:
-        fine = FollowUp.of(people.time, people.event, horizon, periods, cut=True)
+    """The first periods on which the Kaplan-Meier difference is close to ``crude``, and that difference."""
+    most = (MAX_CELLS // len(people.time) - 5 * len(people.variables)) // 2
+    for fine in finer_and_finer(people.time, people.event, horizon, periods, most):
         on_periods = flexible.saturated(people.treated, fine)
         gap = on_periods.estimate - crude.estimate
         if abs(gap) <= max(crude.se / 3, 1e-6 * horizon):
             return fine, on_periods
-        if periods == MAX_PERIODS or _cells(people, min(2 * periods, MAX_PERIODS)) > MAX_CELLS:
-            raise BadInput(
-                f"Cutting time into {periods} periods moves the Kaplan-Meier difference by {gap:+.3g}, over a third of its standard error, and more would pass the limits. Give an earlier --horizon, or name fewer covariates."
-            )
-        periods = min(2 * periods, MAX_PERIODS)
-
-
-def _cells(people: Patients, periods: int) -> int:
-    return len(people.time) * (2 * periods + 5 * len(people.variables))
+    raise BadInput(
+        f"Cutting time into {fine.periods} periods moves the Kaplan-Meier difference by {gap:+.3g}, over a third of its standard error. Give more --periods than that, or an earlier --horizon."
+    )
 
 
 def _sources(people: Patients, terms: Sequence[Term]) -> list[str]:

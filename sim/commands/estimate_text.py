@@ -97,9 +97,9 @@ def _overlap(result: Estimates) -> str:
 
 def _model(result: Estimates) -> str:
     terms = f", with the covariates' {', '.join(result.terms)}" if result.terms else ""
-    cuts = len(result.headline.times) - 1 - result.periods
-    more = f" (and {cuts} more, where events are crowded or those periods too coarse)" if cuts else ""
-    return f"The headline fits a hazard for each arm in each of {result.periods} periods of {result.horizon / result.periods:.4g}{more}{terms}. Events are placed at their mean time in each period, {result.timing:.0%} of the way through it overall. A patient censored inside a period counts in it if followed for half of it."
+    widths = result.headline.times[1:] - result.headline.times[:-1]
+    width = " to ".join(dict.fromkeys(f"{one:.4g}" for one in (widths.min(), widths.max())))
+    return f"The headline fits a hazard for each arm in each of {len(widths)} periods of {width}{terms}. Events are placed at their mean time in each period, {result.timing:.0%} of the way through it overall."
 
 
 def _wrapped(text: str) -> list[str]:
