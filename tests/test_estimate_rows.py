@@ -50,6 +50,7 @@ def rmst(frame, arm):
         (lambda f: f, "repeats the 'id' .* hold 120 ids"),
         (lambda f: f.assign(USUBJID="S-" + f.id.astype(str)).drop(columns="id"), "repeats the 'USUBJID'"),
         (lambda f: f.drop(columns="start").rename(columns={"id": "Nummer"}), "repeats the 'Nummer'"),
+        (lambda f: f.drop(columns="start").set_index("id"), "repeats the 'id'"),
         (lambda f: f.drop(columns="id"), "starts where another stops"),
         (lambda f: f.drop(columns="id").rename(columns={"start": "von"}), "from 'von' .* several rows"),
     ],
@@ -105,6 +106,11 @@ def test_ordinary_columns_are_not_taken_for_ids_or_starts(seed):
         long_id=2**60 + frame.id,
     ).rename(columns={"id": "row", "long_id": "id"})
     assert run(other.sort_values("stop")).headline.estimate == run(frame).headline.estimate
+
+
+def test_clinics_with_rare_events_are_not_taken_for_patients():
+    frame = trial(1000).assign(clinic=lambda f: f.id % 60, died=lambda f: f.died & (f.id < 50))
+    assert run(frame).treated.patients == 500
 
 
 def test_two_arms_of_three(tmp_path):

@@ -183,7 +183,9 @@ def estimate(
     if isinstance(data, str | os.PathLike):
         people = patients(reading.read(Path(data), (time, event, treatment, *request.covariates)), request)
     else:
-        people = patients(reading.from_frame(data), request)
+        # An index that has a name may be the patient's id.
+        levels = [name for name in data.index.names if name is not None and name not in data.columns]
+        people = patients(reading.from_frame(data.reset_index(levels) if levels else data), request)
     try:
         return _estimate(people, request, float(horizon), int(periods), edf)
     except (FitError, np.linalg.LinAlgError):

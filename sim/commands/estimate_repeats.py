@@ -148,7 +148,8 @@ def _groups_visits(codes: Ints, time: Floats, event: Flags, arm: Ints) -> bool:
     same = np.diff(codes[order]) == 0
     earlier, later = order[:-1][same], order[1:][same]
     fits = (arm[earlier] == arm[later]) & ~event[earlier] & (time[earlier] < time[later])
-    if fits.mean() <= _MOST or not event[later].any():
+    # Unlike a patient's, the events of a clinic are seldom its last rows.
+    if fits.mean() <= _MOST or event[earlier].sum() >= (1 - _MOST) * event[later].sum():
         return False
     from scipy.special import bdtr
 

@@ -156,8 +156,8 @@ def _steps(x: Floats, cases: Flags, parts: int) -> Iterator[Curve]:
 
 
 def _equal(value: float, x: Floats) -> Floats:
-    return 1.0 * (x == value)
+    return np.where(x == value, 1.0, 0.0)
 
 
 def _above(cut: float, x: Floats) -> Floats:
-    return 1.0 * (x > cut)
+    return np.where(x > cut, 1.0, 0.0)
