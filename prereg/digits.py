@@ -1,30 +1,104 @@
-"""How many digits of a number, and of its Monte Carlo error, are printed."""
+"""How many digits of a number, and of its Monte Carlo error, are printed.
 
-import math
+A very large or very small number is printed in scientific notation: 1.79e18, or 9.1e−08 ± 2e−09.
+An error that is not zero is never printed as zero. A value is, only beside an error that is larger.
+"""
+
+import re
+from decimal import Decimal
+
+_SMALL, _LARGE = 1e-4, 1e9  # outside these, a number is printed in scientific notation
+_MOST_DIGITS = 6  # in scientific notation
+_MOST_PLACES = 8  # after the decimal point, otherwise
+_COUNT = re.compile(r"-?\d{1,15}")
 
 
 def value_text(raw: str, value: float, error: float | None, spec: str) -> str:
     """``raw`` is the cell as it was written, and ``spec`` the format that the author asked for, if any."""
-    if not spec and not error and (raw.isdigit() or len(raw) <= 8):
+    is_exact = not error and _COUNT.fullmatch(raw)
+    if not spec and (is_exact or (not error and len(raw) <= 8 and "e" not in raw.lower().rstrip("e"))):
         return raw.replace("-", "−")
     text = format(value, spec or _natural_format(value, error))
+    if not is_exact and _is_scientific(value, error, spec):
+        text = _scientific(value, _digits(value, error), spec) if value else "0"
+    elif value and _is_zero(text) and (not error or _is_zero(format(error, spec or ".8f"))):
+        text = _finer(value, 2, spec)
     # A value that rounds to zero has no sign.
-    return (text if text.strip("+-0.,%") else text.lstrip("+-")).replace("-", "−")
+    return (text.lstrip("+-") if _is_zero(text) else text).replace("-", "−")
 
 
 def error_text(value: float, error: float, spec: str) -> str:
     """The error at the value's precision, or finer where that would print it as zero."""
-    spec = (spec or _natural_format(value, error)).lstrip("+")
-    text = format(error, spec)
-    if error > 0 and not text.strip("0.,%"):
-        percent = spec.endswith("%")
-        places = -math.floor(math.log10(error)) - (2 if percent else 0)
-        text = format(error, f".{places}{spec[-1]}") if places <= 6 else text
+    spec = spec.lstrip("+")
+    text = format(error, spec or _natural_format(value, error))
+    if error and (_is_scientific(value, error, spec) or not (spec or _sets_places(error))):
+        text = _scientific(error, _error_digits(error), spec)
+    elif error and _is_zero(text):
+        text = _finer(error, 1, spec)
     return text.replace("-", "−")
+
+
+def is_extreme(size: float) -> bool:
+    """Whether a number is too large or too small to be written out."""
+    return abs(size) >= _LARGE or 0 < abs(size) < _SMALL
+
+
+def scientific(value: float) -> str:
+    """With up to twelve digits and no trailing zero, as on an axis."""
+    return re.sub(r"\.?0*e", "e", _scientific(value, 12, "")).replace("-", "−") if value else "0"
+
+
+def _is_scientific(value: float, error: float | None, spec: str) -> bool:
+    """An author's format stands for as long as it shows a digit of a small number."""
+    size = max(abs(value), abs(error or 0))
+    if spec and size < _LARGE:
+        return is_extreme(size) and _is_zero(format(size, spec))
+    return is_extreme(size)
 
 
 def _natural_format(value: float, error: float | None) -> str:
     """Down to the second digit of the error; without one, four significant digits."""
-    if error and 1e-7 < error < math.inf:
-        return f".{max(0, 1 - math.floor(math.log10(error)))}f"
-    return ".0f" if 1000 <= abs(value) < 1e15 else ".4g"
+    if error and _sets_places(error):
+        return f".{max(0, 1 - _exponent(error))}f"
+    return ".0f" if abs(value) >= 1000 else ".4g"
+
+
+def _sets_places(error: float) -> bool:
+    return 1 - _exponent(error) <= _MOST_PLACES
+
+
+def _digits(value: float, error: float | None) -> int:
+    """Of a value in scientific notation: down to its error's last; without one, up to four."""
+    if not error:
+        return len(f"{abs(value):.3e}".partition("e")[0].replace(".", "").rstrip("0"))
+    return min(_MOST_DIGITS, max(2, _exponent(value) - _exponent(error) + _error_digits(error)))
+
+
+def _error_digits(error: float) -> int:
+    """One digit would say too little of an error such as 1.4e−09."""
+    return 2 if f"{abs(error):.1e}".startswith("1") else 1
+
+
+def _finer(number: float, digits: int, spec: str) -> str:
+    """In the author's format, but with the places that show this many digits."""
+    if abs(number) < _SMALL:
+        return _scientific(number, digits, spec)
+    places = digits - 1 - _exponent(number) - (2 if spec.endswith("%") else 0)
+    sign = "+" if spec.startswith("+") else ""
+    return format(number, f"{sign}.{places}{spec[-1]}")
+
+
+def _scientific(number: float, digits: int, spec: str) -> str:
+    """The sign and the percentage are kept from the author's format."""
+    sign, unit = "+" if spec.startswith("+") else "", "%" if spec.endswith("%") else ""
+    mantissa, _, power = format(number, f"{sign}.{digits - 1}e").partition("e")
+    exponent = int(power) + (2 if unit else 0)
+    return f"{mantissa}e{exponent:03}{unit}" if exponent < 0 else f"{mantissa}e{exponent}{unit}"
+
+
+def _exponent(number: float) -> int:
+    return Decimal(repr(number)).adjusted()
+
+
+def _is_zero(text: str) -> bool:
+    return not text.strip("+-0.,%")

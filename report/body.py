@@ -32,7 +32,6 @@ _CALLS = (
     "figure",
     "ref",
 )
-_AT_A_TIME = 7  # columns of a whole table
 
 
 class Body:
@@ -123,9 +122,11 @@ class Body:
 
     def formula(self, tex: str) -> str:
         """Mathematics in matplotlib's subset of TeX."""
-        svg, depth = figures.formula(check_label(tex, most_words=math.inf))
-        image = Markup('<img class="formula" src="{}" alt="{}" style="vertical-align: -{:.1f}pt">')
-        return self._prose.hold(image.format(self.floats.asset(svg), tex, depth))
+        svg, width, depth = figures.formula(check_label(tex, most_words=math.inf))
+        image = Markup(
+            '<img class="formula" src="{}" alt="{}" style="width: {:.2f}pt; vertical-align: -{:.1f}pt">'
+        )
+        return self._prose.hold(image.format(self.floats.asset(svg), tex, width, depth))
 
     def table(
         self,
@@ -144,13 +145,14 @@ class Body:
             [typeset.Column(column, self._prose.text(heading), *spec) for column, heading, *spec in group]
             for group in (keys, columns)
         )
-        content = typeset.typeset(self._ledger, source, rows, key_columns, value_columns, across)
+        parts = typeset.typeset(self._ledger, source, rows, key_columns, value_columns, across)
+        is_long = len(rows) > 30 and not across
         return self._prose.hold(
-            self.floats.table(source, self._prose.text(caption), content, id, len(rows) > 30 and not across)
+            typeset.captioned(self.floats, source, self._prose.text(caption), parts, id, is_long)
         )
 
     def whole_table(self, name: str) -> str:
-        """A table as it stands, a few columns at a time, or only its hash if it is long."""
+        """A table as it stands, in parts if it is wide, or only its hash if it is long."""
         tables = self._subject.tables
         digest = tables.digest(name)
         if not tables.is_printable(name):  # it is not cited, so it stays private
@@ -164,14 +166,9 @@ class Body:
         first, *rest = [
             typeset.Column(c, escape(self._ledger.name(c))) for c in source.columns if c not in attached
         ]
-        rows, parts = list(range(len(source.rows))), []
-        for start in range(0, max(len(rest), 1), _AT_A_TIME):
-            content = typeset.typeset(
-                self._ledger, source, rows, [first], rest[start : start + _AT_A_TIME], None
-            )
-            caption = escape(self._ledger.name(source.name) + (", continued." if start else "."))
-            parts.append(self.floats.table(source, caption, content, None, len(rows) > 30))
-        return self._prose.hold(Markup().join(parts))
+        rows, caption = list(range(len(source.rows))), escape(self._ledger.name(source.name) + ".")
+        parts = typeset.typeset(self._ledger, source, rows, [first], rest, None)
+        return self._prose.hold(typeset.captioned(self.floats, source, caption, parts, None, len(rows) > 30))
 
     def figure(
         self,

@@ -1,7 +1,9 @@
 """Figures drawn straight from table cells, and formulas, as SVG."""
 
 import io
+import logging
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,19 +16,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from prereg.tables import Cell, Table
+from report import fonts, lettering
 from report.ledger import Ledger
+from report.lettering import LINE, TALLEST, WIDTH, wrap
 
-WIDTH = 6.6  # inches: the text block
+_LABELS = 170  # points: the widest that a category's name is set
 ERRORS = 2  # Monte Carlo errors to each side of a point
 
 # Okabe and Ito's colours, which survive colour blindness, with a marker each for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#7A7A7A", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX<"
 _STYLE: Any = {
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.family": fonts.FIGURE_FAMILIES,
     "font.size": 9,
+    "text.hinting": "no_hinting",  # so that text is measured as it is drawn
     "mathtext.fontset": "stix",
     "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
     "pdf.fonttype": 42,  # journals refuse type 3
@@ -80,9 +86,23 @@ class Drawing:
     missing: int = 0
     hollows_marked: bool = True
     _figure: Figure | None = None
+    _frame: Bbox | None = None
 
     def keep(self, figure: Figure) -> None:
-        self._figure, self.svg = figure, _svg(figure)
+        """Draw the figure, with a frame wide enough that no label is cut off."""
+        lettering.spell_ticks(figure)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "constrained_layout not applied")
+            try:
+                self._figure, self.svg = figure, _svg(figure)
+            except UserWarning as warning:
+                if "constrained_layout" in str(warning):
+                    raise ValueError(lettering.too_long(figure)) from None
+                raise
+        figure.set_layout_engine("none")
+        self._frame = lettering.frame(figure)
+        if self._frame is not None:
+            self.svg = _svg(figure, self._frame)
 
     def saved(self, kind: str) -> bytes:
         """As a file for a manuscript."""
@@ -91,35 +111,53 @@ class Drawing:
         out = io.BytesIO()
         with styled():
             self._figure.savefig(
-                out, format=kind, dpi=300, metadata={"CreationDate": None} if kind == "pdf" else {}
+                out,
+                format=kind,
+                dpi=300,
+                bbox_inches=self._frame,
+                metadata={"CreationDate": None} if kind == "pdf" else {},
             )
         return out.getvalue()
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
-        warnings.filterwarnings("error", "Glyph .* missing")
+    """Our style and fonts, whatever the machine's. A character that the fonts lack is an error."""
+
+    def refuse_dummy(record: logging.LogRecord) -> bool:
+        if missing := re.search(r"does not have a glyph for .*\[U\+(\w+)\]", record.getMessage()):
+            raise ValueError(fonts.lacking(chr(int(missing[1], 16))))
+        return True
+
+    formulas = logging.getLogger("matplotlib.mathtext")
+    with matplotlib.style.context(_STYLE, after_reset=True), fonts.for_figures(), warnings.catch_warnings():
+        warnings.filterwarnings("error", "(?s)Glyph .* missing")
+        formulas.addFilter(refuse_dummy)
         try:
             yield
         except UserWarning as warning:
-            raise ValueError(f"a figure cannot be lettered: {warning}") from None
+            if missing := re.match(r"Glyph (\d+)", str(warning)):
+                raise ValueError(fonts.lacking(chr(int(missing[1])))) from None
+            raise
+        finally:
+            formulas.removeFilter(refuse_dummy)
 
 
-def _svg(figure: Figure) -> bytes:
+def _svg(figure: Figure, frame: Bbox | None = None) -> bytes:
     out = io.BytesIO()
-    figure.savefig(out, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+    undated = {"Date": None, "Creator": None}
+    figure.savefig(out, format="svg", transparent=True, bbox_inches=frame, metadata=undated)
     return out.getvalue()
 
 
-def formula(tex: str) -> tuple[bytes, float]:
-    """The picture, and its depth below the baseline in points."""
-    font = FontProperties(size=10.5, math_fontfamily="stix")
+def formula(tex: str) -> tuple[bytes, float, float]:
+    """The picture, its width, and its depth below the baseline, in points."""
     with styled():
+        font = FontProperties(size=10.5, math_fontfamily="stix")
         width, height, depth, *_ = mathtext.MathTextParser("path").parse(f"${tex}$", 72, font)
         figure = Figure(figsize=((width + 1) / 72, (height + 2) / 72))
         figure.text(0, (depth + 1) / (height + 2), f"${tex}$", fontproperties=font, parse_math=True)
-        return _svg(figure), float(depth) + 1
+        return _svg(figure), float(width) + 1, float(depth) + 1
 
 
 class Painter:
@@ -151,8 +189,16 @@ class Painter:
         styles = {name: known.setdefault(name, len(known)) for name in series}
         categories = list(split(rows, plot.y)) if plot.is_categorical else []
         drawing = Drawing(hollows_marked=plot.kind != "steps")
+        labels = [wrap(self.ledger.name(name), _LABELS) for name in categories]
+        margin = max((fonts.width(line, 8.5) for label in labels for line in label.split("\n")), default=30)
+        room = (72 * WIDTH - margin - 20) / len(panels) - 8
+        titles = {title: wrap(self.ledger.name(title), room, 9.5) for title in panels}
+        x_label = wrap(plot.x_label, 72 * WIDTH - 10, 9)
+        around = (lettering.lines(*titles.values()) + lettering.lines(x_label) - 2) * 9.5 * LINE
+        needed = 0.7 + len(labels) * lettering.lines(*labels) * 8.5 * LINE
+        inches = max(plot.height, min(TALLEST, max(plot.height, needed) + around))
         with styled():
-            figure = Figure(figsize=(WIDTH, plot.height), layout="constrained")
+            figure = Figure(figsize=(WIDTH, inches), layout="constrained")
             grid = figure.subplots(1, len(panels), sharex=plot.share_x, sharey=True, squeeze=False)[0]
             for axes, (title, own) in zip(grid, panels.items(), strict=True):
                 for name, members in split(own, plot.series).items():
@@ -167,16 +213,13 @@ class Painter:
 
                     self._series(axes, table, members, plot, styles[name], height, drawing)
                 self._frame(
-                    axes, plot, title, categories, guides, {Cell(table, r, plot.x).number for r in own}
+                    axes, plot, titles[title], labels, guides, {Cell(table, r, plot.x).number for r in own}
                 )
-            figure.supxlabel(plot.x_label, fontsize=9)
-            grid[0].set_ylabel(plot.y_label)
+            figure.supxlabel(x_label, fontsize=9)
+            grid[0].set_ylabel(wrap(plot.y_label, 72 * max(1, inches - around - 0.5), 9))
             if plot.series:
                 handles = [Line2D([], [], **_look(styles[name], plot)) for name in series]
-                names = [self.ledger.name(name) for name in series]
-                figure.legend(
-                    handles, names, loc="outside upper center", ncols=min(len(series), 5), frameon=False
-                )
+                lettering.legend(figure, handles, [self.ledger.name(name) for name in series])
             drawing.keep(figure)
         return drawing
 
@@ -240,17 +283,17 @@ class Painter:
         guides: Sequence[Guide],
         xs: set[float | None],
     ) -> None:
-        axes.set_title(self.ledger.name(title), style="italic")
+        axes.set_title(title, style="italic")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4 if plot.panel else 8, steps=[1, 2, 5, 10]))
         if plot.log_x:
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+            axes.xaxis.set_major_formatter(lambda x, _: lettering.number(x))
             axes.minorticks_off()
         if plot.kind == "lines" and len(xs) <= 6:
             ticks = sorted(x for x in xs if x is not None)
-            axes.set_xticks(ticks, [f"{x:g}".replace("-", "−") for x in ticks], fontsize=7.5)
+            axes.set_xticks(ticks, [lettering.number(float(f"{x:g}")) for x in ticks], fontsize=7.5)
         if categories:
-            axes.set_yticks(range(len(categories)), [self.ledger.name(name) for name in categories])
+            axes.set_yticks(range(len(categories)), categories)
             axes.set_ylim(len(categories) - 0.5, -0.5)
             axes.tick_params(axis="y", length=0)
             for place in range(0, len(categories), 2):
@@ -271,7 +314,13 @@ class Painter:
                     "xytext": (0, 2),
                 }
                 axes.annotate(
-                    guide.label, (guide.at, 1), ha="center", va="bottom", fontsize=8, color="#555555", **spot
+                    wrap(guide.label, 120, 8),
+                    (guide.at, 1),
+                    ha="center",
+                    va="bottom",
+                    fontsize=8,
+                    color="#555555",
+                    **spot,
                 )
 
 

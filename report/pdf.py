@@ -1,26 +1,27 @@
-"""HTML to PDF/A with WeasyPrint, which may fetch nothing but our fonts and the report's own figures."""
+"""HTML to PDF/A with WeasyPrint, which may fetch nothing but the report's own figures."""
 
 import contextlib
 import io
 import logging
 import os
 import platform
+import re
 import shutil
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from prereg.carrier import ATTACHMENT
 from prereg.errors import PreregError
+from report import overflow
 
 if TYPE_CHECKING:
     from report.document import Document
 
-_FONTS = (
-    *("STIXGeneral.ttf", "STIXGeneralBol.ttf", "STIXGeneralItalic.ttf", "STIXGeneralBolIta.ttf"),
-    *("DejaVuSans.ttf", "DejaVuSansMono.ttf"),
-)
+# WeasyPrint says this of a machine that has no fonts. A report uses none of the machine's.
+warnings.filterwarnings("ignore", ".*Expect ugly output", module="weasyprint")
+
 _INSTALLERS = {
     "apt-get": "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0",
     "dnf": "sudo dnf install pango",
@@ -48,12 +49,17 @@ def typesetter() -> ModuleType:
 @contextlib.contextmanager
 def _strictly() -> Iterator[None]:
     """WeasyPrint only logs a missing glyph, image or anchor. In a report, each is an error."""
+    from report import fonts
+
     complaints: list[str] = []
 
     class Collector(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if "HarfBuzz-Subset" not in record.getMessage():  # it then subsets fonts by a slower route
-                complaints.append(record.getMessage())
+            message = record.getMessage()
+            if missing := re.search(r"\.notdef glyph.*\(U\+([0-9A-F]+)\)", message, re.S):
+                complaints.append(f"{fonts.lacking(chr(int(missing[1], 16)))}; write it another way")
+            elif "HarfBuzz-Subset" not in message:  # it then subsets fonts by a slower route
+                complaints.append(message)
 
     logger, handler = logging.getLogger("weasyprint"), Collector(logging.WARNING)
     logger.addHandler(handler)
@@ -63,7 +69,7 @@ def _strictly() -> Iterator[None]:
         logger.removeHandler(handler)
     if complaints:
         raise PreregError(
-            "The report cannot be typeset faithfully. For a missing glyph, install a font that has it:",
+            "The report cannot be typeset faithfully:",
             list(dict.fromkeys(complaints))[:10],
         )
 
@@ -76,19 +82,14 @@ def _without_cid_sets(document: Any, pdf: Any) -> None:
 
 
 def write(document: "Document", study: bytes | None = None) -> bytes:
-    import matplotlib
-
     weasyprint = typesetter()
-    from weasyprint.text.fonts import FontConfiguration
     from weasyprint.urls import URLFetcher, URLFetcherResponse
 
-    fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
-    allowed = document.assets | {f"asset:{name}": (fonts / name).read_bytes() for name in _FONTS}
+    from report import fonts
 
     class Assets(URLFetcher):  # type: ignore[misc]
         def fetch(self, url: str, headers: Any = None) -> Any:
-            kind = "image/svg+xml" if url.endswith(".svg") else "font/ttf"
-            return URLFetcherResponse(url, allowed[url], {"Content-Type": kind})
+            return URLFetcherResponse(url, document.assets[url], {"Content-Type": "image/svg+xml"})
 
     about = {
         "description": "The signed study",
@@ -98,14 +99,12 @@ def write(document: "Document", study: bytes | None = None) -> bytes:
     }
     attached = [weasyprint.Attachment(file_obj=io.BytesIO(study), name=ATTACHMENT, **about)] if study else []
     os.environ["SOURCE_DATE_EPOCH"] = str(int(document.dated.timestamp()))  # for the embedded fonts
+    # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
+    options = {"pdf_version": "1.4", "pdf_variant": "pdf/a-3a", "attachments": attached}
     with _strictly():
-        page = weasyprint.HTML(string=document.html, url_fetcher=Assets())
-        # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
-        content: bytes = page.write_pdf(
-            pdf_version="1.4",
-            finisher=_without_cid_sets,
-            font_config=FontConfiguration(),
-            pdf_variant="pdf/a-3a",
-            attachments=attached,
-        )
+        source = weasyprint.HTML(string=document.html, url_fetcher=Assets())
+        overflow.let_long_words_break(source.etree_element)
+        laid_out = source.render(font_config=fonts.for_pages(), **options)
+        overflow.refuse(laid_out.pages)
+        content: bytes = laid_out.write_pdf(finisher=_without_cid_sets, **options)
     return content

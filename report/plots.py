@@ -1,9 +1,9 @@
 """The usual plots of a simulation study, drawn from its standard tables."""
 
 import math
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 from matplotlib import colors, ticker
@@ -14,11 +14,13 @@ from matplotlib.lines import Line2D
 from prereg import rules
 from prereg.standard import Standard
 from prereg.tables import Cell, Table
-from report.figures import COLOURS, MARKERS, WIDTH, Drawing, styled
+from report import fonts, lettering
+from report.design import Design
+from report.figures import COLOURS, MARKERS, Drawing, styled
 from report.ledger import Ledger
+from report.lettering import LINE, TALLEST, WIDTH, wrap
 
 _GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
-_TALLEST = 8.2  # inches
 _MOST_ZIPS = 24  # panels
 _MOST_NOTES = 4
 
@@ -26,11 +28,12 @@ _MOST_NOTES = 4
 class Plots:
     """Of one measure, under the heading that readers know it by."""
 
-    def __init__(self, ledger: Ledger, tables: Standard, measure: str, heading: str) -> None:
+    def __init__(self, ledger: Ledger, tables: Standard, design: Design, measure: str, heading: str) -> None:
         table = tables.performance
         self.drawing = Drawing(hollows_marked=False)
         self.left_out = 0  # panels
-        self._ledger, self._tables, self._heading = ledger, tables, heading
+        self.named: dict[str, set[str]] = {"condition": set(), "method": set()}  # those that are labelled
+        self._ledger, self._tables, self._design, self._heading = ledger, tables, design, heading
         self._conditions, self._methods = tables.levels("condition"), tables.levels("method")
         self._cells: dict[tuple[str, str], Cell] = {}
         for row in tables.rows(measure):
@@ -46,7 +49,10 @@ class Plots:
 
     def lollipop(self) -> Drawing:
         self.drawing.hollows_marked, gap = True, len(self._methods) + 0.8
-        with self._figure(0.85 + 0.115 * gap * len(self._conditions)) as figure:
+        heading = wrap(self._heading, 230, 9)
+        with self._figure(
+            0.7 + 9 * LINE * lettering.lines(heading) + 0.115 * gap * len(self._conditions)
+        ) as figure:
             axes = figure.subplots()
             for (condition, method), cell in self._cells.items():
                 style, value = self._methods.index(method), cell.number or 0
@@ -64,26 +70,29 @@ class Plots:
                 face = "white" if self._ledger.assessment.marks(cell) else look["color"]
                 axes.plot(value, y, markerfacecolor=face, **look)
                 self._star(axes, cell, value, y)
-            axes.set_yticks(range(len(self._conditions)), [self._spelt(name) for name in self._conditions])
-            axes.set(ylim=(len(self._conditions) - 0.5, -0.5), xlabel=self._heading)
+            self._label_conditions(axes, 0, TALLEST - 1.5)
+            axes.set(ylim=(len(self._conditions) - 0.5, -0.5), xlabel=heading)
+            axes.locator_params(axis="x", nbins=5)
             axes.tick_params(axis="y", length=0)
             for place in range(0, len(self._conditions), 2):
                 axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
             if self._target is not None:
                 axes.axvline(self._target, **_GUIDE)
-            self._legend(figure)
+            self._legend(figure, [Line2D([], [], **_look(style)) for style in range(len(self._methods))])
         return self.drawing
 
     def nested_loop(self) -> Drawing:
         """Rücker and Schwarzer (2014): every condition in turn, with each factor's level traced below."""
         first = {row["condition"]: row for row in self._tables.performance.rows}
-        factors, edges = self._tables.factors, range(len(self._conditions) + 1)
-        with self._figure(2.7 + 0.3 * len(factors)) as figure:
-            axes, key = figure.subplots(2, sharex=True, height_ratios=[2.2, 0.3 * len(factors) + 0.01])
+        factors, edges = self._design.factors, range(len(self._conditions) + 1)
+        texts = [self._levels(factor) for factor in factors]
+        depths = [0.15 + 8 * LINE * lettering.lines(text) for text in texts]  # inches
+        with self._figure(2.7 + sum(depths)) as figure:
+            axes, key = figure.subplots(2, sharex=True, height_ratios=[2.2, sum(depths) + 0.01])
             for style, method in enumerate(self._methods):
                 cells = [self._cells.get((condition, method)) for condition in self._conditions]
                 values = [math.nan if cell is None else cell.number for cell in cells]
-                dashes = ("-", "--", ":", "-.")[style % 4]
+                dashes = ("-", "--", ":", "-.")[(style + style // len(COLOURS)) % 4]
                 axes.stairs(
                     values,
                     edges,
@@ -91,35 +100,30 @@ class Plots:
                     color=_look(style)["color"],
                     linestyle=dashes,
                     linewidth=1.1,
-                    label=self._spelt(method),
                 )
                 for place, cell in enumerate(cells):
                     if cell:
                         self._star(axes, cell, place + 0.5, cell.number or 0)
             if self._target is not None:
                 axes.axhline(self._target, **_GUIDE)
-            axes.set(ylabel=self._heading, xticks=[], xlim=(0, edges[-1]))
+            axes.set(ylabel=wrap(self._heading, 160, 9), xticks=[], xlim=(0, edges[-1]))
             axes.use_sticky_edges = False
-            for depth, factor in enumerate(factors):
+            for factor, text, depth in zip(factors, texts, accumulate(depths), strict=True):
                 levels = self._tables.levels(factor)
                 heights = [
                     levels.index(first[name][factor]) / max(1, len(levels) - 1) for name in self._conditions
                 ]
                 key.stairs(
-                    [0.38 * h - depth - 1 for h in heights],
+                    [0.1 * h - depth for h in heights],
                     edges,
                     baseline=None,
                     color="#555555",
                     linewidth=0.7,
                 )
-                named = f"{self._ledger.name(factor.removesuffix('_'))}: {', '.join(map(self._ledger.name, levels))}"
-                key.text(0, -depth - 0.52, textwrap.shorten(named, 110, placeholder=" …"), fontsize=8)
-            key.set(ylim=(-len(factors) - 0.05, 0))
+                key.text(0, 0.115 - depth, text, fontsize=8, va="bottom")
+            key.set(ylim=(-sum(depths) - 0.02, 0))
             key.axis("off")
-            names = [self._spelt(method) for method in self._methods]
-            figure.legend(
-                axes.patches, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False
-            )
+            self._legend(figure, axes.patches)
         return self.drawing
 
     def heat(self) -> Drawing:
@@ -127,10 +131,21 @@ class Plots:
         cells = [[self._cells.get((name, method)) for method in self._methods] for name in self._conditions]
         values = [[math.nan if cell is None else cell.number or 0 for cell in row] for row in cells]
         scale = colors.Normalize() if target is None else colors.CenteredNorm(target)
-        with self._figure(0.6 + 0.2 * max(rows, 4)) as figure:
+        margin = max(fonts.width(self._design.label("condition", name), 8.5) for name in self._conditions)
+        room = (72 * WIDTH - margin - 85) / len(self._methods)  # points, for each method
+        names = [self._label("method", method) for method in self._methods]
+        is_upright = all(fonts.width(word, 8.5) < room - 3 for name in names for word in name.split())
+        if is_upright:
+            names, size = [wrap(name, room - 3) for name in names], 8.5
+            below = lettering.lines(*names) * size * LINE
+        else:
+            size = min(8.5, room / 1.1)
+            below = max(fonts.width(name, size) for name in names) / 72
+        inches = min(TALLEST - below - 0.3, 0.15 + 0.2 * max(rows, 5))
+        with self._figure(inches + below + 0.3) as figure:
             axes = figure.subplots()
             mesh = axes.pcolormesh(values, cmap="Blues" if target is None else "RdBu", norm=scale)
-            bar = figure.colorbar(mesh, label=self._heading, aspect=15)
+            bar = figure.colorbar(mesh, label=wrap(self._heading, max(110, 72 * inches), 9), aspect=15)
             shown = [value for row in values for value in row if not math.isnan(value)] + (
                 [] if target is None else [target]
             )
@@ -138,7 +153,9 @@ class Plots:
                 bar.ax.set_ylim(min(shown), max(shown))
             if bar.solids:
                 bar.solids.set(rasterized=False, edgecolor="face")
-            is_lettered = rows <= 38 and len(self._methods) <= 8
+            is_lettered = 72 * inches / rows >= 11 and all(
+                fonts.width(cell.text() + "*", 8) < room for cell in self._cells.values()
+            )
             for y, row in enumerate(cells if is_lettered else ()):
                 for x, cell in enumerate(row):
                     text = cell.text() + self._starred(cell) if cell else "–"
@@ -152,13 +169,11 @@ class Plots:
                         fontsize=8,
                         color="w" if is_dark else "k",
                     )
-            labelled = range(0, rows, math.ceil(rows / 55))
-            axes.set_yticks([y + 0.5 for y in labelled], [self._spelt(self._conditions[y]) for y in labelled])
+            self._label_conditions(axes, 0.5, inches)
             axes.set_xticks(
-                [x + 0.5 for x in range(len(self._methods))], [self._spelt(m) for m in self._methods]
+                [x + 0.5 for x in range(len(names))], names, fontsize=size, rotation=0 if is_upright else 90
             )
             axes.tick_params(length=0)
-            axes.tick_params(axis="x", rotation=45 if len(self._methods) > 5 else 0)
             axes.invert_yaxis()
             axes.spines[:].set_visible(False)
         return self.drawing
@@ -175,7 +190,14 @@ class Plots:
         self.drawing.missing = 0
         across = len(self._methods) if len(self._methods) in (3, 5) else min(len(panels), 4)
         down = math.ceil(len(panels) / across)
-        with self._figure(0.5 + 1.45 * down) as figure:
+        width = (72 * WIDTH - 50) / across - 12
+        titles = {
+            key: "\n".join(
+                wrap(self._label(*named), width, 8) for named in (("method", key[1]), ("condition", key[0]))
+            )
+            for key in panels
+        }
+        with self._figure(0.6 + (1.2 + 8 * LINE * lettering.lines(*titles.values())) * down) as figure:
             grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
             for axes in grid[len(panels) :]:
                 axes.axis("off")
@@ -191,13 +213,14 @@ class Plots:
                 axes.hlines([cell.number or 0 for cell in cells], lower, upper, colors=shades, linewidth=0.7)
                 axes.axvline(0, color="#333333", linewidth=0.5)
                 axes.axhline(100 * (self._target or 0), **_GUIDE)
-                title = textwrap.fill(self._spelt(condition), 130 // across)
-                axes.set_title(f"{self._spelt(method)}\n{title}", fontsize=8)
+                axes.set_title(titles[condition, method], fontsize=8)
+                axes.tick_params(labelsize=7.5)
                 axes.set(xlim=(-1.05 * edge, 1.05 * edge), ylim=(0, 101), yticks=[0, 50, 100])
-                axes.xaxis.set_major_locator(ticker.MaxNLocator(3, symmetric=True))
+                axes.xaxis.set_major_locator(ticker.MaxNLocator(3, symmetric=True, steps=[1, 2, 5, 10]))
                 self.drawing.marks.update(mark for cell in cells for mark in self._zip_marks(cell))
             figure.supxlabel("Interval less the truth", fontsize=9)
-            figure.supylabel("Centile of the error, in units of the interval’s arm", fontsize=9)
+            centile = "Centile of the error, in units of the interval’s arm"
+            figure.supylabel(wrap(centile, 72 * figure.get_figheight() - 10, 9), fontsize=9)
         return self.drawing
 
     def _zip_marks(self, cell: Cell) -> list[int]:
@@ -207,17 +230,31 @@ class Plots:
     @contextmanager
     def _figure(self, height: float) -> Iterator[Figure]:
         with styled():
-            figure = Figure(figsize=(WIDTH, min(height, _TALLEST)), layout="constrained")
+            figure = Figure(figsize=(WIDTH, min(height, TALLEST)), layout="constrained")
             yield figure
             if len(self.drawing.notes) > _MOST_NOTES:
                 self.drawing.notes = {"each has a caveat, in its table"}
             self.drawing.keep(figure)
 
-    def _spelt(self, text: str) -> str:
-        name = self._ledger.name
-        parts = (" = ".join(map(name, part.split("=", 1))) for part in name(text).split(", "))
-        spelt = " ".join(", ".join(parts).split())
-        return spelt if len(spelt) <= 70 else spelt[:34] + "…" + spelt[-35:]
+    def _label(self, kind: str, name: str) -> str:
+        self.named[kind].add(name)
+        return self._design.label(kind, name)
+
+    def _label_conditions(self, axes: Axes, offset: float, inches: float) -> None:
+        """Down the side: all of them, or as many at even steps as this height has room for."""
+        count = len(self._conditions)
+        places = range(0, count, math.ceil(count * 8.5 * LINE / inches))
+        axes.set_yticks(
+            [y + offset for y in places], [self._label("condition", self._conditions[y]) for y in places]
+        )
+
+    def _levels(self, factor: str) -> str:
+        """A factor with its levels, or with their count if they would take more than two lines."""
+        name, levels, room = self._design.heading(factor), self._tables.levels(factor), 72 * WIDTH - 80
+        text = wrap(f"{name}: {', '.join(map(self._ledger.name, levels))}", room, 8)
+        if lettering.lines(text) <= 2:
+            return text
+        return wrap(f"{name}: {len(levels)} levels, in the order of the tables", room, 8)
 
     def _starred(self, cell: Cell) -> str:
         if cell.note:
@@ -228,10 +265,8 @@ class Plots:
         if self._starred(cell):
             axes.annotate("*", (x, y), xytext=(2.5, 0), textcoords="offset points", fontsize=11)
 
-    def _legend(self, figure: Figure) -> None:
-        handles = [Line2D([], [], **_look(style)) for style in range(len(self._methods))]
-        names = [self._spelt(method) for method in self._methods]
-        figure.legend(handles, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False)
+    def _legend(self, figure: Figure, handles: Sequence[Any]) -> None:
+        lettering.legend(figure, handles, [self._label("method", method) for method in self._methods])
 
 
 def _beside(cell: Cell, column: str) -> float | None:

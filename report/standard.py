@@ -6,6 +6,7 @@ from prereg import standard
 from prereg.standard import Standard
 from prereg.tables import Table
 from report import typeset
+from report.design import Design
 from report.floats import Floats
 from report.ledger import Ledger
 from report.plots import Plots
@@ -31,6 +32,7 @@ HEADINGS = {
     "power": "Rejection of zero",
 }
 _MOST_LINES = 240  # of a table; layout time is the limit
+_MOST_FOR_KEYS = 0.62  # of the page's width; past it, conditions go by number
 _CAPTIONS = {
     "lollipop": "{} of each method in each condition. Ticks bound the 95% Monte Carlo interval.",
     "nested_loop": "{} across all conditions, in nested loops. The steps below trace each factor through its levels.",
@@ -48,6 +50,7 @@ class Parts:
     def __init__(self, subject: Subject, ledger: Ledger, prose: Prose, floats: Floats) -> None:
         self._subject, self._ledger, self._prose, self._floats = subject, ledger, prose, floats
         self._sets = standard.sets(subject.tables)
+        self._designs: dict[str, Design] = {}
 
     def outline(self) -> dict[str, object]:
         """What a template may know of the simulations: their shape, and none of their results."""
@@ -108,7 +111,8 @@ class Parts:
         ):
             told = Markup("<p>{} cannot be plotted: too few replications succeeded.</p>")
             return self._prose.hold(told.format(heading))
-        plots = Plots(self._ledger, found, "cover" if kind == "zip" else measure, heading)
+        design = self._design(found)
+        plots = Plots(self._ledger, found, design, "cover" if kind == "zip" else measure, heading)
         if kind == "zip" and not self._subject.tables.has(found.prefix + standard.ZIP):
             return self._prose.hold(Markup("<p>The conditions chosen for the zip plot have no interval.</p>"))
         if kind == "zip":
@@ -118,7 +122,12 @@ class Parts:
             plots.left_out
         )
         id = id or "-".join(filter(None, (of, kind, measure)))
-        return self._prose.hold(self._floats.figure(source, escape(words), drawing, id))
+        before = design.constants()
+        for named in design.numbered:
+            if plots.named[named]:
+                before += design.key(named, plots.named[named])
+                words += f" The table of {named}s explains their numbers."
+        return self._prose.hold(before + self._floats.figure(source, escape(words), drawing, id))
 
     def amendments(self) -> str:
         """The amendments' reasons, and the count of pilots; the appendix has the rest."""
@@ -141,6 +150,11 @@ class Parts:
             raise ValueError(f"neither sim.simulate nor `prereg summarise` wrote results/tables/{name}")
         return self._sets[name]
 
+    def _design(self, found: Standard) -> Design:
+        if found.prefix not in self._designs:
+            self._designs[found.prefix] = Design(self._ledger, self._floats, found)
+        return self._designs[found.prefix]
+
     def _heading(self, measure: str) -> str:
         return self._ledger.assessment.names.get(measure, HEADINGS.get(measure, measure))
 
@@ -160,12 +174,22 @@ class Parts:
                 "<p>{} These are too many to print; <code>prereg export</code> gives them from <code>{}.csv</code>.</p>"
             )
             return self._prose.hold(told.format(caption, source.name))
-        named = found.factors if len(found.factors) <= 3 else ("condition",)
-        keys = [
-            typeset.Column(name, escape(self._ledger.name(name.removesuffix("_"))))
-            for name in (*named, "method")
-        ]
-        content = typeset.typeset(
-            self._ledger, source, rows, keys, columns, across, self._heading, repeat_keys=True
+        design = self._design(found)
+        before, keys, numbers = design.constants(), design.columns([*design.factors, "method"]), None
+        if design.factors and typeset.width_of_keys(self._ledger, source, rows, keys) > _MOST_FOR_KEYS:
+            keys, numbers = design.columns(["condition", "method"]), design.numbers["condition"]
+            before += design.key("condition", (source.rows[row]["condition"] for row in rows))
+        parts = typeset.typeset(
+            self._ledger,
+            source,
+            rows,
+            keys,
+            columns,
+            across,
+            self._heading,
+            repeat_keys=True,
+            numbers=numbers,
         )
-        return self._prose.hold(self._floats.table(source, caption, content, id, lines > 16))
+        return self._prose.hold(
+            before + typeset.captioned(self._floats, source, caption, parts, id, lines > 16)
+        )

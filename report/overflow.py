@@ -1,0 +1,77 @@
+"""Finding whatever leaves the text block of a page, or its own cell of a table, once the pages are laid out."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+from prereg.errors import PreregError
+
+_SLACK = 0.75  # CSS pixels, for rounding
+_LONG_WORD = 24  # characters
+
+
+class _Room(NamedTuple):
+    left: float
+    right: float
+    complaint: str
+
+
+def let_long_words_break(root: Element) -> None:
+    """A table that sets its own widths grows to hold its longest word, unless that word may break."""
+    for cell in (element for element in root.iter() if element.tag in ("td", "th")):
+        if any(len(word) > _LONG_WORD for text in cell.itertext() for word in text.split()):
+            cell.set("class", f"{cell.get('class', '')} long-words")
+
+
+def refuse(pages: list[Any]) -> None:
+    """Raise if any text or image of WeasyPrint's pages is out of its place."""
+    found = [
+        f"page {number}: {complaint}"
+        for number, page in enumerate(pages, 1)
+        for complaint in _on_page(page._page_box)
+    ]
+    if found:
+        raise PreregError(
+            "The report would hide part of what it prints. Shorten or divide what is named here, "
+            "and try it with `prereg pilot`:",
+            list(dict.fromkeys(found))[:10],
+        )
+
+
+def _on_page(page: Any) -> Iterator[str]:
+    from weasyprint.formatting_structure import boxes
+
+    def inside(box: Any, rooms: tuple[_Room, ...], top: float, bottom: float) -> Iterator[str]:
+        box = getattr(box, "_box", box)  # a list's marker stands behind a placeholder
+        if isinstance(box, boxes.TableCellBox):
+            edge = box.border_box_x()
+            rooms = (*rooms, _Room(edge, edge + box.border_width(), "runs over a neighbouring cell"))
+        is_text = isinstance(box, boxes.TextBox)
+        if not is_text and not isinstance(box, boxes.ReplacedBox):
+            for child in box.all_children():
+                yield from inside(child, rooms, top, bottom)
+            return
+        if is_text and not box.text.strip():
+            return
+        what = f"“{_short(box.text)}”" if is_text else f"the image “{_short(box.element.get('alt', ''))}”"
+        x, y = box.content_box_x(), box.content_box_y()
+        for room in rooms:
+            if x < room.left - _SLACK or x + box.width > room.right + _SLACK:
+                yield f"{what} {room.complaint}"
+                return
+        # The box of a text is taller than its letters, and may stand out of a tight line.
+        spare = box.height / 3 if is_text else _SLACK
+        if y < top - spare or y + box.height > bottom + spare:
+            yield f"{what} leaves the text block at its {'top' if y < top - spare else 'foot'}"
+
+    left, top = page.content_box_x(), page.content_box_y()
+    block = (_Room(left, left + page.width, "leaves the text block at its side"),)
+    for part in page.children:
+        if isinstance(part, boxes.MarginBox):  # the footer
+            yield from inside(part, block, 0, page.margin_height())
+        else:
+            yield from inside(part, block, top, top + page.height)
+
+
+def _short(text: str) -> str:
+    return text.strip() if len(text) <= 80 else text[:80] + "…"
