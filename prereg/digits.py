@@ -10,6 +10,7 @@ from decimal import Decimal
 _SMALL, _LARGE = 1e-4, 1e9  # outside these, a number is printed in scientific notation
 _MOST_DIGITS = 6  # in scientific notation
 _MOST_PLACES = 8  # after the decimal point, otherwise
+_FINEST = 1e-6  # the least that an author's format is stretched to show
 _COUNT = re.compile(r"-?\d{1,15}")
 
 
@@ -81,7 +82,7 @@ def _error_digits(error: float) -> int:
 
 def _finer(number: float, digits: int, spec: str) -> str:
     """In the author's format, but with the places that show this many digits."""
-    if abs(number) < _SMALL:
+    if abs(number) < _FINEST:
         return _scientific(number, digits, spec)
     places = digits - 1 - _exponent(number) - (2 if spec.endswith("%") else 0)
     sign = "+" if spec.startswith("+") else ""

@@ -15,6 +15,7 @@ from matplotlib import mathtext, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
@@ -94,15 +95,14 @@ class Drawing:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "constrained_layout not applied")
             try:
-                self._figure, self.svg = figure, _svg(figure)
+                ConstrainedLayoutEngine().execute(figure)
             except UserWarning as warning:
                 if "constrained_layout" in str(warning):
                     raise ValueError(lettering.too_long(figure)) from None
                 raise
-        figure.set_layout_engine("none")
-        self._frame = lettering.frame(figure)
-        if self._frame is not None:
-            self.svg = _svg(figure, self._frame)
+        figure.set_layout_engine(None)
+        self._figure, self._frame = figure, lettering.frame(figure)
+        self.svg = _svg(figure, self._frame)
 
     def saved(self, kind: str) -> bytes:
         """As a file for a manuscript."""

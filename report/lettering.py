@@ -40,15 +40,19 @@ def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None
     """Above the figure, in as many columns as fit. The figure grows by all but the legend's first line."""
     size = 9 if len(names) <= 10 else 8
     names = [wrap(name, 72 * WIDTH / min(2, len(names)) - _HANDLE - 5, size) for name in names]
-    widest = max(fonts.width(line, size) for name in names for line in name.split("\n")) + _HANDLE
-    across = max(1, min(len(names), 5, int(72 * WIDTH // widest)))
+    needs = [max(fonts.width(line, size) for line in name.split("\n")) + _HANDLE for name in names]
+    across = len(names) if sum(needs) <= 72 * WIDTH else max(1, int(72 * WIDTH // max(needs)))
     figure.legend(handles, names, loc="outside upper center", ncols=across, frameon=False, fontsize=size)
     down = math.ceil(len(names) / across) * (lines(*names) + 0.3) - 1.3
     figure.set_figheight(min(TALLEST, figure.get_figheight() + down * size * LINE))
 
 
 def number(value: float) -> str:
-    return digits.scientific(value) if digits.is_extreme(value) else f"{value:.9g}".replace("-", "−")
+    return digits.scientific(value) if _is_long(value) else f"{value:.9g}".replace("-", "−")
+
+
+def _is_long(value: float) -> bool:
+    return abs(value) >= 1e6 or digits.is_extreme(value)
 
 
 class Ticks(ticker.ScalarFormatter):
@@ -60,7 +64,7 @@ class Ticks(ticker.ScalarFormatter):
 
     def format_ticks(self, values: list[float]) -> list[str]:
         size = max(map(abs, values), default=0)
-        if size >= 1e6 or digits.is_extreme(size):
+        if _is_long(size):
             return [digits.scientific(value if abs(value) > size * 1e-12 else 0) for value in values]
         return super().format_ticks(values)
 

@@ -1,13 +1,14 @@
 """The usual plots of a simulation study, drawn from its standard tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -23,6 +24,7 @@ from report.lettering import LINE, TALLEST, WIDTH, wrap
 _GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
 _MOST_ZIPS = 24  # panels
 _MOST_NOTES = 4
+_DWARFS = 1e4  # a method whose values are so many times another's has diverged
 
 
 class Plots:
@@ -32,6 +34,7 @@ class Plots:
         table = tables.performance
         self.drawing = Drawing(hollows_marked=False)
         self.left_out = 0  # panels
+        self.linear_within: float | None = None  # past this, the scale is logarithmic
         self.named: dict[str, set[str]] = {"condition": set(), "method": set()}  # those that are labelled
         self._ledger, self._tables, self._design, self._heading = ledger, tables, design, heading
         self._conditions, self._methods = tables.levels("condition"), tables.levels("method")
@@ -73,6 +76,7 @@ class Plots:
             self._label_conditions(axes, 0, TALLEST - 1.5)
             axes.set(ylim=(len(self._conditions) - 0.5, -0.5), xlabel=heading)
             axes.locator_params(axis="x", nbins=5)
+            self._compress(axes.set_xscale, axes.xaxis)
             axes.tick_params(axis="y", length=0)
             for place in range(0, len(self._conditions), 2):
                 axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
@@ -86,8 +90,8 @@ class Plots:
         first = {row["condition"]: row for row in self._tables.performance.rows}
         factors, edges = self._design.factors, range(len(self._conditions) + 1)
         texts = [self._levels(factor) for factor in factors]
-        depths = [0.15 + 8 * LINE * lettering.lines(text) for text in texts]  # inches
-        with self._figure(2.7 + sum(depths)) as figure:
+        depths = [0.19 + 8 * LINE * lettering.lines(text) for text in texts]  # inches
+        with self._figure(2.8 + sum(depths)) as figure:
             axes, key = figure.subplots(2, sharex=True, height_ratios=[2.2, sum(depths) + 0.01])
             for style, method in enumerate(self._methods):
                 cells = [self._cells.get((condition, method)) for condition in self._conditions]
@@ -108,6 +112,7 @@ class Plots:
                 axes.axhline(self._target, **_GUIDE)
             axes.set(ylabel=wrap(self._heading, 160, 9), xticks=[], xlim=(0, edges[-1]))
             axes.use_sticky_edges = False
+            self._compress(axes.set_yscale, axes.yaxis)
             for factor, text, depth in zip(factors, texts, accumulate(depths), strict=True):
                 levels = self._tables.levels(factor)
                 heights = [
@@ -120,7 +125,7 @@ class Plots:
                     color="#555555",
                     linewidth=0.7,
                 )
-                key.text(0, 0.115 - depth, text, fontsize=8, va="bottom")
+                key.text(0, 0.125 - depth, text, fontsize=8, va="bottom")
             key.set(ylim=(-sum(depths) - 0.02, 0))
             key.axis("off")
             self._legend(figure, axes.patches)
@@ -188,6 +193,10 @@ class Plots:
         fitting = [(key, cells) for key, cells in panels.items() if key[0] in shown]
         panels, self.left_out = dict(fitting[:_MOST_ZIPS]), max(0, len(fitting) - _MOST_ZIPS)
         self.drawing.missing = 0
+        reach = {
+            key: max(abs(_beside(cell, side) or 0) for cell in cells for side in ("lower", "upper"))
+            for key, cells in panels.items()
+        }
         across = len(self._methods) if len(self._methods) in (3, 5) else min(len(panels), 4)
         down = math.ceil(len(panels) / across)
         width = (72 * WIDTH - 50) / across - 12
@@ -202,9 +211,11 @@ class Plots:
             for axes in grid[len(panels) :]:
                 axes.axis("off")
             for axes, ((condition, method), cells) in zip(grid, panels.items(), strict=False):
-                # One scale for a condition's methods. An interval with no limit runs to the edge.
-                shared = [c for key, own in panels.items() if key[0] == condition for c in own]
-                edge = max(abs(_beside(c, side) or 0) for c in shared for side in ("lower", "upper")) or 1
+                # One scale for a condition's methods, but for one that diverges.
+                # An interval with no limit runs to the edge.
+                own = reach[condition, method]
+                shared = (size for key, size in reach.items() if key[0] == condition)
+                edge = max(size for size in shared if size <= _DWARFS * own) or 1
                 lower, upper = (
                     [default if (end := _beside(c, side)) is None else end for c in cells]
                     for side, default in (("lower", -2 * edge), ("upper", 2 * edge))
@@ -235,6 +246,22 @@ class Plots:
             if len(self.drawing.notes) > _MOST_NOTES:
                 self.drawing.notes = {"each has a caveat, in its table"}
             self.drawing.keep(figure)
+
+    def _compress(self, set_scale: Callable[..., None], axis: Axis) -> None:
+        """A logarithmic scale, where a method that diverges would flatten the others."""
+        sizes = sorted(abs(cell.number or 0) + abs(cell.error or 0) for cell in self._cells.values())
+        usual = sizes[(len(sizes) - 1) // 2]
+        if not usual or sizes[-1] < _DWARFS * usual:
+            return
+        self.linear_within = 10.0 ** math.ceil(math.log10(usual))
+        decades = math.log10(sizes[-1]) - math.log10(self.linear_within)
+        set_scale("symlog", linthresh=self.linear_within, linscale=decades / 2)
+        step = math.ceil(decades / 2.9)
+        ticks = [self.linear_within * 10.0**power for power in range(0, math.ceil(decades), step)]
+        axis.set_major_locator(ticker.FixedLocator([0, *ticks, *(-tick for tick in ticks)]))
+        axis.set_minor_locator(ticker.NullLocator())
+        axis.set_major_formatter(lambda value, _: lettering.number(value))
+        axis.axes.autoscale_view()
 
     def _label(self, kind: str, name: str) -> str:
         self.named[kind].add(name)

@@ -5,7 +5,7 @@ from markupsafe import Markup, escape
 from prereg import standard
 from prereg.standard import Standard
 from prereg.tables import Table
-from report import typeset
+from report import lettering, typeset
 from report.design import Design
 from report.floats import Floats
 from report.ledger import Ledger
@@ -122,6 +122,8 @@ class Parts:
             plots.left_out
         )
         id = id or "-".join(filter(None, (of, kind, measure)))
+        if plots.linear_within:
+            words += f" Beyond ±{lettering.number(plots.linear_within)} the scale is logarithmic."
         before = design.constants()
         for named in design.numbered:
             if plots.named[named]:

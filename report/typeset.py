@@ -83,10 +83,9 @@ def typeset(
     widest = max((strip.need.least for strip in strips), default=0)
     if widths.least(strip.need for strip in leading) + widest > widths.PAGE:
         # The keys leave no room, so they are printed once, and a number ties the parts together.
-        strips, leading = (
-            leading + strips,
-            [_Strip(Markup("Line"), "key", [escape(n + 1) for n in range(len(lines))])],
-        )
+        if not numbers:
+            leading.insert(0, _Strip(Markup("Line"), "key", [escape(n + 1) for n in range(len(lines))]))
+        strips, leading = leading[1:] + strips, leading[:1]
     room = widths.PAGE - widths.least(strip.need for strip in leading)
     groups = [place if strip.over is None else strip.over for place, strip in enumerate(strips)]
     return [

@@ -16,7 +16,7 @@ _PADDING = 9.0  # of a cell, with a point to spare
 _SIZE = 8.8
 _STYLES = {"error": (7.6, fonts.REGULAR), "mark": (6.6, fonts.BOLD), "note": (7.2, fonts.ITALIC)}
 _LONGEST_WORD = 110.0  # a longer one is broken; this holds any number that is written in full
-_LINES, _PARAGRAPH = 5, 130.0  # a column widens to hold a text in so many lines, up to this width
+_LINES, _PARAGRAPH = 3, 120.0  # a column widens to hold a text in so many lines, up to this width
 _PIECE = re.compile(
     r'<span class="(\w+)">(.*?)</span>|<img [^>]*?width: ([\d.]+)pt[^>]*>|<[^>]*>|([^<]+)', re.S
 )
@@ -24,7 +24,7 @@ _PIECE = re.compile(
 
 class Need(NamedTuple):
     least: float
-    most: float  # with no line broken
+    most: float  # past which more room is of no use
 
 
 def of_cell(content: str, is_heading: bool = False, is_figure: bool = False) -> Need:
@@ -45,6 +45,8 @@ def of_cell(content: str, is_heading: bool = False, is_figure: bool = False) -> 
         whole = max(whole, float(image or 0))
     most = max(line, note)
     least = max(line if is_figure else whole, min(word, _LONGEST_WORD), min(most / _LINES, _PARAGRAPH))
+    if is_heading:  # a second line costs less here than in every row
+        most *= 0.6
     return Need(least + _PADDING, max(least, most) + _PADDING)
 
 

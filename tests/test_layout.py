@@ -169,6 +169,17 @@ def test_eight_factors_with_long_names_go_by_number(tmp_path):
     assert text.replace(" ", "").count(LONG.replace(" ", "")) == 8 + 2
 
 
+def test_a_method_that_diverges_does_not_flatten_the_others(tmp_path):
+    study = about(
+        simulated(tmp_path, {"n": ["20", "200"]}, ["mean", "diverging"]), "{{ plot('lollipop', 'bias') }}"
+    )
+    (figure,) = document.compose(study).illustrations
+    (axes,) = figure.drawing._figure.axes
+    (small, _), (zero, _), (huge, _) = axes.transData.transform([(-0.03, 0), (0, 0), (-1.79e18, 0)])
+    assert zero - small > (zero - huge) / 20 > 0
+    assert "Beyond ±0.1 the scale is logarithmic" in figure.caption
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -247,7 +258,9 @@ def test_another_machine_gives_the_same_bytes_and_keeps_no_file(tmp_path, monkey
         font["head"].unitsPerEm = 700
         font["head"].fontRevision += 1
         font.save(tmp_path / f"share/fonts/{name}.ttf")
-    (tmp_path / "matplotlib/matplotlibrc").write_text("font.size: 20\naxes.formatter.use_locale: True\n")
+    (tmp_path / "matplotlib/matplotlibrc").write_text(
+        "font.size: 20\nfont.family: cursive\ntext.hinting: force_autohint\n"
+    )
     rules = "<match><edit name='family' mode='assign' binding='strong'><string>DejaVu Sans</string></edit></match>"
     others = f"<dir>{tmp_path}/share/fonts</dir><cachedir>{tmp_path}/cache</cachedir>{rules}"
 
@@ -271,7 +284,8 @@ def test_another_machine_gives_the_same_bytes_and_keeps_no_file(tmp_path, monkey
             "LANGUAGE": "sr",
         }
         command = [sys.executable, "-c", script + "sys.stdout.buffer.write(content)", tmp_path / "subject"]
-        there = subprocess.run(command, env=os.environ | machine, capture_output=True, check=True)
+        there = subprocess.run(command, env=os.environ | machine, capture_output=True)
+        assert there.returncode == 0, there.stderr.decode()
         assert there.stdout == here["content"]
         assert b"ugly" not in there.stderr
     assert not list((tmp_path / "scratch").iterdir())
