@@ -11,14 +11,16 @@ _SMALL, _LARGE = 1e-4, 1e9  # outside these, a number is printed in scientific n
 _MOST_DIGITS = 6  # in scientific notation
 _MOST_PLACES = 8  # after the decimal point, otherwise
 _FINEST = 1e-6  # the least that an author's format is stretched to show
-_COUNT = re.compile(r"-?\d{1,15}")
+_COUNT = re.compile(r"-?\d{1,15}")  # a format can print this exactly
+_WHOLE = re.compile(r"-?\d{1,24}")  # without a format it is printed as written, since it may be a seed
 
 
 def value_text(raw: str, value: float, error: float | None, spec: str) -> str:
     """``raw`` is the cell as it was written, and ``spec`` the format that the author asked for, if any."""
-    is_exact = not error and _COUNT.fullmatch(raw)
-    if not spec and (is_exact or (not error and len(raw) <= 8 and "e" not in raw.lower().rstrip("e"))):
+    is_plain = _WHOLE.fullmatch(raw) or (len(raw) <= 8 and not re.search(r"[\d.][eE]", raw))
+    if is_plain and not spec and not error:
         return raw.replace("-", "−")
+    is_exact = not error and _COUNT.fullmatch(raw)
     text = format(value, spec or _natural_format(value, error))
     if not is_exact and _is_scientific(value, error, spec):
         text = _scientific(value, _digits(value, error), spec) if value else "0"

@@ -253,7 +253,7 @@ class Plots:
         usual = sizes[(len(sizes) - 1) // 2]
         if not usual or sizes[-1] < _DWARFS * usual:
             return
-        self.linear_within = 10.0 ** math.ceil(math.log10(usual))
+        self.linear_within = 10.0 ** max(math.ceil(math.log10(usual)), math.ceil(math.log10(sizes[-1])) - 250)
         decades = math.log10(sizes[-1]) - math.log10(self.linear_within)
         set_scale("symlog", linthresh=self.linear_within, linscale=decades / 2)
         step = math.ceil(decades / 2.9)
@@ -261,6 +261,8 @@ class Plots:
         axis.set_major_locator(ticker.FixedLocator([0, *ticks, *(-tick for tick in ticks)]))
         axis.set_minor_locator(ticker.NullLocator())
         axis.set_major_formatter(lambda value, _: lettering.number(value))
+        if sizes[-1] > 1e250:  # the usual margin would pass the largest float
+            axis.axes.margins(0.002)
         axis.axes.autoscale_view()
 
     def _label(self, kind: str, name: str) -> str:

@@ -16,6 +16,7 @@ from report.ledger import Ledger
 
 LONGEST = 1000  # rows; layout time is the limit
 _NO_FIGURE = ("", "na", "nan", "inf", "-inf")  # these may stand in a column of figures
+_LONG_CELL = 1000  # characters; a table with such a cell may run over pages
 _INDENT = 6  # points, before words that follow figures
 
 
@@ -105,6 +106,7 @@ def captioned(
     floats: Floats, source: Table, caption: Markup, parts: list[Markup], id: str | None, is_long: bool
 ) -> Markup:
     """Each part as a numbered table. The id is that of the first."""
+    is_long = is_long or any(len(text) > _LONG_CELL for part in parts for text in str(part).split("<"))
     if len(parts) == 1:
         return floats.table(source, caption, parts[0], id, is_long)
     return Markup().join(

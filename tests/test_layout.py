@@ -77,7 +77,7 @@ def printed(composed):
     [
         ("1.7912e18", 2.2e16, "", "1.79e18 ± 2e16"),
         ("-1.79e+18", None, "", "−1.79e18"),
-        ("1790000000000000000", None, "", "1.79e18"),
+        ("1790000000000000000", None, ".2f", "1.79e18"),
         ("1.7912e18", 2.2e16, "+.3f", "+1.79e18 ± 2e16"),
         ("1e300", 0.0, "", "1e300 ± 0"),
         ("9.1e-08", 2e-9, "", "9.1e−08 ± 2e−09"),
@@ -175,6 +175,7 @@ def test_a_method_that_diverges_does_not_flatten_the_others(tmp_path):
     )
     (figure,) = document.compose(study).illustrations
     (axes,) = figure.drawing._figure.axes
+    assert axes.get_xlim()[0] < -1.79e18
     (small, _), (zero, _), (huge, _) = axes.transData.transform([(-0.03, 0), (0, 0), (-1.79e18, 0)])
     assert zero - small > (zero - huge) / 20 > 0
     assert "Beyond ±0.1 the scale is logarithmic" in figure.caption
