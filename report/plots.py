@@ -108,11 +108,11 @@ class Plots:
                 for place, cell in enumerate(cells):
                     if cell:
                         self._star(axes, cell, place + 0.5, cell.number or 0)
+            axes.use_sticky_edges = False
+            self._compress(axes.set_yscale, axes.yaxis)
             if self._target is not None:
                 axes.axhline(self._target, **_GUIDE)
             axes.set(ylabel=wrap(self._heading, 160, 9), xticks=[], xlim=(0, edges[-1]))
-            axes.use_sticky_edges = False
-            self._compress(axes.set_yscale, axes.yaxis)
             for factor, text, depth in zip(factors, texts, accumulate(depths), strict=True):
                 levels = self._tables.levels(factor)
                 heights = [
@@ -262,7 +262,7 @@ class Plots:
         axis.set_minor_locator(ticker.NullLocator())
         axis.set_major_formatter(lambda value, _: lettering.number(value))
         if sizes[-1] > 1e250:  # the usual margin would pass the largest float
-            axis.axes.margins(0.002)
+            axis.axes.margins(0.01)
         axis.axes.autoscale_view()
 
     def _label(self, kind: str, name: str) -> str:
