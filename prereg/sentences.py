@@ -23,6 +23,11 @@ def bare_figure(prose: str) -> str | None:
     return None
 
 
+def check_format(spec: str) -> None:
+    if not NUMBER_FORMAT.fullmatch(spec):
+        raise ValueError(f"{spec!r} is not a format; write '.2f', '+.3f', ',.0f' or '.1%'")
+
+
 def check_label(text: str, most_words: float = 2) -> str:
     """A label is a name that happens to hold digits: it is short, and has a letter and no decimal."""
     if (

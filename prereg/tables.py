@@ -18,6 +18,10 @@ MOST_CELLS = 4_000_000  # in all the tables that one report or verification read
 BY_CONDITION = "by_condition"  # under results/tables/: tables whose rows an audit can replay one by one
 
 
+class NoSuchTable(RuleError):
+    """The run did not write a table."""
+
+
 class TooLarge(RuleError):
     """A table is past the limits on what is read."""
 
@@ -126,7 +130,7 @@ class Tables:
 
     def digest(self, name: str) -> str:
         if path_of(name) not in self._digests:
-            raise RuleError(f"the run wrote no {path_of(name)}")
+            raise NoSuchTable(f"the run wrote no {path_of(name)}")
         return self._digests[path_of(name)]
 
     def has(self, name: str) -> bool:

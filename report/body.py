@@ -34,6 +34,10 @@ _CALLS = (
 )
 
 
+def sandbox() -> ImmutableSandboxedEnvironment:
+    return ImmutableSandboxedEnvironment(autoescape=True, undefined=StrictUndefined)
+
+
 class Body:
     def __init__(self, subject: Subject, ledger: Ledger) -> None:
         self.floats = Floats(ledger)
@@ -41,18 +45,20 @@ class Body:
         self._subject, self._ledger = subject, ledger
         self._prose, self._painter = Prose(), figures.Painter(ledger)
 
-    def render(self) -> Markup:
-        sandbox = ImmutableSandboxedEnvironment(autoescape=True, undefined=StrictUndefined)
-        # A template sees plain data and these functions, and no object that leads to a file.
+    def context(self) -> dict[str, Any]:
+        """A template sees plain data and these functions, and no object that leads to a file."""
         context = {name: getattr(self, name) for name in _CALLS} | {
             "tables": self._subject.tables.names,
             "sections": [key for key, text in self._subject.protocol.ademp.items() if text],
             "findings": [finding.id for finding in self._subject.protocol.findings if not finding.headline],
         }
         parts = standard.Parts(self._subject, self._ledger, self._prose, self.floats)
-        context |= {name: getattr(parts, name) for name in standard.CALLS} | parts.outline()
+        return context | {name: getattr(parts, name) for name in standard.CALLS} | parts.outline()
+
+    def render(self) -> Markup:
+        context = self.context()
         try:
-            page = self._prose.html(sandbox.from_string(self._subject.template).render(context))
+            page = self._prose.html(sandbox().from_string(self._subject.template).render(context))
             return self.floats.resolved(page)
         except (
             TemplateError,
@@ -89,7 +95,10 @@ class Body:
             raise ValueError(f"cannot print study.{path} in the format {format!r}")
         items = value if isinstance(value, list) else [value]
         shown = (
-            self._ledger.name(v) if isinstance(v, str) else f"{v:{format}}".replace("-", "−") for v in items
+            self._ledger.assessment.names.inline(v)
+            if isinstance(v, str)
+            else f"{v:{format}}".replace("-", "−")
+            for v in items
         )
         return self._prose.hold(escape(", ".join(shown)))
 
@@ -110,12 +119,7 @@ class Body:
 
     def check(self, id: str) -> str:
         """A check's outcome, as a sentence for each table that it applies to."""
-        assessment, told = self._ledger.assessment, []
-        for outcome in (outcome for outcome in assessment.outcomes if outcome.check.id == id):
-            mark = self._ledger.marks([] if outcome.passed else [assessment.failures.index(outcome) + 1])
-            extent, title = assessment.extent(outcome), outcome.check.title
-            title = title[0].lower() + title[1:] if title[1:2].islower() else title
-            told.append(Markup("The check “{}” {}{}").format(title, extent[0].lower() + extent[1:], mark))
+        told = [self._ledger.outcome(o) for o in self._ledger.assessment.outcomes if o.check.id == id]
         if not told:
             raise ValueError(f"the protocol has no check {id!r}")
         return self._prose.hold(Markup(" ").join(told))
@@ -158,7 +162,7 @@ class Body:
         if not tables.is_printable(name):  # it is not cited, so it stays private
             self.unprinted.append(name)
             told = Markup(
-                "<p><code>{}.csv</code> is not printed, which is meant for tables that are long, empty or unreadable. Its SHA-256 is <code>{}</code>.</p>"
+                "<p><code>{}.csv</code> is not printed: it is long, empty or unreadable, or may hold private data. Its SHA-256 is <code>{}</code>.</p>"
             )
             return self._prose.hold(told.format(name, digest))
         source = self._ledger.table(name)

@@ -26,10 +26,10 @@ from prereg.terminal import progress, say
 def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools: bool) -> None:
     """Verify, then write results/report.pdf."""
     from prereg import summary, verification
-    from report import pdf, publish
+    from report import pango, publish
 
     if check_tools:
-        pdf.typesetter()
+        pango.typesetter()
     else:
         carried = publish.report(folder, verification.signers(signers, key), key)
         say(f"Wrote {folder / 'results/report.pdf'}.")

@@ -47,7 +47,10 @@ class Design:
     def constants(self) -> Markup:
         """The sentence that states the constant factors, the first time that it is asked for."""
         row = self._tables.performance.rows[0]
-        told = "; ".join(f"{self.heading(f)} = {self._ledger.name(row[f])}" for f in self._unstated)
+        told = "; ".join(
+            " = ".join(map(self._ledger.assessment.names.inline, (f.removesuffix("_"), row[f])))
+            for f in self._unstated
+        )
         self._unstated = []
         return Markup("<p>In every condition, {}.</p>").format(told) if told else Markup()
 

@@ -73,6 +73,12 @@ class Plot:
     share_x: bool = True
     height: float = 2.5
 
+    def __post_init__(self) -> None:
+        if self.kind not in ("dots", "strip", "lines", "steps", "points"):
+            raise ValueError(
+                f"there is no kind of figure {self.kind!r}; use dots, strip, lines, steps or points"
+            )
+
     @property
     def is_categorical(self) -> bool:
         return self.kind in ("dots", "strip")
@@ -168,10 +174,6 @@ class Painter:
         self._styles: dict[str | None, dict[str, int]] = {}
 
     def draw(self, table: Table, rows: list[int], plot: Plot, guides: Sequence[Guide]) -> Drawing:
-        if plot.kind not in ("dots", "strip", "lines", "steps", "points"):
-            raise ValueError(
-                f"there is no kind of figure {plot.kind!r}; use dots, strip, lines, steps or points"
-            )
         table.require(filter(None, (plot.x, plot.y, plot.series, plot.panel, *(plot.interval or ()))))
 
         def split(among: list[int], column: str | None) -> dict[str, list[int]]:

@@ -12,6 +12,7 @@ import matplotlib
 from matplotlib import font_manager, ft2font
 
 from prereg.errors import PreregError
+from prereg.lettering import legible
 
 FOLDER = Path(matplotlib.get_data_path(), "fonts", "ttf")
 REGULAR, BOLD, ITALIC = "STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic"
@@ -45,6 +46,12 @@ def lacking(character: str) -> str:
     name = unicodedata.name(character, "")
     shown = f"“{character}” " if character.isprintable() else ""
     return f"no font of the report has the character {shown}({f'U+{ord(character):04X} {name}'.strip()})"
+
+
+def lacking_in(text: str) -> list[str]:
+    """A complaint for each character that would have to be printed, and that no font has."""
+    wanted = (c for c in dict.fromkeys(legible(text)) if not c.isascii() and not c.isspace())
+    return [lacking(c) for c in wanted if not any(_opened(name).get_char_index(ord(c)) for name in _FILES)]
 
 
 def width(text: str, size: float, face: str = REGULAR) -> float:

@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 
 from prereg import lettering
 from prereg.checks import ATTRIBUTION, Assessment, Outcome, Statement
-from prereg.sentences import NUMBER_FORMAT
+from prereg.sentences import check_format
 from prereg.tables import Cell, Table
 from report.apart import set_apart
 
@@ -96,8 +96,7 @@ class Ledger:
         return shown + self.marks(self.assessment.marks(cell)) + note
 
     def _value(self, cell: Cell, spec: str) -> Markup:
-        if not NUMBER_FORMAT.fullmatch(spec):
-            raise ValueError(f"{spec!r} is not a format; write '.2f', '+.3f', ',.0f' or '.1%'")
+        check_format(spec)
         return escape(self.name(cell.text()) if cell.number is None else cell.text(spec))
 
     def _word(self, cell: Cell, spec: str) -> Markup:

@@ -4,46 +4,21 @@ import contextlib
 import io
 import logging
 import os
-import platform
 import re
-import shutil
 import warnings
 from collections.abc import Iterator
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from prereg.carrier import ATTACHMENT
 from prereg.errors import PreregError
 from report import overflow
+from report.pango import typesetter
 
 if TYPE_CHECKING:
     from report.document import Document
 
 # WeasyPrint says this of a machine that has no fonts. A report uses none of the machine's.
 warnings.filterwarnings("ignore", ".*Expect ugly output", module="weasyprint")
-
-_INSTALLERS = {
-    "apt-get": "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0",
-    "dnf": "sudo dnf install pango",
-    "pacman": "sudo pacman -S pango",
-    "zypper": "sudo zypper install libpango-1_0-0",
-    "apk": "apk add pango",
-    "brew": "brew install pango",
-    "conda": "conda install -c conda-forge pango",
-}
-
-
-def typesetter() -> ModuleType:
-    """Import WeasyPrint, or say how to install the library that it lacks."""
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):  # it prints advice of its own
-            import weasyprint
-    except OSError:
-        usual = _INSTALLERS["brew" if platform.system() == "Darwin" else "conda"]
-        command = next((line for tool, line in _INSTALLERS.items() if shutil.which(tool)), usual)
-        raise PreregError(f"Writing a PDF needs the Pango library. Install it with `{command}`.") from None
-    module: ModuleType = weasyprint
-    return module
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from prereg import atomic, environment, keys, piloting, published, seal, store, 
 from prereg.records import Seal
 from prereg.seal import REPORT
 from prereg.selection import RESULTS
-from report import document, pdf, subject, toolchain
+from report import document, pango, pdf, subject, toolchain
 
 
 def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[str]:
@@ -40,7 +40,7 @@ def sealed(study: verification.Verified, composed: document.Document, key: Ed255
 
 def pilot(root: Path, options: piloting.Options, watch: workspace.Watcher) -> piloting.Pilot:
     with store.locked(root):
-        pdf.typesetter()  # before the run, not after it
+        pango.typesetter()  # before the run, not after it
         done = piloting.pilot(root, options, watch)
         atomic.write(done.folder / REPORT, pdf.write(document.compose(subject.of_pilot(done))))
     return done

@@ -4,7 +4,7 @@ from markupsafe import Markup, escape
 
 from prereg import standard
 from prereg.standard import Standard
-from prereg.tables import Table
+from prereg.tables import NoSuchTable, Table
 from report import lettering, typeset
 from report.design import Design
 from report.floats import Floats
@@ -59,7 +59,7 @@ class Parts:
         simulations = [
             {
                 "name": name,
-                "heading": self._prose.hold(escape(self._ledger.name(name))),
+                "heading": self._prose.hold(escape(self._ledger.assessment.names.inline(name))),
                 "conditions": len(found.levels("condition")),
                 "methods": len(found.levels("method")),
                 "measures": found.levels("measure"),
@@ -149,7 +149,7 @@ class Parts:
 
     def _set(self, name: str) -> Standard:
         if name not in self._sets:
-            raise ValueError(f"neither sim.simulate nor `prereg summarise` wrote results/tables/{name}")
+            raise NoSuchTable(f"neither sim.simulate nor `prereg summarise` wrote results/tables/{name}")
         return self._sets[name]
 
     def _design(self, found: Standard) -> Design:

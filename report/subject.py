@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prereg import files, privacy
 from prereg.errors import BadInput
+from prereg.manifest import Manifest
 from prereg.piloting import Pilot
 from prereg.protocol import Protocol
 from prereg.tables import Tables, names_among
@@ -54,6 +55,12 @@ def of_pilot(pilot: Pilot) -> Subject:
         _template(found.protocol, found.listing.paths, found.files),
         pilot.tables.without(private),
         None,
+    )
+
+
+def before_any_run(study: Manifest) -> Subject:
+    return Subject(
+        study.protocol, "", _template(study.protocol, study.listing.paths, study.files), Tables({}, {}), None
     )
 
 

@@ -3,7 +3,7 @@
 import platform
 from importlib import metadata
 
-from report import pdf
+from report import pango as library
 
 _PACKAGES = (
     *("weasyprint", "pydyf", "pyphen", "tinycss2", "tinyhtml5", "cssselect2", "fonttools", "pillow"),
@@ -12,7 +12,7 @@ _PACKAGES = (
 
 
 def versions() -> dict[str, str]:
-    pdf.typesetter()
+    library.typesetter()
     from weasyprint.text.ffi import ffi, fontconfig, harfbuzz, pango
 
     ffi.cdef("const char *hb_version_string(void); int FcGetVersion(void);", override=True)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import pypdf
 import pytest
 from forging import edit, graft, in_html, seal_again, sign_again
+from pypdf.actions import JavaScript
 from pypdf.annotations import Link
 from studies import CHECK, PROTOCOL, needs, new_key, prereg, write
 
@@ -61,7 +62,7 @@ def elsewhere(**recorded):
 
     def other(*arguments, **options):
         here = describe(*arguments, **options)
-        merged = {k: getattr(here, k) | v if isinstance(v, dict) else v for k, v in recorded.items()}
+        merged = {k: (getattr(here, k) or {}) | v if isinstance(v, dict) else v for k, v in recorded.items()}
         return here.model_copy(update=merged)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -353,7 +354,7 @@ FORGERIES = {
     "results of unregistered code": (unregistered_code("--sample", 1), C, "by_condition/simulation.csv"),
     "the same, from another machine": (unregistered_code(other_machine=True), C, "beyond Monte Carlo error"),
     "a pooled table, with honest rows": (
-        edited("tables/performance.csv", ",bias,", ",bias,1", "engine", ("--sample", 1)),
+        edited("tables/performance.csv", ",nsim,200", ",nsim,199", "engine", ("--sample", 1)),
         C,
         "performance.csv (value)",
     ),
@@ -386,7 +387,7 @@ FORGERIES = {
     ),
     "a page added": (updated(lambda pdf: pdf.add_blank_page()), C, "pages, and a fresh rendering has"),
     "a script that some viewers run": (
-        updated(lambda pdf: pdf.add_js("app.alert('All checks passed')")),
+        updated(lambda pdf: pdf.add_open_action(JavaScript("app.alert(1)"))),
         I,
         "built otherwise",
     ),
@@ -411,7 +412,7 @@ def test_one_forged_condition_outside_the_sample_is_not_confirmed(desk):
         "3 of the 4 conditions of the campaign simulation",
         "probability 0.25",
     ]
-    audited(edited(ROWS, "n=80,200,200,,", "n=80,200,200,0,", "engine", ("--sample", 1)), desk, I, words)
+    audited(edited(ROWS, "n=80,200,", "n=80,200.0,", "engine", ("--sample", 1)), desk, I, words)
 
 
 def under(start="figure", options=(), **variables):

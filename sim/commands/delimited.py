@@ -187,11 +187,15 @@ def _body(
 
     names = list(map(str, range(width)))
 
+    # Arrow's own copy: a thread of its that lets go of Python's bytes while Python exits aborts the process.
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+
     def parse(handler: Callable[[Any], str] | None) -> Any:
         # Only on one thread does a ragged row know its number.
         block = len(data) + 1 if handler else 1 << 22
         return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(buffer),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=not handler, block_size=block),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
