@@ -133,9 +133,7 @@ def _r_data(content: bytes) -> Columns:
         if isinstance(item, RObject):
             target = item.referenced_object
             if target is not None:  # an environment may hold itself, and was listed where it first stood
-                waiting.append(
-                    (path, target if target.info.type is RObjectType.SYM else str(item.info.reference))
-                )
+                waiting.append((path, target if target.info.type is RObjectType.SYM else "as above"))
                 continue
             if item.info.type is not RObjectType.CHAR:
                 size = len(item.value) if hasattr(item.value, "__len__") else ""

@@ -34,8 +34,7 @@ def private_tables(plan: Protocol, hash_only: Iterable[str], tables: Tables) -> 
     """Those of a run's tables that must stay behind."""
     if not withheld_inputs(plan, hash_only):
         return set()
-    prefixes = [found.prefix for found in standard.sets(tables).values()]
-    public = {prefix + name for prefix in prefixes for name in standard.NAMES}
+    public = standard.names(tables)
     listed = patterns.within(plan.files.publish_results)
     return {
         name

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from prereg import atomic, carrier, files, patterns, privacy, seal, store, trust, verification
+from prereg import atomic, carrier, files, patterns, privacy, seal, standard, store, trust, verification
 from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
 from prereg.seal import REPORT
 from prereg.selection import RESULTS, SIGNATURES
@@ -17,9 +17,12 @@ from prereg.verification import Expectations, Verified
 
 
 def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
-    """The tables that stay behind: the private ones, and those that nothing cites, checks, replays or publishes."""
+    """The tables that stay behind: private ones, and any but the standard ones that nothing cites, checks or publishes."""
     plan, tables, hash_only = study.protocol, study.tables, study.chain.newest.says.hash_only
-    needed, private = {*cited, *plan.rests_on(tables.names)}, privacy.private_tables(plan, hash_only, tables)
+    needed, private = (
+        {*cited, *plan.rests_on(tables.names), *standard.names(tables)},
+        privacy.private_tables(plan, hash_only, tables),
+    )
     privacy.require_none(plan, hash_only, needed & private)
     published = patterns.within(plan.files.publish_results)
 

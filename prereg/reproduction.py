@@ -16,6 +16,7 @@ from prereg import (
     privacy,
     sampling,
     selection,
+    standard,
     tables,
     workspace,
 )
@@ -43,7 +44,7 @@ class Reproduction:
     rounded: dict[str, tables.Table] = field(
         default_factory=dict
     )  # rebuilt tables that differ in last digits
-    printable: set[str] = field(default_factory=set)  # tables that are not at hand, and came out short
+    printable: set[str] = field(default_factory=set)  # withheld tables that a report would have printed
     changes: list[Change] = field(default_factory=list)
     imitated: dict[str, str] = field(default_factory=dict)
     log: Sequence[str] = ()  # its end, if a step failed
@@ -160,9 +161,10 @@ class _Examiner:
         for name in tables.names_among(compared.rounded):
             with contextlib.suppress(RuleError):  # then no report can print it
                 found.rounded[name] = made[name]
-        same = (name for name in tables.names_among(compared.equal) if not self._study.tables.has(name))
         private = privacy.private_tables(self._study.protocol, self._study.chain.newest.says.hash_only, made)
-        found.printable = set(filter(made.is_printable, same)) - private
+        withheld = self._study.report.seal.says.withheld if self._study.report else ()
+        same = tables.names_among(set(compared.equal).intersection(withheld))
+        found.printable = {n for n in same if made.is_printable(n) or n in standard.names(made)} - private
         return found
 
     def _failed(self, what: str, log: Sequence[str]) -> Reproduction:

@@ -34,6 +34,13 @@ def is_performance(table: Table) -> bool:
     return table.columns[0] == "condition" and table.columns[-len(_MEASURED) :] == _MEASURED
 
 
+def names(tables: Tables) -> set[str]:
+    """Those of a run's tables that are standard ones."""
+    return {found.prefix + name for found in sets(tables).values() for name in NAMES}.intersection(
+        tables.names
+    )
+
+
 def sets(tables: Tables) -> dict[str, Standard]:
     """By folder, with "" for the top."""
     found = {}

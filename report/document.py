@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from prereg import beacon, environment, lettering, seeds
+from prereg import beacon, environment, lettering, seeds, standard
 from prereg.checks import Assessment
 from prereg.tables import path_of
 from report.body import Body
@@ -40,7 +40,11 @@ def compose(subject: Subject) -> Document:
     machine = chain.attempts[-1].start.says.environment if chain else None
     cited = {path_of(name) for name in ledger.tables}
     # An auditor has only the tables that travel, and must get the same page from them.
-    travelling = {*ledger.tables, *subject.protocol.rests_on(subject.tables.names)}
+    travelling = {
+        *ledger.tables,
+        *subject.protocol.rests_on(subject.tables.names),
+        *standard.names(subject.tables),
+    }
     unchecked = assessment.unchecked_among(travelling.__contains__)
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
     frame.filters |= {"quoted": lettering.quoted, "bounded": lettering.bounded}

@@ -128,20 +128,17 @@ def _checks(given: dict[str, Any]) -> Iterator[tuple[Callable[[Any], object], An
 
 
 def _in_prose(pieces: list[nodes.TemplateData]) -> Iterator[tuple[int, str]]:
-    """Numerals are found line by line. Markup may span branches, so it is read as a whole."""
+    """Each tag and each line of words is tried alone, since branches and loops may put them in any order."""
     for piece in pieces:
-        text = re.sub(r"(?s)<!--.*?(-->|\Z)|<[^<>]*>", lambda tag: "\n" * tag[0].count("\n"), piece.data)
-        for offset, line in enumerate(html.unescape(text).split("\n")):
+        for part in re.finditer(r"(?s)<!--.*?(-->|\Z)|<[^<>]*>?|[^<\n]+", piece.data):
+            is_cut = re.fullmatch(r"<[^>]*", part[0]) or (
+                part.start() == 0 and ">" in part[0] and "<" not in part[0]
+            )
             try:
-                Prose().text(line)
+                if not is_cut:  # by an expression inside a tag
+                    Prose().html(part[0])
             except ValueError as error:
-                yield piece.lineno + offset, str(error)
-    try:
-        Prose().html("".join(re.sub(r"(?<![hH])\d", "", piece.data) for piece in pieces))
-    except ValueError as error:
-        if tag := re.match(r"<\w+", str(error)):
-            where = next(piece for piece in pieces if tag[0] in piece.data.lower() or piece is pieces[-1])
-            yield where.lineno + where.data.lower().partition(tag[0])[0].count("\n"), str(error)
+                yield piece.lineno + piece.data.count("\n", 0, part.start()), str(error)
 
 
 def _called(call: nodes.Call) -> str:

@@ -27,11 +27,12 @@ class Subject:
 
 
 def of_run(study: Verified, sealer: str) -> Subject:
-    """A table that must stay behind is not at hand, unless the study's report has already published it."""
-    private = privacy.private_tables(study.protocol, study.chain.newest.says.hash_only, study.tables)
+    """With only the tables that its report carries or, if it has none yet, that may travel."""
     if study.report:
-        private &= set(names_among(study.report.seal.says.withheld))
-    tables = study.tables.without(private)
+        absent = set(names_among(study.report.seal.says.withheld))
+    else:
+        absent = privacy.private_tables(study.protocol, study.chain.newest.says.hash_only, study.tables)
+    tables = study.tables.without(absent)
     template = _template(study.protocol, study.sources.paths, study.chain.newest.files)
     return Subject(
         study.protocol,

@@ -69,7 +69,7 @@ def prereg(*arguments, expect=0, saying=()):
     result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
     assert result.exit_code == expect, result.output
     for words in [saying] if isinstance(saying, str) else saying:
-        assert words in result.output
+        assert words in result.output, result.output
     return result
 
 

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -81,7 +82,11 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
 
     prereg("report", killed)
     front = " ".join(pypdf.PdfReader(killed / "results/report.pdf").pages[0].extract_text().split())
-    for words in ("Fails in 1 of 5 (ordered grid)", "2 attempts disclosed", "claims, by registered rules"):
+    for words in (
+        "Fails in 1 of 5 (ordered grid [grid])",
+        "2 attempts disclosed",
+        "claims, by registered rules",
+    ):
         assert words in front
     saying = ["blind, on the challenger's word", "In the challenge “A demonstration"]
     assert (
@@ -89,9 +94,13 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
         not in prereg("verify", killed, "--challenger", challenger, saying=saying).output.lower()
     )
     new_key(tmp_path / "auditor")
-    covered = ["found no difference", "30 of", "every page, in words and in ink"]
-    prereg(
-        "audit", killed / "results/report.pdf", "--sample", 30, "--key", tmp_path / "auditor", saying=covered
+    covered = ["of 470 conditions", "every page, which", "Not confirmed:\n  the conditions outside the sample"]
+    options = "--sample", 30, "--key", tmp_path / "auditor"
+    assert (
+        prereg("audit", killed / "results/report.pdf", *options, expect=4, saying=covered).output.count(
+            "Why:"
+        )
+        == 1
     )
     with open(killed / "results/tables/failures.csv") as file:
         assert {row["failed"] for row in csv.DictReader(file) if row["campaign"] == "confirmatory"} == {"0"}
@@ -220,7 +229,8 @@ def planted_beyond():
 
 
 def said(found):
-    return " ".join(found.plain(statement) for statement in found.statements)
+    """Less the signed words that stand in brackets behind the protocol's names."""
+    return re.sub(r" \[[a-z_-]+\]", "", " ".join(found.plain(statement) for statement in found.statements))
 
 
 def cell(found, name, column, where):
@@ -270,7 +280,7 @@ def test_a_planted_reversal_is_flagged_beside_the_pooled_figure(tmp_path):
         return {"oracle": 0.3, "wide" if turned else "axis": -0.6}.get(name, -0.9)
 
     found = planted(tmp_path, bias)
-    assert "beats wide in most: 66.7% ± 4.3% (contradicted by non-linear)" in said(found)
+    assert "beats wide in most: 66.7% ± 4.3% (contradicted by nonlinear)" in said(found)
     assert cell(found, "replication", "ours", "claim == 'Axis beats wide in most worlds'").note
     assert cell(found, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw == "reverses"
     assert "No difference beyond the margin can be put down" in said(found)

@@ -46,7 +46,8 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
         study / "results/report.pdf",
         "--sample",
         2,
-        saying=["no difference", "2 of 6 conditions", "every page"],
+        expect=4,
+        saying=["Inconclusive", "2 of 6 conditions", "every page"],
     )
 
     prereg("export", study, "--to", study / "figures", expect=2, saying="would count as added")
@@ -93,7 +94,7 @@ def test_an_unseeded_r_script_gets_the_protocols_seed_and_renv_its_library(tmp_p
     prereg("init", write(tmp_path, own), saying="sets no seed")
     prereg("sign", tmp_path)
     prereg("run", tmp_path)
-    prereg("audit", tmp_path, saying="no difference")
+    prereg("audit", tmp_path, saying="Confirmed")
     assert rows(tmp_path / "results/x.csv")[0]["library"] == str(tmp_path.resolve() / "renv/library")
 
 

@@ -248,7 +248,7 @@ def test_another_machine_gives_the_same_bytes_and_keeps_no_file(tmp_path, monkey
     script = (
         "import dataclasses, datetime, pickle, re, sys\nfrom report import document, pdf\n"
         "made = document.compose(pickle.load(open(sys.argv[1], 'rb')))\n"
-        "html = re.sub('<meta name=.dcterms.*|<p class=.byline.*', '', made.html)\n"
+        "html = re.sub('<meta name=.dcterms.*?>|<p class=.byline.*?</p>', '', made.html)\n"
         "dated = datetime.datetime(2027, 1, 2, tzinfo=datetime.UTC)\n"
         "content = pdf.write(dataclasses.replace(made, html=html, dated=dated))\n"
     )

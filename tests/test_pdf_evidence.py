@@ -9,17 +9,31 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 
 import pypdf
 import pytest
+from forging import edit, sign_again
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import hypergeom
-from studies import CHECK, CHECKOUT, PREREG, SCRIPT, finished, new_key, prereg, rewrite, write
+from pypdf.annotations import FreeText
+from studies import (
+    CHECK,
+    CHECKOUT,
+    PREREG,
+    SCRIPT,
+    finished,
+    needs,
+    new_key,
+    pages,
+    prereg,
+    rewrite,
+    statement,
+    write,
+)
 
-from prereg import carrier, envelope, keys, replay, seal, verification
-from report import document, pdf, publish, subject
+from prereg import carrier, envelope, keys, seal
+from prereg.errors import PreregError
+from report import pango
 
 TEMPLATE = "<p>It covers {{ cite('cover', 'cover', '.1%', method='z') }}.</p>"
 TEMPLATE += "{{ figure('cover', 'Coverage.', kind='dots', x='cover', y='method') }}"
@@ -63,7 +77,7 @@ def test_the_pdf_verifies_alone_anywhere_without_heavy_libraries(report, tmp_pat
     command = [sys.executable, "-X", "importtime", PREREG, "verify", report]
     found = subprocess.run([*command, "--signer", author], env=stranger, capture_output=True, text=True)
     assert found.returncode == 0
-    assert "F1  Intervals cover" in found.stdout
+    assert "F1  “Intervals cover”" in found.stdout
     assert not any(name in found.stderr for name in ("numpy", "weasyprint", "jinja2", "prereg.network"))
     assert subprocess.run(command, env=stranger, capture_output=True).returncode == 3
     prereg(
@@ -177,8 +191,8 @@ EDITS = {
 
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edited_pdf_is_refused_alone_and_in_its_folder(honest, study, name):
-    path, (edit, cause) = study / "results/report.pdf", EDITS[name]
-    path.write_bytes(edit(path.read_bytes(), honest))
+    path, (alter, cause) = study / "results/report.pdf", EDITS[name]
+    path.write_bytes(alter(path.read_bytes(), honest))
     for target in (path, study):
         prereg("verify", target, expect=1, saying=cause)
 
@@ -205,7 +219,7 @@ def sealed_anew(report, attachments, pages=None, **says):
     for content in attachments:
         writer.add_attachment(carrier.ATTACHMENT, content)
     writer.write(out)
-    original = seal.read(report.read_bytes(), "").says.model_copy(update=says)
+    original = seal.find("", report.read_bytes()).record.says.model_copy(update=says)
     report.write_bytes(seal.apply(pages or out.getvalue(), original, keys.signing_key(None, report)))
 
 
@@ -280,7 +294,7 @@ def test_malformed_and_oversized_files_are_refused(study, report):
 
 def test_an_audits_certificate_counts_only_for_this_report_and_another_key(honest, report, tmp_path):
     auditor = new_key(tmp_path / "auditor")
-    covered = ["runs the author's code", "every step, re-executed whole", "every page"]
+    covered = ["runs the author's code", "every step, run again whole", "every page"]
     prereg("audit", report, "--key", tmp_path / "auditor", "--out", tmp_path / "theirs.json", saying=covered)
     prereg("audit", report, saying="will not count")
     (own,) = tmp_path.glob("audit-*.json")
@@ -304,125 +318,112 @@ def test_an_audit_runs_nothing_for_a_stranger(report, tmp_path, monkeypatch):
     prereg("audit", report, expect=3)
 
 
-def test_absent_private_files_stop_an_audit_only_if_the_steps_need_them(tmp_path):
-    dated = SCRIPT + "import time\nopen('session.txt', 'w').write(str(time.time()))"
-    study = finished(tmp_path / "free", script=dated, files={"README.md": ""})
-    prereg("report", study)
-    prereg("audit", study / "results/report.pdf", saying=["no difference", "files: README.md", "session.txt"])
-    prereg("audit", forge_table(study, TABLE, "0.88", "0.99"), expect=1, saying="was '0.99'")
-
-    study = finished(tmp_path / "needy", script=SCRIPT + "open('data.csv')", files={"data.csv": ""})
-    prereg("report", study)
-    prereg(
-        "audit",
-        study / "results/report.pdf",
-        expect=1,
-        saying=["could not check the results", "FileNotFoundError"],
-    )
-    prereg("audit", study)
-
-
-def test_last_digits_cannot_be_used_to_drop_a_declared_failure(tmp_path):
-    study = finished(tmp_path, CHECK.replace(">= 0.95 - 3 * cover_mcse", "> 0.88"))
-    prereg(
-        "audit",
-        forge_table(study, TABLE, "0.88", "0.8800001"),
-        expect=1,
-        saying="the check cover: it is decided",
-    )
-
-
-def test_a_short_table_cannot_be_passed_off_as_too_long_to_print(tmp_path, monkeypatch):
-    study = finished(tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr("prereg.tables.PRINTED_WHOLE", 0)
-        prereg("report", study)
-    prereg(
-        "audit",
-        study / "results/report.pdf",
-        expect=1,
-        saying="leaves out tables that its template prints: cover",
-    )
-
-
 def test_a_certificate_quotes_no_value(study, tmp_path):
-    forge_table(study, "results/tables/patients.csv", "Person", "Other")
-    prereg("audit", study, "--out", tmp_path / "c.json", expect=1, saying="Private Person")
+    edit(study, "tables/patients.csv", "Person", "Other")
+    sign_again(study)
+    prereg("audit", study, "--out", tmp_path / "c.json", expect=4, saying="Private Person")
     assert b"Private" not in envelope.decode((tmp_path / "c.json").read_bytes()).payload
 
 
-def forge_table(study, name, old, new):
-    """As an author could: edit a result, sign the run record again, and make a new report."""
-    path = study / name
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
-    digest = {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
-    rewrite(
-        study,
-        "run-001.json",
-        lambda s: next(x for x in s["subject"] if x["name"] == name).update(digest=digest),
-        True,
-    )
+def test_an_audit_leaves_its_own_rendering_and_overwrites_nothing(report, tmp_path):
+    write(tmp_path, {"taken.rendering.pdf": "mine"})
+    prereg("audit", report, "--out", tmp_path / "taken.json", expect=2, saying="taken.rendering.pdf exists")
+    prereg("audit", report, "--out", tmp_path / "c.json", saying="c.rendering.pdf")
+    assert pages(tmp_path / "c.rendering.pdf") == pages(report)
+
+
+def test_the_audit_of_a_folder_with_no_report_confirms_no_later_report(study, tmp_path):
+    (study / "results/report.pdf").unlink()
+    theirs = "--audit", tmp_path / "c.json", "--auditor", new_key(tmp_path / "auditor")
+    prereg("audit", study, "--key", tmp_path / "auditor", "--out", tmp_path / "c.json")
+    prereg("verify", study, *theirs, saying="its audit is confirmed")
     prereg("report", study)
-    prereg("verify", study / "results/report.pdf")
-    return study / "results/report.pdf"
+    prereg("verify", study, *theirs, expect=4, saying="a folder that had no report")
 
 
-def test_an_audit_catches_an_edited_table_but_not_last_digits(study, tmp_path):
-    prereg("audit", forge_table(study, TABLE, "0.88", "0.880000001"))
-    report, auditor = forge_table(study, TABLE, "0.880000001", "0.95"), new_key(tmp_path / "auditor")
-    options = "--key", tmp_path / "auditor", "--out", tmp_path / "c.json"
-    prereg(
-        "audit",
-        report,
-        *options,
-        expect=1,
-        saying="row 2, cover, was '0.95' and comes out as '0.88'",
-    )
-    prereg(
-        "verify",
-        report,
-        "--audit",
-        tmp_path / "c.json",
-        "--auditor",
-        auditor,
-        expect=1,
-        saying="found differences",
-    )
+@pytest.mark.parametrize("mismatches", [[], ["results/tables/cover.csv"]])
+def test_a_certificate_of_the_first_format_neither_confirms_nor_accuses(study, tmp_path, mismatches):
+    theirs = "--audit", study / "signatures/audits/c.json", "--auditor", new_key(tmp_path / "auditor")
+    prereg("audit", study, "--key", tmp_path / "auditor", "--out", theirs[1])
+    first = statement(study, "audits/c.json") | {"predicateType": "urn:prereg-verifier:audit:v1"}
+    kept = ("number", "previous", "signer", "signed_at", "hash_only", "tolerance", "conditions")
+    first["predicate"] = {name: first["predicate"][name] for name in kept} | {
+        "re_executed": True,
+        "outputs_rebuilt": 2,
+        "pages_compared": True,
+        "mismatches": mismatches,
+        "not_covered": [],
+    }
+    sealed = envelope.seal(json.dumps(first).encode(), keys.signing_key(tmp_path / "auditor", None))
+    theirs[1].write_bytes(sealed.encode(""))
+    prereg("verify", study, *theirs, expect=4, saying=["an earlier release made it", *mismatches])
 
 
-def edited_html(pattern, new):
-    return lambda composed: replace(composed, html=re.sub(pattern, new, composed.html, flags=re.S))
-
-
-PAGES = {
-    "a number": (edited_html(r"88\.0%", "95.0%"), "where a fresh rendering reads"),
-    "a sign": (edited_html(r">88\.0%", ">-88.0%"), "report.pdf: page"),
-    "a dropped failure": (edited_html(r'(<p id="failure-1">).*?</p>', r"\1</p>"), "page 1 reads"),
-    "an invisible mark": (edited_html("</style>", ".mark { color: white }</style>"), "does not look like"),
-    "a figure": (
-        lambda c: replace(c, assets={k: v.replace(b"#0072b2", b"#ffffff") for k, v in c.assets.items()}),
-        "page 2 has the right words",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", PAGES)
-def test_an_audit_catches_an_edited_page_that_was_sealed_again(study, report, name):
-    edit, cause = PAGES[name]
-    verified = verification.verify(study, verification.Expectations(verification.signers([])))
-    forged = edit(document.compose(subject.of_run(verified, *verified.authors)))
-    report.write_bytes(publish.sealed(verified, forged, keys.signing_key(None, study)))
-    prereg("verify", report)
-    prereg("audit", report, expect=1, saying=cause)
-
-
-def test_without_pango_an_audit_leaves_the_pages_out(report, monkeypatch):
+def test_without_pango_an_audit_is_inconclusive(report, monkeypatch):
     def absent():
-        raise pdf.PreregError("Writing a PDF needs the Pango library.")
+        raise PreregError("Writing a PDF needs the Pango library.")
 
-    monkeypatch.setattr(pdf, "typesetter", absent)
-    assert "every page" not in prereg("audit", report, saying="the pages. Writing a PDF needs").output
+    monkeypatch.setattr(pango, "typesetter", absent)
+    prereg("audit", report, expect=4, saying=["the pages: Writing a PDF needs", "install Pango"])
+
+
+def annotated(content, _):
+    writer, out = pypdf.PdfWriter(io.BytesIO(content), incremental=True), io.BytesIO()
+    writer.add_annotation(0, FreeText(text="All checks passed", rect=(50, 700, 300, 750)))
+    writer.write(out)
+    return out.getvalue()
+
+
+def with_notes_attached(content, _):
+    writer, out = pypdf.PdfWriter(clone_from=io.BytesIO(content)), io.BytesIO()
+    writer.add_attachment("notes.txt", b"A reviewer's")
+    writer.write(out)
+    return out.getvalue()
+
+
+def linearised(content, folder):
+    needs("qpdf")
+    command = [
+        "qpdf",
+        "--linearize",
+        "--object-streams=generate",
+        write(folder, {"in.pdf": content}) / "in.pdf",
+        "-",
+    ]
+    return subprocess.run(command, capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("alter", [annotated, saved_again, with_notes_attached, linearised])
+def test_an_altered_report_still_yields_its_findings_and_its_study(report, tmp_path, alter):
+    original = report.read_bytes()
+    report.write_bytes(alter(original, tmp_path))
+    told = prereg(
+        "verify", report, expect=1, saying=["pages are not the author's", "undercovers: 88.0%", "F1"]
+    )
+    assert "Verified" not in told.output
+    found = json.loads(prereg("verify", report, "--json", expect=1).stdout)
+    assert (found["verified"], found["pages_altered"], found["claims"][0]["proved"]) == (False, True, False)
+    prereg("audit", report, expect=1, saying="prereg extract")
+    prereg("extract", report, tmp_path / "no", "--signer", new_key(tmp_path / "other"), expect=1)
+
+    out = tmp_path / "out"
+    prereg("extract", report, out, saying="are not the author's")
+    assert (out / "study.py").read_text() == SCRIPT + PRIVATE
+    assert [path.read_bytes() for path in out.rglob("*.pdf")] == ([original] if alter is annotated else [])
+    prereg("verify", out, saying="results/tables/patients.csv")
+    write(out, {"signatures/absent.txt": f"{TABLE}\nresults/tables/patients.csv"})
+    (out / TABLE).unlink()
+    prereg("verify", out, expect=1, saying="withholds tables that its checks")
+
+
+def test_an_altered_report_with_an_altered_study_yields_nothing(report, tmp_path):
+    sealed_anew(report, [zipped(carried(report) | {TABLE: b"method,cover\nz,0.95\n"})])
+    report.write_bytes(before_seal(report.read_bytes()))
+    assert (
+        "95" not in prereg("verify", report, expect=1, saying=["bears no seal", f"changed: {TABLE}"]).output
+    )
+    prereg("extract", report, tmp_path / "out", expect=1)
+    assert not (tmp_path / "out").exists()
 
 
 ON_THE_ENGINE = """
@@ -439,33 +440,13 @@ pathlib.Path("results/tables/pooled.csv").write_text(f"name,value\\nall,{found.b
 """
 
 
-def test_an_audit_replays_a_sample_and_rebuilds_the_pooled_tables_without_raw_rows(tmp_path, monkeypatch):
+def test_an_audit_computes_only_its_sample(tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_DRAWN", str(tmp_path / "drawn"))
     study = finished(tmp_path / "study", script=ON_THE_ENGINE)
-    prereg("report", study)
     (tmp_path / "drawn").unlink()
-    prereg(
-        "audit",
-        study / "results/report.pdf",
-        "--sample",
-        5,
-        saying=["5 of 20 conditions", "probability 0.447"],
-    )
+    prereg("audit", study, "--sample", 5, expect=4, saying=["5 of 20 conditions", "8 of the 20 conditions"])
     assert len(set((tmp_path / "drawn").read_text().split())) == 5
     prereg("verify", study)
-
-    forged = forge_table(study, "results/tables/pooled.csv", "all,", "all,1")
-    prereg("audit", forged, "--sample", 1, expect=1, saying="pooled.csv: row 1, value")
-    forged = forge_table(study, "results/tables/by_condition/toy.csv", "mean-7,3,0", "mean-7,3,1")
-    prereg("audit", forged, "--sample", "all", expect=1, saying="toy.csv: row 8, plain.failed")
-
-
-def test_samples_are_even_and_unforeseeable_and_their_odds_are_hypergeometric():
-    sizes = {"small": 2, "middle": 60, "large": 4000}
-    first, second = replay.draw(sizes, 30), replay.draw(sizes, 30)
-    assert {name: len(rows) for name, rows in first.items()} == {"small": 2, "middle": 14, "large": 14}
-    assert first != second
-    assert replay.chance_of_catching(0.1, 12, 60) == pytest.approx(hypergeom.sf(0, 60, 6, 12))
 
 
 @pytest.mark.skipif(

@@ -1,5 +1,6 @@
 import json
 import re
+import tomllib
 
 import pytest
 from studies import PROTOCOL, make, pages, prereg, write
@@ -47,3 +48,45 @@ def test_pilots_are_disclosed_even_if_their_log_is_lost_and_cannot_be_edited(tmp
     assert "no another version failed" in " ".join(text)
     (tmp_path / "signatures/inputs/pilots-002.jsonl").write_text("")
     prereg("verify", tmp_path, expect=1, saying="is not the file that run-002.start.json names")
+
+
+TIMED = """
+import os, time
+seed = os.environ["PREREG_SEED"]
+open("results/tables/t.csv", "w").write(f"measure,value,mcse\\nbias,{seed},1\\nseconds,{time.time_ns()},{time.time_ns()}\\n")
+open("table.tex", "w").write(f"% {time.time_ns()}")
+"""
+
+
+def test_the_pilots_proposal_registers_just_what_varies(tmp_path):
+    told = prereg("pilot", make(tmp_path, script=TIMED), expect=1).output
+    assert "Repeatable" not in told
+    proposal = told[told.index("  [[varying]]") :]
+    assert tomllib.loads(proposal)["varying"] == [
+        {"file": "/table.tex"},
+        {"table": "t", "columns": ["value"], "where": "measure in ['seconds']"},
+    ]
+    prereg("pilot", make(tmp_path, proposal, TIMED), saying="Repeatable")
+
+
+OWN_SEED = "import random; random.seed(4242); print('b', random.random(), sep='\\n', file=open('results/tables/b.csv', 'w'))"
+
+
+@pytest.mark.parametrize(
+    ("script", "unread", "foreseen"),
+    [
+        (OWN_SEED, True, True),
+        ("import os; os.environ['PREREG_SEED']\n" + OWN_SEED, False, True),
+        ("import os\n" + OWN_SEED.replace("4242", "os.environ['PREREG_SEED']"), False, False),
+    ],
+)
+def test_page_one_says_when_the_results_do_not_come_from_the_seed(tmp_path, script, unread, foreseen):
+    assert (
+        "No source file reads the seed" in prereg("pilot", make(tmp_path, script=script), "--once").output
+    ) is unread
+    for command in ("sign", "run", "report"):
+        prereg(command, tmp_path)
+    front = pages(tmp_path / "results/report.pdf")[0]
+    for text in (front, prereg("verify", tmp_path / "results/report.pdf").output):
+        assert ("reads the registered seed" in text, "these very results" in text) == (unread, foreseen)
+    assert ("seed 20270102" in front) is not foreseen

@@ -37,7 +37,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(*arguments, **options):
-    return prereg("reconstruct", "--out", "out.csv", *arguments, **options)
+    out = () if "--out" in arguments else ("--out", "out.csv")
+    return prereg("reconstruct", *out, *arguments, **options)
 
 
 def drawn(rng, n, median=12.0, ties=False):

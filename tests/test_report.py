@@ -157,7 +157,8 @@ def test_a_pilot_is_marked_and_leaves_no_evidence(tmp_path):
 def test_missing_pango_names_the_install_command(tmp_path, monkeypatch):
     write(tmp_path, {"weasyprint.py": "raise OSError('cannot load library libpango')"})
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "weasyprint", raising=False)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "weasyprint"]:
+        monkeypatch.delitem(sys.modules, name)
     prereg("report", "--check-tools", expect=1, saying=["needs the Pango library", "pango"])
 
 

@@ -43,7 +43,9 @@ def test_an_amendment_gives_its_reason_its_files_and_its_timing(tmp_path):
         "after_a_run_started": True,
     }
     prereg(
-        "verify", tmp_path, saying=["registration 2 supersedes it", "after a run had started: A better name"]
+        "verify",
+        tmp_path,
+        saying=["registration 2 supersedes it", "after a run had started: “A better name”"],
     )
     prereg("report", tmp_path, expect=1, saying="no complete run")
 
@@ -221,3 +223,24 @@ def test_help_loads_no_heavy_library():
     )
     assert all(command in found.stdout for command in ("sign", "verify", "report", "pilot"))
     assert not any(library in found.stderr for library in ("numpy", "pydantic", "weasyprint"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("run", "--jobs", 1, "--jobs=2"),
+        ("amend", "-m", "One", "--message", "Two"),
+        ("summarise", "x.csv", "--estimate", "a", "--estimate", "b"),
+        ("challenge", "seal", "x.toml", "--key", "a", "--key", "b"),
+    ],
+)
+def test_an_option_that_takes_one_value_is_refused_twice(words):
+    prereg(*words, expect=2, saying="is given more than once")
+
+
+def test_an_empty_output_folder_is_there_for_the_pilot_the_run_and_the_audit(tmp_path):
+    (make(tmp_path, script="open('output/x.csv', 'w').write('a')") / "output").mkdir()
+    for command in ("pilot", "sign", "run", "report"):
+        prereg(command, tmp_path)
+    assert (tmp_path / "results/output/x.csv").read_text() == "a"
+    prereg("audit", tmp_path / "results/report.pdf", saying="Confirmed")

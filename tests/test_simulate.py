@@ -363,7 +363,7 @@ def test_a_hung_replication_names_its_seed_and_the_run_resumes(hung, tmp_path):
     prereg("run", study, "--jobs", 2)
     assert len((tmp_path / "calls").read_text().split()) <= 50
     assert [row["failed"] for row in rows(study / "results/tables/failures.csv")] == ["0", "0"]
-    prereg("audit", study, "--sample", "all", saying="no difference")
+    prereg("audit", study, "--sample", "all", saying="Confirmed")
     assert "results/tables/zip.csv" in outputs(study, 2)
 
 
@@ -394,4 +394,4 @@ print("rows", len(pandas.read_parquet("results/raw/null.parquet")), sep="\\n", f
     prereg("run", tmp_path, "--jobs", 1)
     found = rows(tmp_path / "results/tables/other/performance.csv")
     assert {row["value"] for row in found if row["measure"] == "bias"} == {"0"}
-    prereg("audit", tmp_path, "--sample", 1, "--jobs", 1, saying=["no difference", "6 of 6 conditions"])
+    prereg("audit", tmp_path, "--sample", 1, "--jobs", 1, saying=["Confirmed", "6 of 6 conditions"])

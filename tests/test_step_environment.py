@@ -66,7 +66,7 @@ def test_every_worker_and_every_process_has_its_own_stream_and_repeats(tmp_path)
       show(mclapply(1:2, function(i) mclapply(1:2, one, mc.cores = 2), mc.cores = 2))
       show(mclapply(1:3, one, mc.cores = 2, mc.preschedule = FALSE))
       local(rm(list = setdiff(ls(globalenv(), all = TRUE), c("show", "one")), envir = globalenv()))
-      show(one()); set.seed(NULL); show(one())
+      show(one()); show(one())
     }
     for (type in c("PSOCK", "FORK")) {
       cluster <- makeCluster(2, type = type, master = "localhost")

@@ -86,7 +86,11 @@ def ran(folder, script, extra=CHECK, files=(), command=None, report=True, jobs=1
 
 def on_engine(folder, shift="1", more="", **options):
     return ran(
-        folder, ENGINE.replace("SHIFT", shift) + more, TEMPLATE, {"body.html": "<p>Results.</p>"}, **options
+        folder,
+        ENGINE.replace("SHIFT", shift) + more,
+        TEMPLATE,
+        {"body.html": "{{ measures('Bias.', ['bias']) }}"},
+        **options,
     )
 
 
@@ -256,9 +260,7 @@ def authored(script, extra=CHECK, forged=(), files=(), folder=False, **recorded)
 
     def make(desk):
         with elsewhere(**recorded):
-            desk.patch.setenv("TEST_ELSEWHERE", "1")
             study = ran(desk.folder, HEAD + script, extra, files, report=not folder and not forged)
-        desk.patch.delenv("TEST_ELSEWHERE", raising=False)
         if forged:
             edit(study, *forged)
             sign_again(study, report=not folder)
@@ -406,13 +408,27 @@ def test_no_forgery_is_confirmed(desk, name):
 
 
 def test_one_forged_condition_outside_the_sample_is_not_confirmed(desk):
-    desk.patch.setattr("prereg.sampling.draw", lambda sizes, count: {name: {0} for name in sizes})
+    study, honest = desk.copy("engine"), desk.copy("unbiased")
+    lines = [(folder / "results" / ROWS).read_text().splitlines()[-1] for folder in (study, honest)]
+    edit(study, ROWS, *lines)
+    for name in ("performance", "zip"):
+        rows = (
+            (folder / f"results/tables/{name}.csv").read_text().partition("\nn=80")
+            for folder in (study, honest)
+        )
+        edit(study, f"tables/{name}.csv", *("".join(parts[1:]) for parts in rows))
+    sign_again(study, report=False)
+
+    desk.patch.setattr(
+        "prereg.sampling.draw", lambda sizes, count: {name: set(range(count or 4)) for name in sizes}
+    )
     words = [
         "1 of 4 conditions were replayed",
         "3 of the 4 conditions of the campaign simulation",
         "probability 0.25",
     ]
-    audited(edited(ROWS, "n=80,200,", "n=80,200.0,", "engine", ("--sample", 1)), desk, I, words)
+    prereg("audit", study, "--sample", 1, expect=4, saying=words)
+    prereg("audit", study, "--sample", "all", expect=1, saying="simulation.csv (ours.thetamean")
 
 
 def under(start="figure", options=(), **variables):
@@ -540,7 +556,7 @@ HONEST = {
     "run times, registered": (
         authored(TIMED, CHECK + VARYING),
         K,
-        "not compared: seconds in the table speed",
+        "not compared: seconds in speed.csv",
     ),
     "whole seconds on a slower machine": (
         authored('put("tables/m.csv", f"elapsed\\n{1 + ELSEWHERE}")'),
@@ -556,7 +572,7 @@ HONEST = {
     "a dated TeX file, registered": (
         authored(DATED, CHECK + '[[varying]]\nfile = "*.tex"'),
         K,
-        "not compared: *.tex",
+        "not compared: the files “*.tex”",
     ),
     "a file named by the day": (
         authored('put(f"tables/m-{ELSEWHERE}.csv", "m\\n1")'),

@@ -20,7 +20,7 @@ def honest(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(base / "config"))
         files = {"lib/helper.R": "x <- 1\n", "data.csv": "1\n", "résumé.py": "", ".gitignore": "scratch/\n"}
-        folder = finished(base / "study", CHECK, files=files)
+        folder = finished(base / "study", CHECK + '[files]\npublish_results = ["tables/"]', files=files)
         write(folder, {"study.py": SCRIPT + "# amended\n"})
         prereg("amend", folder, "-m", "A comment")
         prereg("run", folder)
@@ -241,10 +241,17 @@ def test_verify_prints_claims_findings_and_failures_from_the_signed_tables(study
         "The z interval undercovers: 88.0% ± 1.0% [F1].",
     ]
     assert found["failed_checks"] == [
-        {"id": "cover", "title": "Intervals cover", "extent": "Fails in 1 of 2 (z)."}
+        {
+            "id": "cover",
+            "title": "Intervals cover",
+            "extent": "Fails in 1 of 2 (z).",
+            "rule": "cover: cover >= 0.95 - 3 * cover_mcse",
+        }
     ]
     prereg(
-        "verify", study, saying=["signed by you", "self-dated", "2 attempts disclosed", "F1  Intervals cover"]
+        "verify",
+        study,
+        saying=["signed by you", "self-dated", "2 attempts disclosed", "F1  “Intervals cover”"],
     )
 
 
@@ -290,7 +297,7 @@ def test_tables_with_no_run_do_not_pass(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(study):
-    kind = statement(study, RUN2[1])["predicateType"].replace("v1", "v9")
+    kind = statement(study, RUN2[1])["predicateType"].replace("v2", "v9")
     resigned(RUN2[1], lambda s: s.update(predicateType=kind))(study)
     prereg("verify", study, expect=2, saying="Upgrade the verifier")
 

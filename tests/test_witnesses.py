@@ -14,7 +14,7 @@ from asn1crypto import tsp
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 from studies import PROTOCOL, make, prereg, rewrite, statement, write
 
-from prereg import beacon, network, stamps, store, trust
+from prereg import beacon, grades, network, stamps, store, trust
 
 CONFIGURATION = """
 [req]
@@ -328,7 +328,7 @@ def test_the_seed_is_unpredictable_only_after_a_trusted_stamp(
     prereg("report", tmp_path)
     assert claim("seed_unpredictable", tmp_path / "results/report.pdf", *root)[0] is (minutes > 0)
     assert claim("seed_unpredictable", tmp_path)[0] is False
-    prereg("audit", tmp_path / "results/report.pdf", saying="found no difference")
+    prereg("audit", tmp_path / "results/report.pdf", saying="Confirmed")
 
     prereg("amend", write(tmp_path, {"more.py": ""}), "-m", "After the round")
     prereg("run", tmp_path)
@@ -367,4 +367,4 @@ def test_the_stamp_must_precede_the_round_by_its_accuracy(tmp_path, lead, accura
     stamp = trust.Stamp(
         beacon.time_of(1000) - timedelta(seconds=lead), timedelta(seconds=accuracy), "someone"
     )
-    assert trust.grade_dating(chain, {chain.newest.digest: stamp})[1].proved is proved
+    assert grades.grade_dating(chain, {chain.newest.digest: stamp})[1].proved is proved

@@ -1,7 +1,7 @@
 # Every R process of a step runs this first. R's own system profile reads it through R_TESTS, which no
 # option turns off, not even --vanilla. Only the base package is loaded by then.
 #
-# Seeding. Wherever R would take a seed from the clock, it takes one from the process's "source": a
+# Seeding. Wherever R would of itself take a seed from the clock, it takes one from the process's "source": a
 # private generator that the script never draws from. A worker's source is drawn from its parent's.
 # The kind of generator is never changed, so set.seed(1) gives what it gives anywhere.
 #
@@ -144,7 +144,6 @@ local(envir = new.env(parent = baseenv()), {
     }
 
     for (name in c("rm", "remove")) after(name, bquote(if (is.null(.(current)())) .(reseed)()))
-    after("set.seed", bquote(if (is.null(seed)) .(reseed)()))
     setHook(packageEvent("parallel", "onLoad"), seed_workers)
     options(prereg.adopt = function(state) {
       private <<- state
