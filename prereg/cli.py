@@ -12,43 +12,16 @@ from typing import Any
 import click
 
 from prereg.errors import BadInput, PreregError
+from prereg.options import (
+    folder_argument,
+    jobs_option,
+    key_option,
+    pin_option,
+    signer_option,
+    target_argument,
+    timeout_option,
+)
 from prereg.terminal import progress, say
-
-folder_argument = click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
-target_argument = click.argument(
-    "target", metavar="[DIR or PDF]", default=".", type=click.Path(path_type=Path)
-)
-pin_option = click.option(
-    "--registration", metavar="DIGEST", help="Require the results to come from this registration."
-)
-key_option = click.option(
-    "--key", metavar="FILE", type=click.Path(path_type=Path), help="Your OpenSSH Ed25519 private key."
-)
-signer_option = click.option(
-    "--signer",
-    "signers",
-    metavar="S",
-    multiple=True,
-    help="Trust this public key file, list of keys or SHA256: fingerprint, not your own key. May be repeated.",
-)
-jobs_option = click.option(
-    "--jobs", metavar="N", type=click.IntRange(min=1), help="Cores to use; default all."
-)
-
-
-def positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0 < value < float("inf"):
-        raise click.BadParameter("give a number above zero")
-    return value
-
-
-timeout_option = click.option(
-    "--timeout",
-    metavar="SECONDS",
-    type=float,
-    callback=positive,
-    help="When one of the engine's replications counts as hung; by default the study says.",
-)
 
 
 def _as_sentence(error: PreregError | OSError) -> PreregError:
@@ -160,9 +133,9 @@ def amend(folder: Path, reason: str, key: Path | None) -> None:
 )
 def timestamp(folder: Path, url: str) -> None:
     """Have a third party date the newest registration."""
-    from prereg import witnesses
+    from prereg import dating
 
-    done = witnesses.stamp(folder, url)
+    done = dating.stamp(folder, url)
     say(f"{done.path} dates the registration {done.stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
     if not done.is_new:
         say(
@@ -259,14 +232,14 @@ def verify(
     as_json: bool,
 ) -> None:
     """Check the evidence, offline, running none of the author's code."""
-    from prereg import keys, published, summary, verdicts, verification
+    from prereg import keyring, published, summary, verdicts, verification
 
     try:
         expected = verification.Expectations(
             verification.signers(signers, key),
             registration,
             roots,
-            challengers=keys.named_fingerprints(challengers),
+            challengers=keyring.named_fingerprints(challengers),
         )
         if certificate:
             expected = dataclasses.replace(

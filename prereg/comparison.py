@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from prereg import contents, files, patterns, rules, tables
+from prereg import contents, files, rules, tables
 from prereg.contents import Columns, Unreadable
+from prereg.outputs import steady
 from prereg.protocol import Protocol
-from prereg.selection import RESULTS
 
 TOLERANCE = 1e-6
 
@@ -79,19 +79,6 @@ def compare(plan: Protocol, before: Outputs, after: Outputs, tolerance: float) -
         else:
             found.equal.append(name)
     return found
-
-
-def steady(plan: Protocol, names: set[str]) -> list[str]:
-    """The outputs that must come out the same again, in whole or in part."""
-    varies = patterns.within(tuple(entry.file for entry in plan.varying if entry.file))
-
-    def is_steady(name: str) -> bool:
-        if table := tables.name_of(name):
-            return not any(entry.is_whole and entry.is_of(table) for entry in plan.varying)
-        is_log = name.startswith(f"{RESULTS}/logs/") or name.endswith((".log", ".Rout"))
-        return not is_log and not varies(name.removeprefix(f"{RESULTS}/"))
-
-    return sorted(filter(is_steady, names))
 
 
 def _by_content(

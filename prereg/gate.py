@@ -4,11 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import records, store, trust, verification
+from prereg import pilots, records, store, trust, verification
 from prereg.challenge import Opened
 from prereg.errors import BrokenEvidence, PreregError
 from prereg.inspection import inspect_sources
-from prereg.piloting import pilot_seed
 from prereg.protocol import Protocol
 from prereg.records import PilotPermit
 
@@ -41,7 +40,7 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
         if sources.faults:
             raise BrokenEvidence("The pilot's files have changed. Use `prereg pilot`.", sources.faults)
         plan = verification.read_protocol(sources, permit)
-        return Admission(plan, pilot_seed(plan), is_pilot=True)
+        return Admission(plan, pilots.seed_for(plan), is_pilot=True)
 
     study = verification.verify(folder, verification.Expectations(trusted), "run")
     under_way, seed = isinstance(study.chain.records[-1].says, records.RunStart), study.witnesses.seed

@@ -1,6 +1,5 @@
 """A pilot: the study as it stands, small and unregistered, and then again to see whether it repeats."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,7 +11,6 @@ from prereg import atomic, environment, keys, manifest, pilots, records, store, 
 from prereg.comparison import TOLERANCE, Outputs
 from prereg.errors import BadInput
 from prereg.execution import Resources, execute, outputs, variables
-from prereg.protocol import Protocol
 from prereg.records import PilotPermit, StepOutcome
 from prereg.repetition import Repetition, repeat
 from prereg.replay import Replayer
@@ -43,7 +41,7 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
     """The caller holds the lock."""
     study = manifest.build(root)
     plan, key, folder = study.protocol, Ed25519PrivateKey.generate(), root / RESULTS / PILOT
-    seed, size = pilot_seed(plan), plan.replications and min(plan.replications, options.replications)
+    seed, size = pilots.seed_for(plan), plan.replications and min(plan.replications, options.replications)
     permit = records.sign(
         PilotPermit(
             number=1,
@@ -95,13 +93,6 @@ def pilot(root: Path, options: Options, watch: workspace.Watcher) -> Pilot:
     return Pilot(
         study, seed, size, folder, Tables(paths, digests, plan.varying), done.steps, forecasts, repeated
     )
-
-
-def pilot_seed(plan: Protocol) -> str:
-    """Never the registered seed, and small enough for R's ``set.seed``."""
-    registered = plan.promised_seed[0] or "0"
-    seed = int.from_bytes(hashlib.sha256(f"pilot {registered}".encode()).digest()[:4]) >> 2
-    return str(seed + (seed == int(registered)))
 
 
 def _clear(folder: Path, seed: str) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from prereg import atomic, comparison, files, tables
+from prereg import atomic, files, outputs, tables
 from prereg.errors import BadInput, BrokenEvidence, PreregError
 from prereg.protocol import Protocol
 from prereg.records import Digest
@@ -38,13 +38,20 @@ def digest(hashes: Mapping[str, str]) -> str:
     ).hexdigest()
 
 
-def results_digest(plan: Protocol, outputs: Mapping[str, str]) -> str | None:
+def results_digest(plan: Protocol, made: Mapping[str, str]) -> str | None:
     """Of a run's tables or, if it has none, of its other outputs. Logs and what varies are left out."""
-    steady = comparison.steady(plan, set(outputs))
+    steady = outputs.steady(plan, set(made))
     in_part = {n for n in steady for entry in plan.varying if entry.is_of(tables.name_of(n) or "")}
     steady = [name for name in steady if name not in in_part]
     chosen = [name for name in steady if tables.name_of(name)] or steady
-    return digest({name: outputs[name] for name in chosen}) if chosen else None
+    return digest({name: made[name] for name in chosen}) if chosen else None
+
+
+def seed_for(plan: Protocol) -> str:
+    """A pilot's seed: never the registered one, and small enough for R's ``set.seed``."""
+    registered = plan.promised_seed[0] or "0"
+    seed = int.from_bytes(hashlib.sha256(f"pilot {registered}".encode()).digest()[:4]) >> 2
+    return str(seed + (seed == int(registered)))
 
 
 def input_name(run: int) -> str:

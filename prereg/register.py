@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, environment, keys, manifest, records, store, trust
+from prereg import atomic, environment, keyring, keys, manifest, records, store, trust
 from prereg.chain import Chain
 from prereg.errors import BadInput, BrokenEvidence
 from prereg.inspection import inspect_sources
@@ -42,7 +42,7 @@ def amend(root: Path, reason: str, key_file: Path | None = None) -> Signing:
 
 def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: str) -> Signing:
     study = manifest.build(root, chain.newest.says.folders if chain else ())
-    key = keys.signing_key(key_file, root)
+    key = keyring.signing_key(key_file, root)
     signer = keys.public_line(key)
     last = chain.newest if chain else None
     if last and (study.files, study.folders, signer) == (last.files, last.says.folders, last.says.signer):

@@ -14,7 +14,9 @@ from prereg import (
     ending,
     environment,
     files,
+    keyring,
     keys,
+    late_inputs,
     patterns,
     pilots,
     privacy,
@@ -24,7 +26,6 @@ from prereg import (
     store,
     trust,
     verification,
-    witnesses,
     workspace,
 )
 from prereg.challenge import Opened
@@ -74,9 +75,9 @@ def run(
         privacy.require_may_travel(plan, registration.says.hash_only, (), is_standard)
 
         seed, inputs = _seed(root, plan, beacon_source)
-        key = keys.signing_key(key_file, root)
+        key = keyring.signing_key(key_file, root)
         signer, number = keys.public_line(key), len(chain.attempts) + 1
-        if opened := witnesses.take_challenge(plan, study.witnesses, challenge_source):
+        if opened := late_inputs.take_challenge(plan, study.witnesses, challenge_source):
             inputs[opened.input_name] = opened.record.content
         if log := pilots.as_bytes([*study.pilots, *pilots.logged(root)]):
             inputs[pilots.input_name(number)] = log
@@ -99,7 +100,7 @@ def run(
                     circumstances=environment.circumstances(
                         setting, resources.cores, bool(resources.scheduler)
                     ),
-                    stamp=study.witnesses.digest(witnesses.stamp_name(registration)),
+                    stamp=study.witnesses.digest(trust.stamp_name(registration)),
                     inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
                 ),
                 {FILE: registration.files[FILE]},
@@ -109,7 +110,7 @@ def run(
                 raise StepFailed("Another prereg command added a record meanwhile. Wait for it to end.")
             _set_aside(root / RESULTS, number - 1)
             ending.remember(root, space.scratch)
-            late = {f"{witnesses.INPUTS}/{name}": content for name, content in inputs.items()}
+            late = {f"{trust.INPUTS}/{name}": content for name, content in inputs.items()}
             for name, content in late.items():
                 atomic.write(root / SIGNATURES / name, content)
             store.add(root, start)
@@ -159,7 +160,7 @@ def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, d
                 "The protocol fixes its own seed, and names no round of the beacon. Leave out --beacon."
             )
         return plan.seed, {}
-    seed, content = witnesses.take_round(root, plan.seed, beacon_source)
+    seed, content = late_inputs.take_round(root, plan.seed, beacon_source)
     return seed, {beacon.file_name(plan.seed.round): content}
 
 

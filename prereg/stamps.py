@@ -1,59 +1,32 @@
-"""RFC 3161 time stamps: asking for one, and judging one.
+"""Judging an RFC 3161 time stamp.
 
-Trust comes from the roots pinned in ``roots/`` or from the auditor's own, at the stamp's own date.
+Trust comes from the roots that ship with the tool or from the auditor's own, at the stamp's own date.
 Certificates inside a token may complete a chain, but never anchor one.
 """
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from pathlib import Path
 
 from asn1crypto import tsp
 from cryptography import x509
 from rfc3161_client import (
-    HashAlgorithm,
-    TimestampRequestBuilder,
     TimeStampResponse,
     VerificationError,
     VerifierBuilder,
     decode_timestamp_response,
 )
 
-from prereg import files
-from prereg.errors import BadInput, PreregError
 from prereg.trust import Stamp
 
-AUTHORITIES = {
-    "digicert": "http://timestamp.digicert.com",
-    "identrust": "http://timestamp.identrust.com",
-    "sigstore": "https://timestamp.sigstore.dev/api/v1/timestamp",
-}
-LARGEST = 1 << 20
 UNSTATED_ACCURACY = timedelta(minutes=1)
 
 Anchors = Mapping[str, Sequence[x509.Certificate]]
 
 
-def anchors(given: Sequence[Path] = ()) -> Anchors:
-    """The pinned roots and the auditor's files, each of which may also hold the authority's own certificate."""
-    named = {f"the root in {path.name}": path for path in given}
-    found = {}
-    for name, path in (
-        named | {name: Path(__file__).with_name("roots") / f"{name}.pem" for name in AUTHORITIES}
-    ).items():
-        try:
-            found[name] = x509.load_pem_x509_certificates(files.read(path, LARGEST))
-        except ValueError:
-            raise BadInput(
-                f"{path} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."
-            ) from None
-    return found
-
-
 def judge(content: bytes, message: bytes, trusted: Anchors) -> Stamp:
     """Raises ValueError unless this is a stamp for the message. An unknown root leaves ``authority`` empty."""
-    reply = _decode(content, message)
+    reply = decode(content, message)
     info, accuracy = reply.tst_info, reply.tst_info.accuracy
     margin = timedelta()
     if accuracy:
@@ -62,42 +35,11 @@ def judge(content: bytes, message: bytes, trusted: Anchors) -> Stamp:
             milliseconds=accuracy.millis or 0,
             microseconds=accuracy.micros or 0,
         )
-    authority = next((name for name, roots in trusted.items() if _holds(reply, message, roots)), None)
+    authority = next((name for name, roots in trusted.items() if holds(reply, message, roots)), None)
     return Stamp(info.gen_time, margin or UNSTATED_ACCURACY, authority)
 
 
-def request(message: bytes, authority: str) -> bytes:
-    """Ask a named authority, or the one at an address, to stamp the message's SHA-256."""
-    from prereg import network
-
-    url = AUTHORITIES.get(authority.lower(), authority)
-    if "://" not in url:
-        raise BadInput(
-            f"There is no authority {authority!r}. Give an address, or one of {', '.join(AUTHORITIES)}."
-        )
-    query = (
-        TimestampRequestBuilder()
-        .data(message)
-        .hash_algorithm(HashAlgorithm.SHA256)
-        .cert_request(cert_request=True)
-        .build()
-    )
-    content = network.fetch(url, query.as_bytes(), "application/timestamp-query")
-    try:
-        reply = _decode(content, message)
-        if reply.tst_info.nonce != query.nonce:
-            raise ValueError("answers another request")
-        name = authority.lower()
-        if name in AUTHORITIES and not _holds(reply, message, anchors()[name]):
-            raise ValueError(f"is not signed under the root that is pinned for {name}")
-    except ValueError as error:
-        raise PreregError(
-            f"The reply from {url} {error}. Nothing was changed; try another authority."
-        ) from None
-    return content
-
-
-def _decode(content: bytes, message: bytes) -> TimeStampResponse:
+def decode(content: bytes, message: bytes) -> TimeStampResponse:
     try:
         status = tsp.PKIStatusInfo.load(tsp.TimeStampResp.load(content).contents)["status"].native
         granted = status in ("granted", "granted_with_mods")
@@ -131,7 +73,7 @@ def _as_the_verifier_wants(content: bytes) -> bytes:
 _HASHES = {f"2.16.840.1.101.3.4.2.{arc}": f"sha{bits}" for arc, bits in ((1, 256), (2, 384), (3, 512))}
 
 
-def _holds(reply: TimeStampResponse, message: bytes, certificates: Sequence[x509.Certificate]) -> bool:
+def holds(reply: TimeStampResponse, message: bytes, certificates: Sequence[x509.Certificate]) -> bool:
     signers = {(signer.issuer, signer.serial_number) for signer in reply.signed_data.signer_infos}
     own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from prereg import files, grades, keys, pilots, protocol, records, seal, store, trust, witnesses
+from prereg import files, grades, keyring, pilots, protocol, records, seal, store, trust, witnesses
 from prereg.chain import Chain
 from prereg.challenge import Opened
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
@@ -96,9 +96,9 @@ class Verified:
 
 
 def signers(named: Iterable[str], own_key: Path | None = None) -> trust.Signers:
-    if chosen := keys.named_fingerprints(named):
+    if chosen := keyring.named_fingerprints(named):
         return trust.Signers(chosen, named=True)
-    return trust.Signers(keys.own_fingerprints(own_key), named=False)
+    return trust.Signers(keyring.own_fingerprints(own_key), named=False)
 
 
 def verify(

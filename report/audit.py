@@ -4,7 +4,19 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from prereg import atomic, carrier, environment, files, keys, published, records, seal, trust, workspace
+from prereg import (
+    atomic,
+    carrier,
+    environment,
+    files,
+    keyring,
+    keys,
+    published,
+    records,
+    seal,
+    trust,
+    workspace,
+)
 from prereg.checks import Assessment
 from prereg.environment import TOOL, UNRECORDED, Change
 from prereg.errors import BadInput, PreregError
@@ -56,7 +68,7 @@ class _Pages:
 def audit(target: Path, expected: Expectations, options: Options, watch: workspace.Watcher) -> Audit:
     with published.opened(target, expected) as study:
         study.require_trust()
-        run, key = study.run, keys.signing_key(options.key, study.root)
+        run, key = study.run, keyring.signing_key(options.key, study.root)
         folder = options.out.parent if options.out else _home(target)
         for taken in (options.out, _beside(options.out)) if options.out else ():
             if taken.exists():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from prereg.cli import (
+from prereg.options import (
     folder_argument,
     jobs_option,
     key_option,

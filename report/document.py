@@ -1,6 +1,5 @@
 """The whole document. Its first page and its appendix are ours, so that no template can leave them out."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -9,20 +8,10 @@ from prereg import beacon, environment, lettering, seeds, standard
 from prereg.checks import Assessment
 from prereg.tables import path_of
 from report.body import Body
-from report.floats import Illustration
 from report.front import front
 from report.ledger import Ledger
+from report.pdf import Document
 from report.subject import TEMPLATES, Subject
-
-
-@dataclass(frozen=True)
-class Document:
-    html: str
-    assets: dict[str, bytes]
-    dated: datetime
-    cited: tuple[str, ...]  # tables
-    unprinted: tuple[str, ...]  # tables that were asked for whole, and left out
-    illustrations: tuple[Illustration, ...]
 
 
 def compose(subject: Subject) -> Document:

@@ -7,6 +7,8 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from prereg.carrier import ATTACHMENT
@@ -15,10 +17,20 @@ from report import overflow
 from report.pango import typesetter
 
 if TYPE_CHECKING:
-    from report.document import Document
+    from report.floats import Illustration
 
 # WeasyPrint says this of a machine that has no fonts. A report uses none of the machine's.
 warnings.filterwarnings("ignore", ".*Expect ugly output", module="weasyprint")
+
+
+@dataclass(frozen=True)
+class Document:
+    html: str
+    assets: dict[str, bytes]
+    dated: datetime
+    cited: tuple[str, ...]  # tables
+    unprinted: tuple[str, ...]  # tables that were asked for whole, and left out
+    illustrations: "tuple[Illustration, ...]"
 
 
 @contextlib.contextmanager
@@ -56,7 +68,7 @@ def _without_cid_sets(document: Any, pdf: Any) -> None:
             item.pop("CIDSet", None)
 
 
-def write(document: "Document", study: bytes | None = None) -> bytes:
+def write(document: Document, study: bytes | None = None) -> bytes:
     weasyprint = typesetter()
     from weasyprint.urls import URLFetcher, URLFetcherResponse
 

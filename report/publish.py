@@ -5,7 +5,19 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import atomic, environment, keys, piloting, published, seal, store, trust, verification, workspace
+from prereg import (
+    atomic,
+    environment,
+    keyring,
+    keys,
+    piloting,
+    published,
+    seal,
+    store,
+    trust,
+    verification,
+    workspace,
+)
 from prereg.records import Seal
 from prereg.seal import REPORT
 from prereg.selection import RESULTS
@@ -18,7 +30,7 @@ def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[st
         study = replace(verification.verify(root, verification.Expectations(trusted), "report"), report=None)
         study.require_trust()
         published.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
-        key = keys.signing_key(key_file, root)
+        key = keyring.signing_key(key_file, root)
         composed = document.compose(subject.of_run(study, keys.fingerprint(keys.public_line(key))))
         atomic.write(root / RESULTS / REPORT, sealed(study, composed, key))
     return list(published.carried(study, published.withheld(study, composed.cited)))

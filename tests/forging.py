@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from studies import prereg, write
 
-from prereg import execution, keys, records, seal, store, verification
+from prereg import execution, keyring, records, seal, store, verification
 from report import document, publish, subject
 
 
@@ -19,7 +19,7 @@ def sign_again(study, report=True):
         if name in run.says.hash_only or (name not in run.files and "/tables/" not in name)
     )
     again = records.sign(
-        run.says.model_copy(update={"hash_only": private}), made, keys.signing_key(None, study)
+        run.says.model_copy(update={"hash_only": private}), made, keyring.signing_key(None, study)
     )
     write(study, {f"signatures/{run.name}": again.content})
     if report:
@@ -42,7 +42,7 @@ def seal_again(study, change_document=None, change_pdf=None, **says):
     verified = verification.verify(study, verification.Expectations(verification.signers([])))
     composed, key = (
         document.compose(subject.of_run(verified, *verified.authors)),
-        keys.signing_key(None, study),
+        keyring.signing_key(None, study),
     )
     sealed = seal.find(
         "", publish.sealed(verified, change_document(composed) if change_document else composed, key)

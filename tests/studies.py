@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import envelope, keys
+from prereg import envelope, keyring, keys
 from prereg.cli import main
 
 PREREG = str(Path(sys.executable).with_name("prereg"))
@@ -103,7 +103,7 @@ def rewrite(folder, name, change, resign=False):
     change(content)
     payload = json.dumps(content).encode()
     if resign:
-        path.write_bytes(envelope.seal(payload, keys.signing_key(None, folder)).encode(""))
+        path.write_bytes(envelope.seal(payload, keyring.signing_key(None, folder)).encode(""))
     else:
         path.write_text(
             json.dumps(json.loads(path.read_text()) | {"payload": base64.b64encode(payload).decode()})

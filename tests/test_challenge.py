@@ -14,7 +14,7 @@ import tomli_w
 from scipy import special, stats
 from studies import CHECKOUT, make, new_key, pages, prereg, rewrite, write
 
-from prereg import challenge, keys, records, store
+from prereg import challenge, keyring, keys, records, store
 from sim.study import challenge as mechanisms
 from sim.study import settings
 from sim.study.pipelines import Pipeline, Trial
@@ -89,7 +89,7 @@ def test_a_pipeline_amended_after_the_reveal_is_not_blind(parties, was_run):
     parties.reveal(expect=1, saying="cannot be blind for another")
     if was_run:  # even a second reveal does not help, once a run has had the first
         again = challenge.reveal(
-            EXAMPLE, parties.sealed, store.load(study).newest.digest, keys.signing_key(parties.key, None)
+            EXAMPLE, parties.sealed, store.load(study).newest.digest, keyring.signing_key(parties.key, None)
         )
         kept.write_bytes(again.record.content)
     prereg("run", study, "--challenge", kept)
@@ -106,10 +106,10 @@ def test_a_mechanism_changed_after_sealing_does_not_run(parties, tmp_path):
     parties.file.write_bytes(changed)
     parties.reveal(expect=1, saying="has changed since it was sealed")
 
-    key, frozen = keys.signing_key(parties.key, None), store.load(parties.study).newest.digest
+    key, frozen = keyring.signing_key(parties.key, None), store.load(parties.study).newest.digest
     honest, author = (
         challenge.reveal(EXAMPLE, parties.sealed, frozen, key).record,
-        keys.signing_key(None, None),
+        keyring.signing_key(None, None),
     )
     resealed = challenge.seal(changed, key)
     forgeries = {

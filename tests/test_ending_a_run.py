@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from studies import PREREG, SCRIPT, make, prereg, wait_until, write
 
-from prereg import atomic, keys, records, store
+from prereg import atomic, keyring, records, store
 from prereg.errors import PreregError
 
 
@@ -94,7 +94,7 @@ def rival(study, reason):
         registration=chain.newest.digest,
         environment=chain.newest.says.environment.model_copy(update={"cpu": reason}),
     )
-    return records.sign(says, chain.newest.files, keys.signing_key(None, study))
+    return records.sign(says, chain.newest.files, keyring.signing_key(None, study))
 
 
 def test_of_many_writers_without_a_lock_one_wins(study):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from studies import make, new_key, prereg, write
 
-from prereg import keys
+from prereg import keyring, keys
 from prereg.errors import BadInput
 
 needs_ssh = pytest.mark.skipif(
@@ -46,7 +46,7 @@ def key(tmp_path):
 
 def trusted(folder, text, *others):
     try:
-        return keys.named_fingerprints([str(write(folder, {"list": text}) / "list"), *others])
+        return keyring.named_fingerprints([str(write(folder, {"list": text}) / "list"), *others])
     except BadInput:
         return set()
 
@@ -119,7 +119,7 @@ def test_revoking_a_certificate_revokes_its_key(tmp_path, key):
 def test_a_revocation_outweighs_every_other_signer_and_never_falls_back_on_ones_own_key(tmp_path):
     study = make(tmp_path / "study")
     prereg("sign", study)
-    own = keys.default_path().with_suffix(".pub")
+    own = keyring.default_path().with_suffix(".pub")
     line = own.read_text()
     write(tmp_path, {"revoked": f"@revoked * {line}", "old": f'ann valid-before="20200101" {line}'})
     revoked = ["--signer", tmp_path / "revoked"]

@@ -31,7 +31,7 @@ from studies import (
     write,
 )
 
-from prereg import carrier, envelope, keys, seal
+from prereg import carrier, envelope, keyring, seal
 from prereg.errors import PreregError
 from report import pango
 
@@ -68,7 +68,7 @@ def carried(path):
 
 
 def test_the_pdf_verifies_alone_anywhere_without_heavy_libraries(report, tmp_path):
-    (author,) = keys.own_fingerprints()
+    (author,) = keyring.own_fingerprints()
     stranger = os.environ | {
         "XDG_CONFIG_HOME": str(tmp_path / "none"),
         "TZ": "Pacific/Auckland",
@@ -119,7 +119,7 @@ def test_explain_traces_a_number(study, report, monkeypatch):
         "method = z",
         table,
         code,
-        *keys.own_fingerprints(),
+        *keyring.own_fingerprints(),
     ]
     assert "cover:2:cover" in pypdf.PdfReader(report).pages[-1].extract_text()
     prereg("explain", report, "cover:2:cover", saying=trail)
@@ -220,7 +220,7 @@ def sealed_anew(report, attachments, pages=None, **says):
         writer.add_attachment(carrier.ATTACHMENT, content)
     writer.write(out)
     original = seal.find("", report.read_bytes()).record.says.model_copy(update=says)
-    report.write_bytes(seal.apply(pages or out.getvalue(), original, keys.signing_key(None, report)))
+    report.write_bytes(seal.apply(pages or out.getvalue(), original, keyring.signing_key(None, report)))
 
 
 def without(files, name):
@@ -354,7 +354,7 @@ def test_a_certificate_of_the_first_format_neither_confirms_nor_accuses(study, t
         "mismatches": mismatches,
         "not_covered": [],
     }
-    sealed = envelope.seal(json.dumps(first).encode(), keys.signing_key(tmp_path / "auditor", None))
+    sealed = envelope.seal(json.dumps(first).encode(), keyring.signing_key(tmp_path / "auditor", None))
     theirs[1].write_bytes(sealed.encode(""))
     prereg("verify", study, *theirs, expect=4, saying=["an earlier release made it", *mismatches])
 

@@ -13,7 +13,7 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
 from studies import PREREG, PROTOCOL, finished, make, new_key, prereg, statement, subjects, write
 
-from prereg import keys
+from prereg import keyring
 
 
 def test_signing_twice_changes_nothing_and_a_change_points_to_amend(tmp_path):
@@ -153,7 +153,7 @@ def test_a_protocol_saved_on_windows_is_read_and_signed_as_it_is(tmp_path):
 
 def test_the_default_key_is_private_and_never_inside_a_study(tmp_path, monkeypatch):
     prereg("sign", make(tmp_path / "a"))
-    assert keys.default_path().stat().st_mode & 0o777 == 0o600
+    assert keyring.default_path().stat().st_mode & 0o777 == 0o600
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "b/config"))
     prereg("sign", make(tmp_path / "b"), expect=2, saying="inside the study")
     assert not (tmp_path / "b/config").exists()
@@ -168,7 +168,7 @@ def test_an_authors_own_ssh_key_signs(tmp_path):
     prereg("run", folder, "--key", tmp_path / "id")
     prereg("verify", folder, "--signer", printed)
     prereg("sign", make(tmp_path / "other"), "--key", tmp_path / "id.pub", expect=2, saying="not an OpenSSH")
-    assert not keys.default_path().exists()
+    assert not keyring.default_path().exists()
 
 
 def test_a_passphrase_needs_a_terminal(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from studies import CHECK, SCRIPT, finished, make, new_key, prereg, rewrite, statement, write
 
-from prereg import keys, store
+from prereg import keyring, store
 
 FIRST, SECOND = "registration-001.json", "registration-002.json"
 
@@ -269,7 +269,7 @@ def test_a_study_signed_again_with_another_key_is_not_trusted(study, tmp_path):
 
 
 def test_every_record_needs_a_trusted_key(study, tmp_path):
-    (old,), new = keys.own_fingerprints(), new_key(tmp_path / "new")
+    (old,), new = keyring.own_fingerprints(), new_key(tmp_path / "new")
     prereg("amend", study, "-m", "The key was lost", "--key", tmp_path / "new")
     prereg("verify", study, expect=3)
     prereg("verify", study, "--signer", new, expect=1, saying=FIRST)

@@ -14,7 +14,7 @@ from asn1crypto import tsp
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 from studies import PROTOCOL, make, prereg, rewrite, statement, write
 
-from prereg import beacon, grades, network, stamps, store, trust
+from prereg import authorities, beacon, grades, network, stamps, store, trust
 
 CONFIGURATION = """
 [req]
@@ -216,7 +216,7 @@ def test_a_refused_slow_or_wrong_reply_leaves_the_registration_as_it_was(
     }
     for cause, url in replies.items():
         prereg("timestamp", tmp_path, "--url", url, expect=1, saying=[cause, "Nothing was changed"])
-    monkeypatch.setitem(stamps.AUTHORITIES, "digicert", serve(authority.reply))
+    monkeypatch.setitem(authorities.AUTHORITIES, "digicert", serve(authority.reply))
     prereg(
         "timestamp",
         tmp_path,
@@ -252,8 +252,8 @@ def test_a_refused_slow_or_wrong_reply_leaves_the_registration_as_it_was(
 def test_real_tokens(reference, token, pinned):
     path = reference / "timestamps" / token
     content, message = path.read_bytes(), path.with_name("message.bin").read_bytes()
-    given = stamps.anchors([path.with_name("ts_chain.pem")])
-    assert stamps.judge(content, message, stamps.anchors()).authority == pinned
+    given = authorities.anchors([path.with_name("ts_chain.pem")])
+    assert stamps.judge(content, message, authorities.anchors()).authority == pinned
     assert stamps.judge(content, message, given).authority == "the root in ts_chain.pem"
     assert stamps.judge(content[:-1] + bytes([content[-1] ^ 1]), message, given).authority is None
     with pytest.raises(ValueError, match="for other bytes"):

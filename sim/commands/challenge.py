@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, challenge, files, keys, protocol, records, trust, verification
+from prereg import atomic, challenge, files, keyring, protocol, records, trust, verification
 from prereg.errors import BadInput, BrokenEvidence
 from prereg.records import Commitment, Record
 from prereg.selection import SIGNATURES
@@ -34,7 +34,7 @@ def seal(file: Path, study_protocol: Path | None, key_file: Path | None) -> Seal
     judged = {name: mechanisms.soundness(world) for name, world in mechanisms.read(content, plan)[1].items()}
     if faults := [f"mechanism.{name}: {fault}" for name, (_, found) in judged.items() for fault in found]:
         raise BadInput("These mechanisms would be no fair test, so nothing was sealed. Correct them:", faults)
-    record = challenge.seal(content, keys.signing_key(key_file, None))
+    record = challenge.seal(content, keyring.signing_key(key_file, None))
     atomic.write(path, record.content, replace=False)
     shares = {name: {what: m.value for what, m in found.items()} for name, (found, _) in judged.items()}
     return Sealing(record, path, shares)
@@ -52,10 +52,10 @@ def reveal(
             f"The registered protocol does not promise your commitment, {sealed.digest}. Ask the author."
         )
     frozen = study.chain.newest.digest
-    opened = challenge.reveal(content, sealed, frozen, keys.signing_key(key_file, root))
+    opened = challenge.reveal(content, sealed, frozen, keyring.signing_key(key_file, root))
     # Nobody else can know of an earlier reveal that the author has not used.
     own = challenge.parts(content)
-    memories = [keys.default_path().parent / "revealed" / part for part in own]
+    memories = [keyring.default_path().parent / "revealed" / part for part in own]
     earlier = {memory.read_text() for memory in memories if memory.exists()}
     earlier |= {
         one.record.says.registration

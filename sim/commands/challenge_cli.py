@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from prereg.cli import key_option, pin_option, signer_option
+from prereg.options import key_option, pin_option, signer_option
 from prereg.terminal import say
 
 _PATH = click.Path(path_type=Path)
