@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 
 from prereg.errors import BadInput
-from sim.commands.reconstruct import reconstruct
+from sim.curves.reconstruct import reconstruct
 from sim.survival.cox import hazard_ratios
-from sim.survival.digitised import from_top_corners
 from sim.survival.patients import Curve, Patients
 from sim.survival.published import publish
 from sim.survival.reconstruction import reconstruct_arm
+from sim.survival.reconstruction.digitised import from_top_corners
 
 SEED = 20270103
 METHODS = ("search", "guyot")

@@ -1,15 +1,17 @@
 """For a step's own entry point: refuse to start outside a verified run."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import pilots, records, store, trust, verification
-from prereg.challenge import Opened
+from prereg import step
 from prereg.errors import BrokenEvidence, PreregError
-from prereg.inspection import inspect_sources
+from prereg.evidence import records, trust
+from prereg.evidence.challenge import Opened
+from prereg.evidence.records import PilotPermit
+from prereg.folder import pilot_log, store
 from prereg.protocol import Protocol
-from prereg.records import PilotPermit
+from prereg.verify import verification
+from prereg.verify.inspection import inspect_sources
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
     The seed and the pilot flag come from the signed record, not from the environment, so no variable
     can turn a registered run into something else. Earlier steps must have written under ``results/``.
     """
-    trusted = trust.Signers(frozenset((signers or os.environ.get("PREREG_SIGNERS", "")).split()), named=True)
+    trusted = trust.Signers(frozenset(signers.split() if signers else step.given().signers), named=True)
     if not trusted.fingerprints:
         raise PreregError(
             "This study starts only after its signature verifies. Use `prereg run` or `prereg pilot`."
@@ -35,15 +37,15 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
     permit_name = PilotPermit.file_name.format(1)
     if content := store.contents(folder).get(permit_name):
         permit = records.read_as(PilotPermit, permit_name, content)
-        trust.strangers([permit], trusted)
+        trust.untrusted_keys([permit], trusted)
         sources = inspect_sources(folder, permit)
         if sources.faults:
             raise BrokenEvidence("The pilot's files have changed. Use `prereg pilot`.", sources.faults)
         plan = verification.read_protocol(sources, permit)
-        return Admission(plan, pilots.seed_for(plan), is_pilot=True)
+        return Admission(plan, pilot_log.seed_for(plan), is_pilot=True)
 
-    study = verification.verify(folder, verification.Expectations(trusted), "run")
-    under_way, seed = isinstance(study.chain.records[-1].says, records.RunStart), study.witnesses.seed
+    study = verification.verify_before_a_run(folder, verification.Expectations(trusted))
+    under_way, seed = isinstance(study.chain.records[-1].predicate, records.RunStart), study.witnesses.seed
     if not under_way or seed is None:
         raise PreregError("No run is under way in this folder. Use `prereg run`.")
     return Admission(study.protocol, seed, False, study.challenge)

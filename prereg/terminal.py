@@ -1,10 +1,12 @@
 """Printing to a terminal or a pipe."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+
+from prereg.step import Progress, Watcher
 
 
 def say(line: str = "", *, error: bool = False, colour: str | None = None) -> None:
@@ -15,10 +17,10 @@ def say(line: str = "", *, error: bool = False, colour: str | None = None) -> No
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, str], None]]:
+def progress() -> Iterator[Watcher]:
     """Show a step's progress and the time left on a terminal, and nothing in a pipe."""
     if not sys.stderr.isatty():
-        yield lambda step, line: None
+        yield lambda step, progress: None
         return
     from rich import progress as bars
     from rich.console import Console
@@ -35,14 +37,13 @@ def progress() -> Iterator[Callable[[str, str], None]]:
     ) as display:
         tasks: dict[str, bars.TaskID] = {}
 
-        def watch(step: str, line: str) -> None:
+        def watch(step: str, progress: Progress | None) -> None:
             if step not in tasks:
                 for task in tasks.values():
                     display.update(task, total=1, completed=1)
                 tasks[step] = display.add_task(step, total=None)
-            match line.split(maxsplit=2):
-                case [done, total, *label] if done.isdecimal() and total.isdecimal():
-                    words = "".join(filter(str.isprintable, " ".join([step, *label])))
-                    display.update(tasks[step], completed=int(done), total=int(total), description=words)
+            if progress:
+                words = "".join(filter(str.isprintable, f"{step} {progress.label}".strip()))
+                display.update(tasks[step], completed=progress.done, total=progress.total, description=words)
 
         yield watch

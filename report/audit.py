@@ -4,31 +4,24 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from prereg import (
-    atomic,
-    carrier,
-    environment,
-    files,
-    keyring,
-    keys,
-    published,
-    records,
-    seal,
-    trust,
-    workspace,
-)
-from prereg.checks import Assessment
-from prereg.environment import TOOL, UNRECORDED, Change
+from prereg import atomic, files
 from prereg.errors import BadInput, PreregError
-from prereg.execution import Resources
-from prereg.judgement import Judgement, Reason
+from prereg.evidence import keys, records, seal, trust
+from prereg.evidence.records import Certificate, Record
+from prereg.evidence.seal import REPORT
+from prereg.folder import attachment, environment, keyring
+from prereg.folder.environment import TOOL, UNRECORDED, Change
+from prereg.folder.selection import RESULTS, SIGNATURES
 from prereg.protocol import FILE
-from prereg.records import Certificate, Record
-from prereg.reproduction import Reproduction, reproduce
-from prereg.seal import REPORT
-from prereg.selection import RESULTS, SIGNATURES
-from prereg.verification import Expectations, Verified
-from report import pdf, subject, toolchain
+from prereg.run.execution import Resources
+from prereg.run.replay.judgement import Judgement, Reason
+from prereg.run.replay.reproduction import Reproduction, reproduce
+from prereg.step import Watcher
+from prereg.tables.checks import Assessment
+from prereg.verify import published
+from prereg.verify.verification import Expectations, Verified
+from report.citing import subject
+from report.typesetting import pdf, toolchain
 
 _ANY_PAGE = "anything on any page"
 _TIPPED = Reason(
@@ -39,7 +32,7 @@ _TIPPED = Reason(
 
 
 @dataclass(frozen=True)
-class Options:
+class AuditOptions:
     sample: int | None  # None: every condition
     tolerance: float
     resources: Resources
@@ -65,7 +58,7 @@ class _Pages:
     unprinted: tuple[str, ...] = ()  # tables that the template asks for, and the report leaves out
 
 
-def audit(target: Path, expected: Expectations, options: Options, watch: workspace.Watcher) -> Audit:
+def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Watcher) -> Audit:
     with published.opened(target, expected) as study:
         study.require_trust()
         run, key = study.run, keyring.signing_key(options.key, study.root)
@@ -81,8 +74,8 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
         _require_short_tables(study, results, pages)
         judged = results.judgement.joined(pages.judgement)
         verdict = trust.verdict(judged.contradictions, judged.doubts)
-        says = Certificate(
-            number=run.says.number,
+        predicate = Certificate(
+            number=run.predicate.number,
             previous=run.digest,
             signer=keys.public_line(key),
             verdict=verdict,
@@ -99,7 +92,7 @@ def audit(target: Path, expected: Expectations, options: Options, watch: workspa
             else tuple(dict.fromkeys(results.changes + pages.changes)),
         )
         about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
-        certificate = records.sign(says, about, key)
+        certificate = records.sign(predicate, about, key)
         path = options.out or folder / f"audit-{certificate.digest[:12]}.json"
         atomic.write(path, certificate.content)
         if pages.fresh:
@@ -135,20 +128,20 @@ def _compare_pages(study: Verified) -> _Pages:
         return found
     from report import document, pages
 
-    says = study.report.seal.says
-    found.changes = environment.changes({TOOL: says.product}, {TOOL: environment.product_digest()})
-    if says.typesetting is None:
+    predicate = study.report.seal.predicate
+    found.changes = environment.changes({TOOL: predicate.product}, {TOOL: environment.product_digest()})
+    if predicate.typesetting is None:
         found.changes.append(Change("typesetting", UNRECORDED, f"WeasyPrint {ours['weasyprint']}"))
     else:
-        found.changes += environment.changes(says.typesetting, ours)
+        found.changes += environment.changes(predicate.typesetting, ours)
 
     theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
     try:
         composed = document.compose(subject.of_run(study, study.report.seal.fingerprint))
-        found.fresh, found.unprinted = pdf.write(composed, carrier.attachment(theirs)), composed.unprinted
+        found.fresh, found.unprinted = pdf.write(composed, attachment.attachment(theirs)), composed.unprinted
         difference = pages.compare(seal.find(REPORT, theirs).pages, found.fresh)
     except PreregError as error:
-        difference = pages.Difference(
+        difference = pages.PageDifference(
             f"it cannot be rendered again from its own template and tables ({error})", True
         )
     if difference:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from prereg.options import (
+from prereg.cli.options import (
     folder_argument,
     jobs_option,
     key_option,
@@ -25,7 +25,8 @@ from prereg.terminal import progress, say
 @click.option("--check-tools", is_flag=True, help="Only check that a PDF can be typeset here.")
 def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools: bool) -> None:
     """Verify, then write results/report.pdf."""
-    from prereg import summary, verification
+    from prereg.cli import summary
+    from prereg.verify import verification
     from report import pango, publish
 
     if check_tools:
@@ -71,21 +72,22 @@ def pilot(
     timeout: float | None,
 ) -> None:
     """Try the study, small and unregistered; forecast its time and errors."""
-    from prereg import piloting, planning
-    from prereg.execution import Resources
+    from prereg.cli import pilot_summary
+    from prereg.run import piloting
+    from prereg.run.execution import Resources
     from report import publish
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress() as watch:
         done = publish.pilot(
-            folder, piloting.Options(Resources(jobs, timeout), replications, not once), watch
+            folder, piloting.PilotOptions(Resources(jobs, timeout), replications, not once), watch
         )
     say(
         f"Wrote {done.folder / 'report.pdf'}. A pilot is no evidence; it is logged, and the report discloses it."
     )
-    for line in planning.as_text(done, wanted):
+    for line in pilot_summary.as_text(done, wanted):
         say(line)
-    planning.require_repeatable(done)
+    pilot_summary.require_repeatable(done)
 
 
 @click.command()
@@ -100,7 +102,7 @@ def export(
     target: Path, out: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
     """Verify, then write the numbers and figures for a manuscript."""
-    from prereg import verification
+    from prereg.verify import verification
     from report import export as exporting
 
     expected = verification.Expectations(verification.signers(signers, key), registration)
@@ -147,8 +149,9 @@ def audit(
 
     The verdict is confirmed (exit code 0), contradicted (1) or inconclusive (4).
     """
-    from prereg import verdicts, verification
-    from prereg.execution import Resources
+    from prereg.cli import verdicts
+    from prereg.run.execution import Resources
+    from prereg.verify import verification
     from report import audit as auditing
 
     if math.isnan(tolerance):
@@ -161,10 +164,13 @@ def audit(
     expected = verification.Expectations(verification.signers(signers, key), registration)
     with progress() as watch:
         done = auditing.audit(
-            target, expected, auditing.Options(sample, tolerance, Resources(jobs, timeout), key, out), watch
+            target,
+            expected,
+            auditing.AuditOptions(sample, tolerance, Resources(jobs, timeout), key, out),
+            watch,
         )
-    says = done.certificate.says
-    for line in verdicts.as_text(says, says.verdict, says.doubts, done.judgement.details):
+    predicate = done.certificate.predicate
+    for line in verdicts.as_text(predicate, predicate.verdict, predicate.doubts, done.judgement.details):
         say(line)
     if done.results.log:
         say("The end of the failed step's log:")
@@ -177,4 +183,4 @@ def audit(
     say(f"Certificate: {done.path}, signed by {done.certificate.fingerprint}.")
     if done.by_the_author:
         say("That key is also the author's, so the certificate will not count.")
-    verdicts.require_confirmed(says.verdict)
+    verdicts.require_confirmed(predicate.verdict)

@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from prereg import atomic, lettering, patterns, published, spreadsheet, standard
-from prereg.checks import Assessment
+from prereg import atomic
 from prereg.errors import BadInput
-from prereg.selection import RESULTS, SIGNATURES
-from prereg.tables import BY_CONDITION, Cell, Table
-from prereg.verification import Expectations, Verified
-from report import document, subject
+from prereg.folder import patterns
+from prereg.folder.selection import RESULTS, SIGNATURES
+from prereg.protocol import lettering
+from prereg.tables import BY_CONDITION, Cell, Table, simulations, spreadsheet
+from prereg.tables.checks import Assessment
+from prereg.verify import published
+from prereg.verify.verification import Expectations, Verified
+from report import document
+from report.citing import subject
 
 _OURS = "% Written by `prereg export`."
 _MACROS = r"""
@@ -44,7 +48,9 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
         assessed = Assessment(study.protocol, study.tables)
         names = sorted({*composed.cited, *study.protocol.rests_on(study.tables.names)})
         wanted = (
-            n for n in names if n.rpartition("/")[2] != standard.ZIP and not n.startswith(f"{BY_CONDITION}/")
+            n
+            for n in names
+            if n.rpartition("/")[2] != simulations.ZIP and not n.startswith(f"{BY_CONDITION}/")
         )
         cells = _keyed([assessed.tables[name] for name in wanted])
         rows, macros = [_HEADER], [_OURS, f"% Registration {study.chain.graded.digest}", _MACROS]
@@ -111,7 +117,7 @@ def _numbers(table: Table) -> Iterator[tuple[tuple[str, ...], Cell]]:
     for column in table.columns:
         if not table.error_column(column) and distinct([*labels, column]) > distinct(labels):
             labels.append(column)
-    if standard.is_performance(table):
+    if simulations.is_performance(table):
         labels = ["condition", "method", "measure"]
     skipped = {
         *table.columns[: table.columns.index(labels[-1]) + 1 if labels else 0],
@@ -135,7 +141,7 @@ def _require_apart(study: Verified, out: Path) -> None:
         None,
     )
     if root:
-        inside, rule = place.relative_to(root).as_posix(), study.chain.newest.says.selection
+        inside, rule = place.relative_to(root).as_posix(), study.chain.newest.predicate.selection
         left_out = patterns.signed_within((*rule.gitignore.get("", ()), *rule.exclude))
         if inside.split("/")[0] in (".", RESULTS, SIGNATURES) or not left_out(f"{inside}/numbers.csv"):
             raise BadInput(

@@ -27,23 +27,23 @@ _PLAIN_TABLES = {
 
 
 @dataclass(frozen=True)
-class Difference:
+class PageDifference:
     description: str
     is_visible: bool
 
 
-def compare(published: bytes, fresh: bytes) -> Difference | None:
+def compare(published: bytes, fresh: bytes) -> PageDifference | None:
     if published == fresh:
         return None
     try:
         with pypdfium2.PdfDocument(published) as theirs, pypdfium2.PdfDocument(fresh) as ours:
             difference = _in_sight(theirs, ours)
     except pypdfium2.PdfiumError:
-        return Difference("its pages cannot be read", is_visible=True)
+        return PageDifference("its pages cannot be read", is_visible=True)
     return difference or _in_objects(published, fresh)
 
 
-def _in_sight(theirs: Any, ours: Any) -> Difference | None:
+def _in_sight(theirs: Any, ours: Any) -> PageDifference | None:
     faint = None
     for number, pages in enumerate(zip(theirs, ours, strict=False), 1):
         signed, made = (
@@ -52,19 +52,19 @@ def _in_sight(theirs: Any, ours: Any) -> Difference | None:
         if signed != made:
             at = next(place for place, (a, b) in enumerate(zip_longest(signed, made)) if a != b)
             near = slice(max(0, at - 30), at + 40)
-            return Difference(
+            return PageDifference(
                 f"page {number} reads “{signed[near]}” where a fresh rendering reads “{made[near]}”", True
             )
         if pages[0].get_size() != pages[1].get_size():
-            return Difference(f"page {number} has another size than in a fresh rendering", True)
+            return PageDifference(f"page {number} has another size than in a fresh rendering", True)
         first, second = (page.render(scale=_SCALE).to_pil().convert("RGB") for page in pages)
         if ImageChops.difference(first, second).getbbox():
             told = f"page {number} has the right words, but does not look like a fresh rendering"
             if _has_other_ink(first, second):
-                return Difference(told, is_visible=True)
-            faint = faint or Difference(told, is_visible=False)
+                return PageDifference(told, is_visible=True)
+            faint = faint or PageDifference(told, is_visible=False)
     if len(theirs) != len(ours):
-        return Difference(f"it has {len(theirs)} pages, and a fresh rendering has {len(ours)}", True)
+        return PageDifference(f"it has {len(theirs)} pages, and a fresh rendering has {len(ours)}", True)
     return faint
 
 
@@ -77,7 +77,7 @@ def _has_other_ink(first: Image.Image, second: Image.Image) -> bool:
     return False
 
 
-def _in_objects(published: bytes, fresh: bytes) -> Difference | None:
+def _in_objects(published: bytes, fresh: bytes) -> PageDifference | None:
     """A script, a layer or a note can show one viewer what it does not show another."""
     try:
         trailers = (PdfReader(io.BytesIO(content), strict=True).trailer for content in (published, fresh))
@@ -88,7 +88,7 @@ def _in_objects(published: bytes, fresh: bytes) -> Difference | None:
         place = "an object that cannot be read"
     if place is None:
         return None
-    return Difference(
+    return PageDifference(
         f"it looks like a fresh rendering here, but is built otherwise ({place})", is_visible=False
     )
 

@@ -1,33 +1,27 @@
 """From a study's folder to its PDF."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import (
-    atomic,
-    environment,
-    keyring,
-    keys,
-    piloting,
-    published,
-    seal,
-    store,
-    trust,
-    verification,
-    workspace,
-)
-from prereg.records import Seal
-from prereg.seal import REPORT
-from prereg.selection import RESULTS
-from report import document, pango, pdf, subject, toolchain
+from prereg import atomic
+from prereg.evidence import keys, seal, trust
+from prereg.evidence.records import Seal
+from prereg.evidence.seal import REPORT
+from prereg.folder import environment, keyring, store
+from prereg.folder.selection import RESULTS
+from prereg.run import piloting
+from prereg.step import Watcher
+from prereg.verify import published, verification
+from report import document, pango
+from report.citing import subject
+from report.typesetting import pdf, toolchain
 
 
 def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[str]:
     """Write results/report.pdf, and return the names of the study's files that it carries."""
     with store.locked(root):
-        study = replace(verification.verify(root, verification.Expectations(trusted), "report"), report=None)
+        study = verification.verify_all_but_the_report(root, verification.Expectations(trusted))
         study.require_trust()
         published.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
         key = keyring.signing_key(key_file, root)
@@ -36,21 +30,21 @@ def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[st
     return list(published.carried(study, published.withheld(study, composed.cited)))
 
 
-def sealed(study: verification.Verified, composed: document.Document, key: Ed25519PrivateKey) -> bytes:
+def sealed(study: verification.Verified, composed: pdf.Document, key: Ed25519PrivateKey) -> bytes:
     """The PDF, with the study inside it and a seal over all its bytes."""
-    says = Seal(
-        number=study.run.says.number,
+    predicate = Seal(
+        number=study.run.predicate.number,
         previous=study.run.digest,
         signer=keys.public_line(key),
-        signed_at=study.run.says.signed_at,
+        signed_at=study.run.predicate.signed_at,
         withheld=published.withheld(study, composed.cited),
         product=environment.product_digest(),
         typesetting=toolchain.versions(),
     )
-    return seal.apply(pdf.write(composed, published.archive(study, says.withheld)), says, key)
+    return seal.apply(pdf.write(composed, published.archive(study, predicate.withheld)), predicate, key)
 
 
-def pilot(root: Path, options: piloting.Options, watch: workspace.Watcher) -> piloting.Pilot:
+def pilot(root: Path, options: piloting.PilotOptions, watch: Watcher) -> piloting.Pilot:
     with store.locked(root):
         pango.typesetter()  # before the run, not after it
         done = piloting.pilot(root, options, watch)

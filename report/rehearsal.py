@@ -13,15 +13,17 @@ from typing import Any
 
 from jinja2 import TemplateError, meta, nodes
 
-from prereg import rules, sentences
-from prereg.checks import Assessment
+from prereg import rules
 from prereg.errors import BadInput
-from prereg.manifest import Manifest
+from prereg.folder.manifest import Manifest
+from prereg.protocol import sentences
 from prereg.tables import NoSuchTable
-from report import figures, fonts, subject
-from report.body import Body, sandbox
-from report.ledger import Ledger
-from report.prose import Prose
+from prereg.tables.checks import Assessment
+from report.citing import subject
+from report.citing.ledger import Ledger
+from report.citing.prose import Prose
+from report.document.body import Body, sandbox
+from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
 _UNKNOWN = object()

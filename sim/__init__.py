@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sim.commands.estimate import estimate as estimate
-    from sim.commands.reconstruct import reconstruct as reconstruct
-    from sim.simulation import simulate as simulate
+    from sim.curves.reconstruct import reconstruct as reconstruct
+    from sim.estimation.estimate import estimate as estimate
+    from sim.simulation.simulate import simulate as simulate
     from sim.survival.design import Design as Design
     from sim.survival.fit import FitError as FitError
     from sim.survival.fit import HazardFit as HazardFit
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the engine and the measures do not pay for importing numba.
 _HOMES = {
-    "simulate": "simulation",
-    "estimate": "commands.estimate",
-    "reconstruct": "commands.reconstruct",
+    "simulate": "simulation.simulate",
+    "estimate": "estimation.estimate",
+    "reconstruct": "curves.reconstruct",
     "Design": "survival.design",
     "FitError": "survival.fit",
     "HazardFit": "survival.fit",

@@ -5,8 +5,12 @@ from dataclasses import replace
 
 from studies import prereg, write
 
-from prereg import execution, keyring, records, seal, store, verification
-from report import document, publish, subject
+from prereg.evidence import records, seal
+from prereg.folder import keyring, store
+from prereg.run import execution
+from prereg.verify import verification
+from report import document, publish
+from report.citing import subject
 
 
 def sign_again(study, report=True):
@@ -16,10 +20,10 @@ def sign_again(study, report=True):
     private = tuple(
         name
         for name in made
-        if name in run.says.hash_only or (name not in run.files and "/tables/" not in name)
+        if name in run.predicate.hash_only or (name not in run.files and "/tables/" not in name)
     )
     again = records.sign(
-        run.says.model_copy(update={"hash_only": private}), made, keyring.signing_key(None, study)
+        run.predicate.model_copy(update={"hash_only": private}), made, keyring.signing_key(None, study)
     )
     write(study, {f"signatures/{run.name}": again.content})
     if report:
@@ -38,7 +42,7 @@ def graft(study, twin):
     shutil.copytree(twin / "results", study / "results")
 
 
-def seal_again(study, change_document=None, change_pdf=None, **says):
+def seal_again(study, change_document=None, change_pdf=None, **predicate):
     verified = verification.verify(study, verification.Expectations(verification.signers([])))
     composed, key = (
         document.compose(subject.of_run(verified, *verified.authors)),
@@ -48,7 +52,10 @@ def seal_again(study, change_document=None, change_pdf=None, **says):
         "", publish.sealed(verified, change_document(composed) if change_document else composed, key)
     )
     pages = change_pdf(sealed.pages) if change_pdf else sealed.pages
-    write(study, {"results/report.pdf": seal.apply(pages, sealed.record.says.model_copy(update=says), key)})
+    write(
+        study,
+        {"results/report.pdf": seal.apply(pages, sealed.record.predicate.model_copy(update=predicate), key)},
+    )
 
 
 def in_html(old, new):

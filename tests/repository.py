@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import challenge, keys, protocol, records, seal, trust
-from prereg.records import Certificate, Environment, Registration, RunEnd, RunStart, Seal, Selection
+from prereg import protocol
+from prereg.evidence import challenge, keys, records, seal, trust
+from prereg.evidence.records import Certificate, Environment, Registration, RunEnd, RunStart, Seal, Selection
 
 TABLE = "results/tables/t.csv"
 STEP = {"name": "s", "exit_code": 0, "seconds": 0}
@@ -45,8 +46,8 @@ class Repository:
         self.registration = self.register("2", second, trust.amendment("Why", first, second, True))
         self.end = self.run("2", self.registration)
 
-        says = Seal(**self.common(2), withheld=(), product="0" * 64)
-        self.pdf = seal.apply(PAGES, says.model_copy(update=bent.get("seal", {})), self.key)
+        predicate = Seal(**self.common(2), withheld=(), product="0" * 64)
+        self.pdf = seal.apply(PAGES, predicate.model_copy(update=bent.get("seal", {})), self.key)
         found = {"conditions": {}, "outputs_equal": 1, "results_confirmed": True, "pages_confirmed": True}
         found |= dict.fromkeys(("contradictions", "doubts", "varying", "environments"), ())
         self.certificate = self.sign(
@@ -89,7 +90,7 @@ class Repository:
         changes["signer"] = keys.public_line(key)
         given = {
             f"challenge-{number}.json": records.sign(
-                reveal.says.model_copy(update=changes), subject, key
+                reveal.predicate.model_copy(update=changes), subject, key
             ).content
         }
         given |= self.bent.get(f"given{number}", {})
@@ -128,10 +129,12 @@ class Repository:
         trust.checked_seed(chain, self.witnesses)
         trust.checked_challenges(chain, self.plan, self.witnesses)
         trust.check_pin(chain, pin or chain.graded.digest)
-        trust.strangers(chain.records, trust.Signers(frozenset(signers or chain.fingerprints), named=True))
+        trust.untrusted_keys(
+            chain.records, trust.Signers(frozenset(signers or chain.fingerprints), named=True)
+        )
         sealed = trust.checked_seal("report.pdf", self.pdf)
         trust.check_report(chain, sealed)
-        trust.check_withheld(sealed.says.withheld, absent, [TABLE])
+        trust.check_withheld(sealed.predicate.withheld, absent, [TABLE])
         carried = [*(f"signatures/{name}" for name in (*self.records, *self.witnesses)), TABLE, *carried]
         trust.check_carries_study("report.pdf", carried)
         trust.check_carried("report.pdf", carried, chain, [*self.records, *self.witnesses])

@@ -15,8 +15,9 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from prereg import envelope, keyring, keys
 from prereg.cli import main
+from prereg.evidence import envelope, keys
+from prereg.folder import keyring
 
 PREREG = str(Path(sys.executable).with_name("prereg"))
 CHECKOUT = Path(__file__).parent.parent
@@ -132,7 +133,16 @@ def pages(path):
     return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
 
 
-def needs(program):
-    """In CI a missing program is a failure."""
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+def needs(*programs):
+    """A mark that skips where a program is missing. In CI it does not, so the test fails."""
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing) and "CI" not in os.environ, reason=f"needs {', '.join(missing)}")
+
+
+def require(program):
+    """The same, from inside a test."""
+    if needs(program).args[0]:
+        pytest.skip(f"needs {program}")
+
+
+needs_r = needs("Rscript")

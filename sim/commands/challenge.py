@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import atomic, challenge, files, keyring, protocol, records, trust, verification
+from prereg import atomic, files, protocol
 from prereg.errors import BadInput, BrokenEvidence
-from prereg.records import Commitment, Record
-from prereg.selection import SIGNATURES
+from prereg.evidence import challenge, records, trust
+from prereg.evidence.records import Commitment, Record
+from prereg.folder import keyring
+from prereg.folder.selection import SIGNATURES
+from prereg.verify import verification
 
 _FLAGSHIP = Path(__file__).parents[1] / "examples" / "flagship.toml"
 
@@ -58,14 +61,14 @@ def reveal(
     memories = [keyring.default_path().parent / "revealed" / part for part in own]
     earlier = {memory.read_text() for memory in memories if memory.exists()}
     earlier |= {
-        one.record.says.registration
+        one.record.predicate.registration
         for one in study.witnesses.challenges.values()
         if own & challenge.parts(one.content)
     }
     path = _beside(file, "reveal")
     if path.exists():
         old = trust.checked_reveal(str(path), files.read(path, 4 * challenge.LARGEST))
-        earlier |= {old.record.says.registration} if own & challenge.parts(old.content) else set()
+        earlier |= {old.record.predicate.registration} if own & challenge.parts(old.content) else set()
     if others := sorted(earlier - {frozen}):
         raise BrokenEvidence(
             f"You have revealed a mechanism of this challenge to registration {others[0]}, so it cannot be blind for another. "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from prereg.options import key_option, pin_option, signer_option
+from prereg.cli.options import key_option, pin_option, signer_option
 from prereg.terminal import say
 
 _PATH = click.Path(path_type=Path)
@@ -45,7 +45,7 @@ def reveal(
     file: Path, study: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
     """Open the mechanisms to the study in DIR, as it is now registered."""
-    from prereg import verification
+    from prereg.verify import verification
     from sim.commands import challenge as challenging
 
     expected = verification.Expectations(verification.signers(signers, key), registration)

@@ -89,8 +89,8 @@ def estimate(data: Path, form: str, plot: Path | None, **options: Any) -> None:
     each patient: adjusted with no penalty (the one to quote), under each representation at one matched
     trace, and unadjusted.
     """
-    from sim.commands import estimate as estimating
     from sim.commands import estimate_text as text
+    from sim.estimation import estimate as estimating
 
     if plot:
         from sim.commands import estimate_plot

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from prereg import atomic
 from prereg.errors import BadInput
-from sim.commands.estimate import DISCRETISED, HEADLINE, UNADJUSTED, Estimates
 from sim.commands.estimate_text import interval
+from sim.estimation.estimate import DISCRETISED, HEADLINE, UNADJUSTED, CohortEstimates
 
 _UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _STYLE = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "estimate", "font.size": 9}
@@ -24,7 +24,7 @@ def file_format(path: Path) -> str:
     return kind
 
 
-def plot(result: Estimates, path: Path | str) -> None:
+def plot(result: CohortEstimates, path: Path | str) -> None:
     """Write the figure as PNG, SVG or PDF, by the file's name."""
     kind, buffer = file_format(Path(path)), io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -38,7 +38,7 @@ def _short(text: str) -> str:
     return text if len(text) <= 24 else text[:23] + "…"
 
 
-def _figure(result: Estimates) -> Figure:
+def _figure(result: CohortEstimates) -> Figure:
     figure = Figure(figsize=(10, 4.4), layout="constrained")
     curves, forest = figure.subplots(1, 2, width_ratios=(3, 2))
     best, crude = result.headline, result.pipelines[UNADJUSTED]

@@ -4,15 +4,15 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from sim.commands.estimate import DISCRETISED, HEADLINE, UNADJUSTED, Estimates
-from sim.commands.reading import listed
-from sim.survival.overlap import EXTREME
+from sim.estimation.estimate import DISCRETISED, HEADLINE, UNADJUSTED, CohortEstimates
+from sim.estimation.overlap import EXTREME
+from sim.reading import listed
 
 HIDDEN = "Agreement between representations does not rule out hidden confounding: all of them adjust for the same measured covariates, and an unmeasured one biases them alike."
 _ROLES = {HEADLINE: "the headline", UNADJUSTED: "unadjusted", DISCRETISED: "unadjusted, on the periods"}
 
 
-def as_csv(result: Estimates) -> Iterator[str]:
+def as_csv(result: CohortEstimates) -> Iterator[str]:
     """No cell holds a user's text, so none needs quoting or can become a formula."""
     rows = result.rows()
     yield ",".join(rows[0])
@@ -20,13 +20,13 @@ def as_csv(result: Estimates) -> Iterator[str]:
         yield ",".join("" if cell is None else str(cell).lower() for cell in row.values())
 
 
-def remarks(result: Estimates) -> Iterator[str]:
+def remarks(result: CohortEstimates) -> Iterator[str]:
     """What must go with the CSV."""
     yield from (headline(result), *(f"Caution: {caution}" for caution in result.cautions))
     yield from (_matching(result), _overlap(result), *result.notes, HIDDEN)
 
 
-def as_table(result: Estimates) -> Iterator[str]:
+def as_table(result: CohortEstimates) -> Iterator[str]:
     digits = _digits(result)
     yield from _wrapped(headline(result))
     for caution in result.cautions:
@@ -62,29 +62,29 @@ def as_table(result: Estimates) -> Iterator[str]:
     yield from ("", *_wrapped(HIDDEN))
 
 
-def headline(result: Estimates) -> str:
+def headline(result: CohortEstimates) -> str:
     return (
         f"Restricted mean survival to {result.time} = {result.horizon:g}, {result.treatment} {result.treated.label!r} less "
         f"{result.reference.label!r} (the reference), {'adjusted' if result.terms else 'with no covariates'}: {interval(result)}."
     )
 
 
-def interval(result: Estimates) -> str:
+def interval(result: CohortEstimates) -> str:
     best, digits = result.headline, _digits(result)
     return f"{best.estimate:+.{digits}f} (95% interval {best.lower:+.{digits}f} to {best.upper:+.{digits}f})"
 
 
-def _digits(result: Estimates) -> int:
+def _digits(result: CohortEstimates) -> int:
     """Enough decimals for three figures of the standard error."""
     return max(0, 2 - math.floor(math.log10(result.headline.se or 1)))
 
 
-def _matching(result: Estimates) -> str:
+def _matching(result: CohortEstimates) -> str:
     how = "chosen by cross-validation" if result.validated else "as asked"
     return f"The matched trace is {result.trace:.2f}, {how}. Matched fits compare representations; do not quote them as the effect, since shrinkage leaves some confounding behind and their intervals do not allow for it."
 
 
-def _overlap(result: Estimates) -> str:
+def _overlap(result: CohortEstimates) -> str:
     balance = result.overlap.balance
     if not balance:
         return "With no covariates there is no overlap to judge, and the estimate is causal only if treatment was randomised."
@@ -95,7 +95,7 @@ def _overlap(result: Estimates) -> str:
     return f"Overlap: {result.overlap.extreme:.1%} of patients have a propensity outside {EXTREME:g} to {1 - EXTREME:g}. The largest standardised mean difference is {worst[0]}, and {worst[1]} after weighting."
 
 
-def _model(result: Estimates) -> str:
+def _model(result: CohortEstimates) -> str:
     terms = f", with the covariates' {', '.join(result.terms)}" if result.terms else ""
     widths = result.headline.times[1:] - result.headline.times[:-1]
     width = " to ".join(dict.fromkeys(f"{one:.4g}" for one in (widths.min(), widths.max())))

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import jinja2
 
-from prereg import atomic, files, protocol, selection
+from prereg import atomic, files, protocol, step
 from prereg.errors import BadInput
+from prereg.folder import selection
 
 _PACKAGES = Path(__file__).parents[2]
 _EXAMPLES = _PACKAGES / "sim" / "examples"
@@ -103,9 +104,9 @@ def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[s
     advice.append(f"The protocol runs your {script}. For the standard report, complete its step `summarise`.")
     if command[0] == "Rscript" and b"set.seed" not in code:
         advice.append("The script sets no seed, so R starts with one that comes from the protocol's.")
-    elif not re.search(rb"PREREG_SEED|sim import|import sim\b", code):
+    elif not re.search(step.SEED.encode() + rb"|sim import|import sim\b", code):
         advice.append(
-            "It does not read PREREG_SEED. Until it does, the protocol's seed has no effect, and a pilot "
+            f"It does not read {step.SEED}. Until it does, the protocol's seed has no effect, and a pilot "
             "shows the very results that you mean to register."
         )
     if named := [

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from prereg.options import folder_argument
+from prereg.cli.options import folder_argument
 from prereg.terminal import say
 
 

@@ -86,7 +86,7 @@ def reconstruct(
     """Rebuild patient data from Kaplan-Meier curves."""
     from prereg import atomic
     from sim.commands import reconstruct_text
-    from sim.commands.reconstruct import reconstruct as rebuild
+    from sim.curves.reconstruct import reconstruct as rebuild
 
     if published_hr is not None and not (0 < published_hr < float("inf") and len(arms) == 2):
         raise click.BadParameter("give a positive number, and exactly two arms", param_hint="--published-hr")

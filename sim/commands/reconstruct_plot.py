@@ -8,8 +8,8 @@ from matplotlib import rc_context
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from sim.commands.reconstruct import ReconstructedTrial
-from sim.survival.digitised import as_share
+from sim.curves.reconstruct import ReconstructedTrial
+from sim.survival.reconstruction.digitised import as_share
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "svg.hashsalt": "prereg"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sim.commands.reconstruct import ReconstructedTrial
+from sim.curves.reconstruct import ReconstructedTrial
 from sim.survival.reconstruction import Reconstruction
 
 _USUAL_GAP = 0.1  # in the log hazard ratio; stratification and digitising explain less

@@ -1,10 +1,10 @@
 """``prereg summarise``."""
 
-import os
 from pathlib import Path
 
 import click
 
+from prereg import step
 from prereg.terminal import say
 
 
@@ -46,20 +46,20 @@ def summarise(
     **columns: str,
 ) -> None:
     """Performance measures, with Monte Carlo errors, from a file of estimates."""
-    from sim import standard
-    from sim.commands import summarise as summarising
     from sim.commands import summarise_text
-    from sim.commands.summarise_rows import Columns
+    from sim.simulation import standard_tables
+    from sim.simulation import summarise as summarising
+    from sim.simulation.summarise_rows import Columns
 
     if not 0 < level < 1:
         raise click.BadParameter("give a number between 0 and 1, such as 0.95", param_hint="--level")
-    planned = int(os.environ.get("PREREG_REPLICATIONS", 0))
+    planned = step.given().replications or 0
     done = summarising.summarise(file, Columns(**columns), reference, level, planned, truth_varies)  # type: ignore[arg-type]
-    if tables := tables or (Path("results/tables") if "PREREG_FOLDER" in os.environ else None):
-        standard.require_room(
+    if tables := tables or (Path("results/tables") if step.given().folder else None):
+        standard_tables.require_room(
             tables, len(done.cells), "Name a new folder, such as --tables results/tables/slope."
         )
-        standard.write(tables, done.cells, level, done.reference)
+        standard_tables.write(tables, done.cells, level, done.reference)
     if style == "csv":
         click.echo(summarise_text.as_csv(done).encode(), nl=False)
     else:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from prereg import spreadsheet
-from sim import standard
-from sim.commands.summarise import Summary
+from prereg.tables import spreadsheet
+from sim.simulation import standard_tables
+from sim.simulation.summarise import FileSummary
 
 _OWN = ("measure", "value", "mcse", "lower", "upper", "note")
 
 
-def as_csv(summary: Summary) -> str:
+def as_csv(summary: FileSummary) -> str:
     def text(value: str | float) -> str:
         return value if isinstance(value, str) else f"{value + 0:.13g}" if math.isfinite(value) else ""
 
@@ -20,14 +20,17 @@ def as_csv(summary: Summary) -> str:
     rows = [
         [*cell.factors.values(), *[cell.method] * with_method, *(text(row[name]) for name in _OWN)]
         for cell in summary.cells
-        for row in standard.measures(cell)
+        for row in standard_tables.measures(cell)
     ]
     return spreadsheet.as_csv([[*(key + "_" * (key in _OWN) for key in keys), *_OWN], *rows])
 
 
-def as_table(summary: Summary) -> Iterator[str]:
+def as_table(summary: FileSummary) -> Iterator[str]:
     for factors, cells in groupby(summary.cells, lambda cell: cell.factors):
-        found = {cell.method: {str(row["measure"]): row for row in standard.measures(cell)} for cell in cells}
+        found = {
+            cell.method: {str(row["measure"]): row for row in standard_tables.measures(cell)}
+            for cell in cells
+        }
         names = max((list(rows) for rows in found.values()), key=len)
         columns = [["", *names]] + [
             [method, *(_shown(rows[n]) + "*" * bool(rows[n]["note"]) if n in rows else "" for n in names)]
@@ -40,13 +43,13 @@ def as_table(summary: Summary) -> Iterator[str]:
             if row["note"]
         ]
         widths = [max(map(len, column)) for column in columns]
-        yield from [standard.condition_name(factors)] if factors else []
+        yield from [standard_tables.condition_name(factors)] if factors else []
         yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*columns, strict=True))
         yield from (*notes, "")
     yield "Monte Carlo standard errors are in parentheses; relprec and relerror are percentages."
 
 
-def _shown(row: standard.Row) -> str:
+def _shown(row: standard_tables.Row) -> str:
     value, error = float(row["value"]), float(row["mcse"])
     if not math.isfinite(value):
         return "n/a"

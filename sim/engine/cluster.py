@@ -20,15 +20,16 @@ from pathlib import Path
 
 import distributed
 
-from prereg import atomic, environment, gate, store, workspace
+from prereg import atomic, gate, step
 from prereg.errors import BrokenEvidence, StepFailed
-from prereg.records import is_plain_path
-from prereg.selection import SIGNATURES
+from prereg.evidence.records import is_plain_path
+from prereg.folder import environment, store
+from prereg.folder.selection import SIGNATURES
+from prereg.run import workspace
 from sim.engine.campaign import Computed
 from sim.engine.workers import Launch, Task, Workers
 
 LARGEST = 1 << 30
-_SHARED = ("PREREG_SEED", "PREREG_REPLICATIONS", "PREREG_SIGNERS")
 TOOL = "prereg-verifier's code"
 _opened: "weakref.WeakKeyDictionary[Bundle, Workers]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
@@ -39,7 +40,7 @@ class Bundle:
     """All that a worker is sent. Dask drops it when the run ends, and its folder and processes go with it."""
 
     files: dict[str, tuple[bytes, int]]  # content and mode
-    variables: dict[str, str]
+    given: step.Given
     versions: dict[str, str]
     launch: Launch  # with paths relative to the study
 
@@ -51,9 +52,10 @@ class Bundle:
         if sum(path.stat().st_size for path in paths) > LARGEST:
             raise StepFailed("The signed files are over the limit of 1 GB for a cluster. Run without one.")
 
+        told = step.given()
         return cls(
             {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in paths},
-            {name: os.environ[name] for name in _SHARED if name in os.environ},
+            step.Given(seed=told.seed, replications=told.replications, signers=told.signers),
             versions(),
             replace(
                 here,
@@ -69,12 +71,12 @@ class Bundle:
             if not is_plain_path(name):
                 raise BrokenEvidence(f"A worker was sent {name!r}, which is no path in a study. Run again.")
             atomic.write(space.folder / name, content, mode=mode & 0o700)
-        space.lend({}, gate.admit(space.folder, self.variables["PREREG_SIGNERS"]).challenge)
+        space.copy_evidence({}, gate.admit(space.folder, " ".join(self.given.signers)).challenge)
         launch = replace(
             self.launch,
             path=tuple(str(space.folder / entry) for entry in self.launch.path),
             folder=str(space.folder),
-            environment=space.environment() | self.variables,
+            environment=space.environment() | self.given.as_variables(),
         )
         return Workers(launch)
 
@@ -117,7 +119,7 @@ def _held(bundle: Bundle) -> Bundle:
 @contextmanager
 def connected(address: str, launch: Launch) -> Iterator[Callable[[Task], "Future[Computed]"]]:
     """Yield a way to submit a task. Dask gives the tasks of a worker that dies to another."""
-    bundle = Bundle.of(Path(os.environ["PREREG_FOLDER"]), launch)
+    bundle = Bundle.of(step.given().folder or Path.cwd(), launch)
     with distributed.Client(address, set_as_default=False) as client:
         # As a task's result, the bundle outlives any worker, and reaches those that join later.
         held, executor = client.submit(_held, bundle, pure=False), client.get_executor(pure=False)

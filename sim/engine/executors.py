@@ -1,6 +1,5 @@
 """Where chunks are computed: in this process, in workers of our own, on Dask, or on the caller's executor."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
 
+from prereg import step
 from sim.engine import forking, packing
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.spot_checks import SpotChecks
@@ -25,8 +25,7 @@ class Place:
 
 @contextmanager
 def chosen(executor: Executor | None, jobs: int, campaigns: Sequence[Campaign]) -> Iterator[Place]:
-    timeout = float(os.environ.get("PREREG_TIMEOUT", 0)) or None
-    address = os.environ.get("PREREG_SCHEDULER")
+    timeout, address = step.given().timeout, step.given().scheduler
     if executor:
         yield Place(lambda chunk: executor.submit(_on_one_thread, chunk), 8 * jobs)
     elif address or jobs > 1 or timeout or any(campaign.timeout for campaign in campaigns):

@@ -1,17 +1,16 @@
 """What the engine tells the runner: how far it has come and, in a pilot, how long the full size would take."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from prereg import step
 from sim.engine.campaign import Campaign, Chunk
 
 
 class Progress:
     def __init__(self, campaigns: Sequence[Campaign], skipped: Mapping[str, int]) -> None:
         self._total = sum((len(c.conditions) - skipped[c.name]) * c.replications * c.cost for c in campaigns)
-        self._done = 0.0
+        self._given, self._done = step.given(), 0.0
         self._replications: Counter[str] = Counter()
         self._seconds: dict[str, float] = defaultdict(float)
 
@@ -20,16 +19,15 @@ class Progress:
         self._done += count * chunk.campaign.cost
         self._replications[name] += count
         self._seconds[name] += count * seconds_each
-        if path := os.environ.get("PREREG_PROGRESS"):
-            Path(path).write_text(f"{round(self._done)} {round(self._total)} {name}")
+        if self._given.progress:
+            step.Progress(round(self._done), round(self._total), name).write(self._given.progress)
 
     def forecast(self, full_size: Sequence[Campaign], jobs: int) -> None:
         """For each campaign, the seconds that grow with its size and, if it is known here, by what factor."""
-        if path := os.environ.get("PREREG_FORECAST"):
+        if path := self._given.forecast:
             sizes = {
                 campaign.name: len(campaign.conditions) * campaign.replications for campaign in full_size
             }
-            with open(path, "a") as file:
-                for name, seconds in self._seconds.items():
-                    factor = sizes[name] / self._replications[name] if name in sizes else ""
-                    print(seconds / jobs, factor, file=file)
+            for name, seconds in self._seconds.items():
+                factor = sizes[name] / self._replications[name] if name in sizes else None
+                step.Forecast(seconds / jobs, factor).append(path)

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from prereg import tables
+from prereg import step, tables
 from prereg.errors import BadInput
 from sim.engine.campaign import Campaign, means
 from sim.engine.results import TextRow
@@ -42,7 +41,8 @@ class Size:
 
 def applies() -> bool:
     """Only in a step; and an audit replays what was signed, whatever its size."""
-    return "PREREG_FOLDER" in os.environ and "PREREG_REPLAY" not in os.environ
+    given = step.given()
+    return given.folder is not None and given.replay is None
 
 
 def cells_in(paths: Iterable[Path]) -> int:

@@ -1,7 +1,8 @@
 """Handing chunks to workers, and writing their rows in a fixed order."""
 
+import csv
+import io
 import math
-import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
+from prereg import step
 from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
 from sim.engine import executors, room
@@ -21,7 +23,7 @@ from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
 from sim.engine.progress import Progress
-from sim.engine.results import Results, TextRow, read_table, summarise, write_table
+from sim.engine.results import Results, TextRow, summarise, write_table
 from sim.engine.spot_checks import Unrepeatable
 
 _TRIED = 200  # replications in all, before a run in which none succeeds is given up
@@ -46,8 +48,8 @@ def run(
     """
     if len({campaign.name for campaign in campaigns}) < len(campaigns):
         raise ValueError("two campaigns have the same name")
-    jobs = jobs or int(os.environ.get("PREREG_JOBS", 1))
-    given = checkpoints or os.environ.get("PREREG_CHECKPOINT")
+    jobs = jobs or step.given().jobs or 1
+    given = checkpoints or step.given().checkpoint
     kept = Checkpoints(Path(given) if given else None)
     rows = {campaign.name: _signed_rows(campaign) for campaign in campaigns}
     progress = Progress(campaigns, {name: len(signed) for name, signed in rows.items()})
@@ -95,13 +97,11 @@ def run(
 
 
 def _signed_rows(campaign: Campaign) -> dict[str, TextRow]:
-    """In an audit, the rows that are taken as signed. Removing the file tells the auditor that it was used."""
-    if not (given := os.environ.get("PREREG_REPLAY")):
-        return {}
-    path = Path(given, f"{campaign.name}.csv")
-    rows = {row["condition"]: row for row in read_table(path) if row["condition"] in campaign.conditions}
-    path.unlink(missing_ok=True)
-    return rows
+    """In a replay, the rows that are taken as signed, by their condition."""
+    folder = step.given().replay
+    table = step.SignedRows(folder).take(campaign.name) if folder else None
+    rows = csv.DictReader(io.StringIO((table or b"").decode(), newline=""))
+    return {row["condition"]: row for row in rows if row["condition"] in campaign.conditions}
 
 
 def _require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors.Place) -> None:

@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from prereg import step
 from prereg.errors import BadInput
 from sim.engine import packing
 
@@ -33,9 +34,15 @@ _ABSENT = object()
 Owner = tuple[str, str]  # a module's name, and that of a class in it or ""
 
 
+def study_folder() -> str | None:
+    """None outside a step."""
+    folder = step.given().folder
+    return str(folder) if folder else None
+
+
 def study_modules() -> list[ModuleType]:
     """The script, and the modules that were imported from the study's folder."""
-    folder = os.environ.get("PREREG_FOLDER")
+    folder = study_folder()
     return [
         module
         for name, module in list(sys.modules.items())
@@ -86,7 +93,7 @@ def apply(gathered: bytes) -> Callable[[], None]:
                 changes.append((owner, name, _loads(packed)))
     for owner, name, value in changes:  # only now, so that a replacement finds what it wraps
         setattr(owner, name, value)
-    if Path(folder).is_relative_to(os.environ.get("PREREG_FOLDER", folder)):
+    if Path(folder).is_relative_to(study_folder() or folder):
         os.makedirs(folder, exist_ok=True)
     with suppress(FileNotFoundError):  # a folder of the script's machine alone
         os.chdir(folder)
@@ -96,7 +103,7 @@ def apply(gathered: bytes) -> Callable[[], None]:
 def _environment() -> dict[str, str | None]:
     """The variables that have changed since this process began, and no others, which may hold secrets."""
     started = psutil.Process().environ()
-    if "PREREG_FOLDER" not in started:  # it is no step, or a library has overwritten that record
+    if not step.given(started).folder:  # it is no step, or a library has overwritten that record
         return {}
     return {
         name: os.environ.get(name)
@@ -179,8 +186,8 @@ def _patches(own: list[ModuleType]) -> Iterator[tuple[Owner, str, Any, str]]:
     for module in own:
         for path in _assigned(module):
             holder = vars(module).get(path[0])
-            for step in path[1:-1]:
-                holder = getattr(holder, step, None)
+            for part in path[1:-1]:
+                holder = getattr(holder, part, None)
             if isinstance(holder, ModuleType | type) and path[-1] in vars(holder):
                 is_class = isinstance(holder, type)
                 owner = (holder.__module__, holder.__qualname__) if is_class else (holder.__name__, "")
@@ -202,9 +209,13 @@ def _assigned(module: ModuleType) -> Iterator[list[str]]:
 
 
 class _Pickler(packing.Pickler):
+    @functools.cached_property
+    def _folder(self) -> str | None:
+        return study_folder()
+
     def persistent_id(self, item: Any) -> tuple[bool, str] | None:
         """A path into the study is sent as relative, since the worker's copy lies elsewhere."""
-        if (folder := os.environ.get("PREREG_FOLDER")) and (type(item) is str or isinstance(item, PurePath)):
+        if (folder := self._folder) and (type(item) is str or isinstance(item, PurePath)):
             text = str(item)
             if text == folder or text.startswith(folder + os.sep):
                 return isinstance(item, PurePath), text.removeprefix(folder)
@@ -214,7 +225,7 @@ class _Pickler(packing.Pickler):
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, saved: tuple[bool, str]) -> str | Path:
         is_path, rest = saved
-        text = os.environ["PREREG_FOLDER"] + rest
+        text = f"{study_folder()}{rest}"
         return Path(text) if is_path else text
 
 

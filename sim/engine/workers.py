@@ -78,7 +78,7 @@ class Launch:
     @classmethod
     def like_this_process(cls) -> "Launch":
         path = tuple(map(os.path.abspath, sys.path))
-        return cls(path, "numba" in sys.modules, settings.gather(), os.environ.get("PREREG_FOLDER"))
+        return cls(path, "numba" in sys.modules, settings.gather(), settings.study_folder())
 
     @property
     def cache(self) -> str | None:

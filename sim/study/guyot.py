@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from prereg.errors import BadInput
-from sim.commands.reconstruct import ReconstructedTrial, reconstruct
+from sim.curves.reconstruct import ReconstructedTrial, reconstruct
 from sim.engine import Campaign, Replications
 from sim.measures.performance import Measure, mean
 from sim.study.analysis.tables import Row, Run, Tables

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
-from sim.survival.kernels import dot, entry
+from sim.survival.solver.kernels import dot, entry
 
 TREATMENT = 1  # its column in every design, after the intercept
 ONE = -1  # in place of a feature: the constant

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim.arrays import Flags, Floats, Ints
-from sim.survival import newton
 from sim.survival.design import Design
+from sim.survival.solver import newton
 
 Link = Literal["logit", "cloglog"]
 

@@ -9,8 +9,8 @@ import numpy as np
 from sim.arrays import Floats, Ints
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit
-from sim.survival.kernels import add_scaled, entry, fill, inner
-from sim.survival.likelihood import (
+from sim.survival.solver.kernels import add_scaled, entry, fill, inner
+from sim.survival.solver.likelihood import (
     add_column_sums,
     add_shared_sums,
     arrange,

@@ -1,0 +1,138 @@
+"""What a pilot tells its author: the time and the errors to expect, and whether the study repeats."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prereg import rules
+from prereg.errors import BadInput, StepFailed
+from prereg.run.piloting import Pilot
+from prereg.run.replay.repetition import proposals
+from prereg.step import REPLICATIONS, SEED, Forecast
+from prereg.tables import simulations
+from prereg.tables.checks import Assessment
+from prereg.tables.simulations import Standard
+from prereg.verify import seeds
+
+DEFAULT_WANTED = {"cover": 0.01}
+_SHARES = ("cover", "becover", "power")
+
+
+def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
+    plan, sets = pilot.manifest.protocol, simulations.sets(pilot.tables)
+    done = max((int(row["attempted"]) for s in sets.values() for row in s.failures.rows), default=None)
+    yield _time(pilot, done or pilot.replications)
+    if (repetition := pilot.repetition) and repetition.holds:
+        replayed, total = (sum(counts[side] for counts in repetition.sampled.values()) for side in (0, 1))
+        extent = f" ({replayed} of {total} conditions)" if replayed < total else ""
+        yield f"Repeatable: the same seed gave the same results on another number of cores{extent}."
+        if repetition.rewritten:
+            yield (
+                f"These came out with the same content in other bytes: {', '.join(repetition.rewritten[:10])}. An audit "
+                "of the PDF can confirm them only if they travel in it: see [files] publish_results."
+            )
+    if seeds.is_unread(plan, pilot.manifest.listing.paths, pilot.manifest.hash_only):
+        yield (
+            "No source file reads the seed, so this pilot may have shown the very results that you mean to register, "
+            f"and the report will say so. Take the seed from {SEED}; in R, it is enough to leave out set.seed()."
+        )
+    for name, found in sets.items():
+        yield from ([f"{name}:"] if name else [])
+        yield from _failures(found)
+        yield from _errors(found, plan.replications, wanted)
+    if wanted and not sets:
+        raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
+    assessed = Assessment(plan, pilot.tables)
+    yield from (assessed.plain(statement) for statement in assessed.statements if not statement.is_evaluated)
+    for failure in assessed.failures:
+        yield f"Check not met at this size: {failure.check.title}. {assessed.extent(failure)}"
+
+
+def require_repeatable(pilot: Pilot) -> None:
+    if (repetition := pilot.repetition) and repetition.failure:
+        raise StepFailed(
+            "The study failed when it was run again on another number of cores. The end of its log:",
+            repetition.failure.details,
+        )
+    if repetition and repetition.differences:
+        raise StepFailed(
+            "The same seed gave different results, so no audit could confirm this study. Draw every random number "
+            f"from {SEED}, whatever the number of cores. These differ:",
+            [
+                *(f"{name}: {difference.describe()}" for name, difference in repetition.differences.items()),
+                "",
+                "If one is no result, but a run time, a date or the like, add its lines below to the protocol. The",
+                "report then marks it, no audit compares it, and no check or finding may rest on it.",
+                "",
+                *proposals(repetition),
+            ],
+        )
+
+
+def _time(pilot: Pilot, replications: int | None) -> str:
+    """A step that does not say how much of its time grows with the replications is taken to grow wholly."""
+    plan, took = pilot.manifest.protocol, sum(step.seconds for step in pilot.steps)
+    factor = plan.replications / replications if plan.replications and replications else math.nan
+    full, is_bound = took, False
+    for outcome in pilot.steps:
+        parts = pilot.forecasts[outcome.name]
+        is_bound |= not parts
+        for part in parts or [Forecast(outcome.seconds)]:
+            full += part.seconds * ((part.factor or factor) - 1)
+    if math.isnan(full):
+        return (
+            f"The pilot took {_duration(took)}. For a forecast, put `replications` in the protocol, "
+            f"and have the steps read {REPLICATIONS}."
+        )
+    size = f" for {replications:,} replications" if replications else ""
+    return f"The pilot took {_duration(took)}{size}. The full study should take {'at most about' if is_bound else 'about'} {_duration(full)}."
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def _failures(found: Standard) -> Iterator[str]:
+    failed: Counter[str] = Counter()
+    attempted: Counter[str] = Counter()
+    for row in found.failures.rows:
+        failed[row["method"]] += int(row["failed"])
+        attempted[row["method"]] += int(row["attempted"])
+    counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
+    yield f"The tables have {len(found.levels('condition'))} conditions, and the methods {', '.join(attempted)}."
+    yield (
+        f"Failures: {counts}. The step's log gives causes."
+        if counts
+        else "None of their replications failed."
+    )
+    if failed == attempted:
+        raise StepFailed(
+            "Every replication failed. Read the logs in results/pilot/logs/, and correct the study."
+        )
+
+
+def _errors(found: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:
+    """An error falls with the root of the replications, so each cell's variance per replication is all it takes."""
+    attempted = {(row["condition"], row["method"]): int(row["attempted"]) for row in found.failures.rows}
+    variances: dict[str, float] = {}
+    for row in found.performance.rows:
+        error, name = rules.as_number(row["mcse"]), row["measure"]
+        if error is not None:
+            variance = error**2 * attempted[row["condition"], row["method"]]
+            if name in _SHARES:  # a pilot in which every interval covers does not show that the error is nil
+                middle = (float(row["lower"]) + float(row["upper"])) / 2
+                variance = max(variance, middle * (1 - middle))
+            variances[name] = max(variances.get(name, 0), variance)
+    if unknown := sorted(wanted.keys() - variances.keys()):
+        raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(variances)}.")
+    shown = [name for name in dict.fromkeys(("bias", "empse", "cover", *wanted)) if name in variances]
+    if planned and shown:
+        errors = ", ".join(f"{name} {math.sqrt(variances[name] / planned):.2g}" for name in shown)
+        yield f"Largest Monte Carlo errors to expect from {planned:,} replications: {errors}."
+    for name, error in (wanted or DEFAULT_WANTED).items():
+        if name in variances:
+            needed = max(2, math.ceil(variances[name] / error**2))
+            yield f"For an error of {error:g} in {name} everywhere: about {needed:,} replications."

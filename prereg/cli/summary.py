@@ -1,0 +1,231 @@
+"""What ``sign`` and ``verify`` tell their user."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from prereg.cli import verdicts
+from prereg.errors import AlteredPages
+from prereg.evidence import beacon
+from prereg.evidence.grades import Audited
+from prereg.folder import environment, privacy
+from prereg.protocol import lettering
+from prereg.tables.checks import Assessment
+from prereg.verify import seeds
+from prereg.verify.verification import Verified
+
+if TYPE_CHECKING:
+    from prereg.run.register import Signing
+
+_SHOWN = 25
+_OF_AN_AUDIT = {"contradictions", "conditions", "varying", "environments"}
+
+
+def _some(lines: Sequence[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_SHOWN])
+    if len(lines) > _SHOWN:
+        yield f"  and {len(lines) - _SHOWN} more"
+
+
+def _by_folder(names: Sequence[str]) -> Iterator[str]:
+    """Each file, if there are few; otherwise a line for each folder that has several."""
+    folders: dict[str, list[str]] = {}
+    for name in sorted(names):
+        folders.setdefault(name.rpartition("/")[0] if len(names) > _SHOWN else "", []).append(name)
+    for folder, own in folders.items():
+        if folder and own[1:]:
+            endings = sorted({PurePosixPath(name).suffix or PurePosixPath(name).name for name in own})
+            yield f"  {folder}/: {len(own):,} files ({', '.join(endings[:8])})"
+        else:
+            yield from _some(own)
+
+
+def of_carried(names: Sequence[str]) -> Iterator[str]:
+    yield "It carries the signed records and these files, for anyone to read:"
+    yield from _by_folder(names)
+
+
+def of_signing(signing: "Signing") -> Iterator[str]:
+    record, study = signing.registration, signing.manifest
+    if study is None:
+        yield f"Already registered as it stands, in signatures/{record.name}."
+    else:
+        yield f"Signed {len(record.files)} files in signatures/{record.name}."
+    yield f"  registration  {record.digest}"
+    yield f"  key           {record.fingerprint}"
+    if study is None:
+        return
+    if change := record.predicate.amendment:
+        yield "This amendment comes " + (
+            "after a run had started." if change.after_a_run_started else "before any run."
+        )
+        kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
+        yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
+    yield "The report will carry these files, for anyone to read:"
+    yield from _by_folder([name for name in study.files if name not in study.hash_only])
+    if privacy.withheld_inputs(study.protocol, study.hash_only):
+        yield "As some inputs stay private, so do all result tables but the standard ones and those under [files] publish_results."
+    else:
+        yield "It will also carry the result tables that it prints or checks."
+    if study.hash_only:
+        yield "Signed by hash only (to publish a file, list it under [files] publish):"
+        yield from _some(study.hash_only)
+    if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
+        yield 'Left out, and unseen by the steps (to sign ignored data by hash only: [files] inputs = ["data/"]):'
+        yield from _some(left_out)
+    if unanswered := [key for key, text in study.protocol.ademp.items() if not text]:
+        yield f"ADEMP sections unanswered: {', '.join(unanswered)}."
+    if number := record.predicate.beacon_round:
+        due = beacon.time_of(number)
+        told = (
+            "Stamp the registration before then"
+            if due > record.predicate.signed_at
+            else "That is past, so the seed will count as your choice"
+        )
+        yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
+    yield "Publish the registration's digest before you run, so that an auditor can pin it."
+
+
+def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
+    """The document that ``verify --json`` prints, and from which the text is made."""
+    chain = study.chain
+    assessed = Assessment(study.protocol, study.tables) if chain.current_run else None
+    moved = (
+        environment.differences(
+            chain.graded.predicate.environment, chain.attempts[-1].start.predicate.environment
+        )
+        if chain.attempts
+        else []
+    )
+    claims = list(study.claims)
+    if altered:
+        claims[0] = replace(
+            claims[0],
+            proved=False,
+            detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
+        )
+    audit = study.audit
+    return {
+        "verified": not (study.untrusted_keys or altered or (audit and audit.verdict == "contradicted")),
+        **({"error": altered.message, "details": []} if altered else {}),
+        "pages_altered": altered is not None,
+        "signers_trusted": not study.untrusted_keys,
+        "audit": audit.certificate.predicate.model_dump(mode="json", include=_OF_AN_AUDIT)
+        | {
+            "verdict": audit.verdict,
+            "doubts": [doubt.model_dump() for doubt in audit.doubts],
+            "auditor": audit.certificate.fingerprint,
+        }
+        if audit
+        else None,
+        "title": chain.graded.predicate.title,
+        "registration": chain.graded.digest,
+        "signers": study.authors,
+        "report": study.report.digest if study.report and not altered else None,
+        "has_results": assessed is not None,
+        "state": _state(study),
+        "claims": [asdict(claim) for claim in claims],
+        "amendments": [
+            {"number": r.predicate.number, "digest": r.digest, **r.predicate.amendment.model_dump()}
+            for r in chain.registrations
+            if r.predicate.amendment
+        ],
+        "attempts": [
+            {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
+            for a in chain.attempts
+        ],
+        "pilots": [pilot.model_dump(mode="json") for pilot in study.pilots],
+        "seed_caveats": seeds.caveats(study),
+        "varying": [entry.label for entry in study.protocol.varying],
+        "unchecked": assessed.unchecked if assessed else [],
+        "not_checked": study.not_checked,
+        "environment_differences": [name for name, _, _ in moved],
+        "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
+        if assessed
+        else [],
+        "failed_checks": [
+            {
+                "id": failure.check.id,
+                "title": failure.check.title,
+                "extent": assessed.extent(failure),
+                "rule": failure.rule,
+            }
+            for failure in assessed.failures
+        ]
+        if assessed
+        else [],
+    }
+
+
+def _state(study: Verified) -> str:
+    chain = study.chain
+    if not chain.attempts:
+        return "the registration only; no run is recorded, so no result is vouched for"
+    last = chain.attempts[-1]
+    if chain.graded is not chain.newest:
+        return (
+            f"run {last.number} ({last.outcome}) belongs to registration {chain.graded.predicate.number}; "
+            f"registration {chain.newest.predicate.number} supersedes it and has not been run"
+        )
+    if last.outcome != "complete":
+        return f"the registration only; run {last.number} is not complete ({last.outcome})"
+    return f"registration {chain.graded.predicate.number} and the results of run {last.number}"
+
+
+def _headline(document: dict[str, Any], audit: Audited | None) -> str:
+    if document["pages_altered"]:
+        trusted = "intact" if document["signers_trusted"] else "intact but not trusted"
+        return (
+            f"The pages are not the author's, so do not rely on them. The study that they carry is {trusted}"
+        )
+    if not document["signers_trusted"]:
+        return "Intact, but not trusted"
+    if audit and audit.verdict == "contradicted":
+        return "Intact, but contradicted by its audit"
+    return f"Verified, and its audit is {audit.verdict}" if audit else "Verified"
+
+
+def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
+    yield f"{_headline(document, audit)}: {document['state']}."
+    yield f"  title         {lettering.quoted(lettering.bounded(document['title'], lettering.LONGEST_TITLE))}"
+    yield f"  registration  {document['registration']}"
+    yield from (f"  key           {key}" for key in document["signers"])
+    if document["report"]:
+        yield f"  report        {document['report']}"
+    yield ""
+    for claim in document["claims"]:
+        yield f"  {'yes' if claim['proved'] else 'no ':3}  {claim['title']}: {claim['detail']}"
+    yield ""
+    outcomes = ", ".join(attempt["outcome"] for attempt in document["attempts"])
+    count = len(document["attempts"])
+    yield f"{count} attempt{'' if count == 1 else 's'} disclosed" + (f": {outcomes}." if outcomes else ".")
+    if pilots := document["pilots"]:
+        late = sum(pilot["after_registering"] for pilot in pilots)
+        yield f"{len(pilots)} pilot{'' if len(pilots) == 1 else 's'} disclosed, {late} of them after registering."
+    yield from document["seed_caveats"]
+    if document["varying"]:
+        yield f"Registered as varying, so that no audit compares them: {'; '.join(document['varying'])}."
+    for change in document["amendments"]:
+        when = "after a run had started" if change["after_a_run_started"] else "before any run"
+        yield f"Amended in registration {change['number']}, {when}: {lettering.quoted(lettering.legible(change['reason']))}"
+        yield from _some(
+            [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
+        )
+    if document["environment_differences"]:
+        yield f"Differed between signing and running: {', '.join(document['environment_differences'])}."
+    if document["not_checked"]:
+        yield "Not checked (absent, or signed by no record):"
+        yield from _some(document["not_checked"])
+    if document["findings"]:
+        yield "Findings:"
+        yield from (f"  - {finding}" for finding in document["findings"])
+    if document["failed_checks"]:
+        yield "Declared failures:"
+        for number, failure in enumerate(document["failed_checks"], 1):
+            yield f"  F{number}  {lettering.quoted(failure['title'])}. {failure['extent']} The rule: {failure['rule']}"
+    yield from document["unchecked"]
+    if audit:
+        yield ""
+        yield f"The audit by {audit.certificate.fingerprint}:"
+        yield from verdicts.as_text(audit.certificate.predicate, audit.verdict, audit.doubts)

@@ -1,0 +1,76 @@
+"""An audit's verdict in words, alike for the auditor and for whoever is given the certificate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from prereg.errors import BrokenEvidence, Inconclusive
+from prereg.evidence.records import Certificate, Doubt, Verdict
+
+_MEANING = {
+    "confirmed": "Confirmed: everything that the report rests on was compared, and is equal.",
+    "contradicted": "Contradicted: there is a difference that neither the machine nor chance explains.",
+    "inconclusive": "Inconclusive: nothing contradicts the study, but not all of it could be confirmed.",
+}
+_SHOWN = 12
+
+
+def as_text(
+    predicate: Certificate,
+    verdict: Verdict,
+    doubts: Sequence[Doubt],
+    details: Mapping[tuple[str, str], str] | None = None,
+) -> Iterator[str]:
+    """Only the auditor has ``details``, which quote values. They go by the reason ("" if it contradicts) and the part."""
+    yield _MEANING[verdict]
+    if predicate.contradictions:
+        yield "Contradicted:"
+        yield from _parts(predicate.contradictions, "", details or {})
+    for doubt in doubts:
+        yield "Not confirmed:"
+        yield from _parts(doubt.parts, doubt.why, details or {})
+        yield f"    Why: {doubt.why}."
+        yield f"    What could hide there: {doubt.could_hide}."
+        yield f"    What would settle it: {doubt.remedy}."
+    yield "Compared:"
+    replayed, total = predicate.replayed
+    if total:
+        yield f"  {replayed:,} of {total:,} conditions, replayed from their seeds"
+    elif predicate.outputs_equal:
+        yield "  every step, run again whole"
+    yield f"  tables and other outputs that came out equal, to a relative tolerance of {predicate.tolerance:g}: {predicate.outputs_equal:,}"
+    if predicate.pages_confirmed:
+        yield "  every page, which is that of a fresh rendering"
+    if predicate.varying:
+        yield f"Registered as varying, and so not compared: {'; '.join(predicate.varying)}."
+    if verdict != "confirmed":
+        yield from _environments(predicate.environments)
+
+
+def _parts(parts: Sequence[str], why: str, details: Mapping[tuple[str, str], str]) -> Iterator[str]:
+    for part in parts[:_SHOWN]:
+        yield f"  {part}: {detail}" if (detail := details.get((why, part))) else f"  {part}"
+    if parts[_SHOWN:]:
+        yield f"  and {len(parts) - _SHOWN:,} more, which the certificate lists"
+
+
+def _environments(changes: Sequence[tuple[str, str, str]]) -> Iterator[str]:
+    if not changes:
+        yield "The two environments do not differ in anything that is recorded."
+        return
+    yield "How the two environments differ (the author's, then the auditor's):"
+    yield from (f"  {name}: {_short(a)}; {_short(b)}" for name, a, b in changes if "absent" not in (a, b))
+    for whose, other in (("author's", 2), ("auditor's", 1)):
+        if only := [f"{change[0]} {change[3 - other]}" for change in changes if change[other] == "absent"]:
+            yield f"  only in the {whose}: {', '.join(only)}"
+
+
+def _short(value: str) -> str:
+    return value[:12] if len(value) == 64 and value.isalnum() else value or "none"
+
+
+def require_confirmed(verdict: Verdict) -> None:
+    if verdict == "contradicted":
+        raise BrokenEvidence("The audit contradicts this study. Ask the author about the differences above.")
+    if verdict == "inconclusive":
+        raise Inconclusive(
+            "The audit is inconclusive. That accuses nobody; what would settle it is said above."
+        )

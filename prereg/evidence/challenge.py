@@ -1,0 +1,83 @@
+"""A blind challenge: a third party commits to a file, and opens it only to a registration that is frozen."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import tomllib
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from prereg.errors import BadInput, BrokenEvidence
+from prereg.evidence import keys, records
+from prereg.evidence.records import Commitment, Record, Reveal
+
+LARGEST = 256 << 10
+PREFIX = "challenge-"  # of a late input's name
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A challenger's reveal."""
+
+    record: Record[Reveal]
+
+    @property
+    def content(self) -> bytes:
+        return base64.b64decode(self.record.predicate.content)
+
+    @property
+    def commitment(self) -> str | None:
+        return self.record.predicate.previous
+
+    @property
+    def input_name(self) -> str:
+        return f"{PREFIX}{self.record.digest[:16]}.json"
+
+
+def parts(content: bytes) -> set[str]:
+    """A hash of the whole, and one of each mechanism, which its name, comments and layout do not change."""
+    found = [content]
+    with contextlib.suppress(ValueError, AttributeError, RecursionError):
+        mechanisms = tomllib.loads(content.decode("utf-8-sig")).get("mechanism", {}).values()
+        found += [json.dumps(mechanism, sort_keys=True, default=str).encode() for mechanism in mechanisms]
+    return {hashlib.sha256(part).hexdigest() for part in found}
+
+
+def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:
+    predicate = Commitment(number=1, previous=None, signer=keys.public_line(key))
+    return records.sign(predicate, sealed_subject(_salt(content, key), content), key)
+
+
+def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: Ed25519PrivateKey) -> Opened:
+    if sealed.predicate.signer != keys.public_line(key):
+        raise BadInput(
+            f"The challenge was sealed with the key {sealed.fingerprint}. Give that one with --key."
+        )
+    salt = _salt(content, key)
+    if sealed.files != sealed_subject(salt, content):
+        raise BrokenEvidence("The challenge has changed since it was sealed. Restore it, byte for byte.")
+    predicate = Reveal(
+        number=1,
+        previous=sealed.digest,
+        signer=sealed.predicate.signer,
+        registration=registration,
+        commitment=sealed.content.decode(),
+        salt=salt.hex(),
+        content=base64.b64encode(content).decode(),
+    )
+    return Opened(records.sign(predicate, opened_subject(content), key))
+
+
+def sealed_subject(salt: bytes, content: bytes) -> dict[str, str]:
+    return {"salted-challenge": hashlib.sha256(salt + content).hexdigest()}
+
+
+def opened_subject(content: bytes) -> dict[str, str]:
+    return {"challenge": hashlib.sha256(content).hexdigest()}
+
+
+def _salt(content: bytes, key: Ed25519PrivateKey) -> bytes:
+    """Only the key's holder can work it out, and they can do so again: there is no further secret to lose."""
+    return hashlib.sha256(key.sign(b"prereg challenge salt " + hashlib.sha256(content).digest())).digest()

@@ -1,0 +1,56 @@
+"""The seal on a report: a closing PDF comment that signs every byte before it.
+
+Attachments survive an edit of the pages, so they cannot protect them. The comment is followed by a
+repeat of the file's own ``startxref``, which keeps the PDF valid.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from prereg.errors import BrokenEvidence
+from prereg.evidence import envelope, records
+from prereg.evidence.records import Record, Seal
+
+REPORT = "report.pdf"
+LARGEST = 128 << 20
+_MARK = b"%prereg-seal "
+_ENDING = re.compile(rb"startxref\n\d+\n%%EOF\n\Z")
+
+
+def _closing(pages: bytes, sealed: bytes) -> bytes:
+    ending = _ENDING.search(pages[-64:])
+    return _MARK + sealed + (ending[0] if ending else b"")
+
+
+def apply(pages: bytes, predicate: Seal, key: Ed25519PrivateKey) -> bytes:
+    return pages + _closing(
+        pages, records.sign(predicate, {REPORT: hashlib.sha256(pages).hexdigest()}, key).content
+    )
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A seal whose signature holds, and the bytes that stand before it."""
+
+    record: Record[Seal]
+    pages: bytes
+
+    @property
+    def is_intact(self) -> bool:
+        return self.record.files == {REPORT: hashlib.sha256(self.pages).hexdigest()}
+
+    @property
+    def original(self) -> bytes:
+        """The file as it was sealed. Its closing bytes have one form only, so that they too cannot change."""
+        line = envelope.decode(self.record.content).encode(self.record.fingerprint)
+        return self.pages + _closing(self.pages, line)
+
+
+def find(name: str, content: bytes) -> Sealed:
+    pages, mark, rest = content.rpartition(_MARK)
+    if not mark:
+        raise BrokenEvidence(f"{name} bears no seal.")
+    return Sealed(records.read_as(Seal, f"The seal of {name}", rest[: rest.find(b"\n") + 1]), pages)

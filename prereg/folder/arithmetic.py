@@ -1,0 +1,98 @@
+"""What decides the last digits of a computation on this machine, and imitating another machine's choice of it.
+
+OpenBLAS and NumPy each pick their routines by the processor. A last digit can flip the sign of an eigenvector, and
+with it every data set that is drawn from a multivariate normal distribution.
+"""
+
+import functools
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from prereg.evidence.records import Circumstances
+
+KERNEL, INSTRUCTIONS = "BLAS kernel", "NumPy instructions"
+_SETTINGS = ("OPENBLAS_", "GOTO", "OMP_", "MKL_", "VECLIB_", "NPY_", "LC_", "LANG")
+_MOST_THREADS = 64
+# The product comes first, since a kernel that this processor cannot run ends the process there.
+_PROBE = f"""
+import json, locale, platform, numpy, threadpoolctl
+numpy.linalg.svd(numpy.eye(64) @ numpy.ones((64, 64)))
+blas = next((one for one in threadpoolctl.threadpool_info() if one["user_api"] == "blas"), {{}})
+try:
+    collation = locale.setlocale(locale.LC_COLLATE, "")
+except locale.Error:
+    collation = "C"
+facts = {{
+    "BLAS": f"{{blas.get('internal_api', 'unknown')}} {{blas.get('version') or ''}}".strip(),
+    "{KERNEL}": blas.get("architecture") or "unknown",
+    "{INSTRUCTIONS}": " ".join(numpy.show_config("dicts").get("SIMD Extensions", {{}}).get("found", [])),
+    "C library": " ".join(platform.libc_ver()).strip() or platform.release(),
+}}
+print(json.dumps([facts, blas.get("num_threads", 1), collation]))
+"""
+
+
+class Arithmetic(NamedTuple):
+    facts: dict[str, str]
+    threads: int
+    locale: str  # which decides the order of sorted words
+
+
+def probe(variables: Mapping[str, str]) -> Arithmetic | None:
+    """As a step would meet it under these variables; None if NumPy cannot compute under them."""
+    relevant = (*_SETTINGS, "PYTHONUSERBASE", "PYTHONNOUSERSITE", "LD_LIBRARY_PATH", "DYLD_")
+    return _probe(frozenset(item for item in variables.items() if item[0].startswith(relevant)))
+
+
+@functools.cache
+def _probe(variables: frozenset[tuple[str, str]]) -> Arithmetic | None:
+    answer = subprocess.run(
+        [sys.executable, "-Pc", f"import sys; sys.path = {sys.path[1:]!r}\n{_PROBE}"],
+        env=dict(variables),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    return None if answer.returncode else Arithmetic(*json.loads(answer.stdout.splitlines()[-1]))
+
+
+def imitation(
+    facts: Mapping[str, str], run: Circumstances | None, variables: Mapping[str, str]
+) -> dict[str, str]:
+    """Further variables, which bring this machine as near as it can come to a recorded one."""
+    here = probe(variables)
+    if here is None:
+        return {}
+    kept: dict[str, str] = {}
+    for trial in _trials(Arithmetic(dict(facts), run.threads, run.locale) if run else here, here, variables):
+        if probe({**variables, **kept, **trial}) not in (None, probe({**variables, **kept})):
+            kept |= trial
+    return kept
+
+
+def _trials(theirs: Arithmetic, here: Arithmetic, variables: Mapping[str, str]) -> list[dict[str, str]]:
+    """The record is the author's, so only plain words of it reach a variable."""
+    trials = []
+    kernel = theirs.facts.get(KERNEL, "unknown")
+    if kernel not in (here.facts[KERNEL], "unknown") and re.fullmatch(r"\w{1,30}", kernel, re.ASCII):
+        trials.append({"OPENBLAS_CORETYPE": kernel})
+    used = theirs.facts.get(INSTRUCTIONS, here.facts[INSTRUCTIONS])
+    if used != here.facts[INSTRUCTIONS] and (able := probe({**variables, "NPY_DISABLE_CPU_FEATURES": ""})):
+        offered = able.facts[INSTRUCTIONS].split()
+        if not used or not set(offered).isdisjoint(
+            used.split()
+        ):  # if not, their NumPy has other names for them
+            trials.append(
+                {"NPY_DISABLE_CPU_FEATURES": " ".join(name for name in offered if name not in used.split())}
+            )
+    if theirs.threads != here.threads and theirs.threads <= _MOST_THREADS:
+        trials.append(
+            dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(theirs.threads))
+        )
+    if theirs.locale != here.locale and re.fullmatch(r"[\w.@-]{1,40}", theirs.locale, re.ASCII):
+        characters = {"LC_CTYPE": variables["LC_ALL"]} if variables.get("LC_ALL") else {}
+        trials.append(characters | {"LC_ALL": "", "LC_COLLATE": theirs.locale})
+    return trials

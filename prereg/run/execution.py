@@ -1,0 +1,165 @@
+"""Taking a protocol's steps through a workspace, alike for a run, a pilot and an audit."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from prereg import files
+from prereg.errors import BadInput, StepFailed
+from prereg.evidence.records import Outcome, StepOutcome
+from prereg.folder import selection
+from prereg.folder.selection import EARLIER, PILOT, RESULTS
+from prereg.protocol import Step
+from prereg.run import collecting, workspace
+from prereg.run.straying import Lookout
+from prereg.step import Given, Watcher
+
+_SHOWN = 10  # paths in a message
+
+
+@dataclass
+class Execution:
+    steps: list[StepOutcome] = field(default_factory=list)
+    outcome: Outcome = "complete"
+    failure: BaseException | None = None
+    places: dict[str, str] = field(default_factory=dict)  # each output's name -> where it is in the workspace
+
+    def fail(self, failure: BaseException) -> None:
+        """Only the first failure counts."""
+        if not self.failure:
+            self.failure = failure
+            self.outcome = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Choices that change how a study is computed, and none of its results."""
+
+    jobs: int | None = None
+    timeout: float | None = None
+    scheduler: str | None = None
+
+    @property
+    def cores(self) -> int:
+        every = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.jobs or every or 1
+
+    def given(self, seed: str, replications: int | None, signers: Iterable[str]) -> Given:
+        """What every step of a run is told."""
+        return Given(
+            seed=seed,
+            replications=replications,
+            signers=tuple(signers),
+            jobs=self.cores,
+            timeout=self.timeout,
+            scheduler=self.scheduler,
+        )
+
+
+def execute(
+    space: workspace.Workspace,
+    steps: Iterable[Step],
+    given: Given,
+    checkpoints: Path,
+    results: Path,
+    watch: Watcher,
+) -> Execution:
+    """Run steps until one fails, and move what they made to ``results``. A failure is returned."""
+    done = run_steps(space, steps, given, checkpoints, results, watch)
+    try:
+        collecting.deliver(done.places, results)
+    except (OSError, KeyboardInterrupt) as failure:
+        done.fail(failure)
+    return done
+
+
+def run_steps(
+    space: workspace.Workspace,
+    steps: Iterable[Step],
+    given: Given,
+    checkpoints: Path,
+    results: Path,
+    watch: Watcher,
+    advice: str = "",
+) -> Execution:
+    """As ``execute``, but only the logs go to ``results``. ``advice`` follows the news that a step failed."""
+    done = Execution()
+    lookout = Lookout(
+        space.root,
+        space.scratch,
+        {name: str(space.folder / name) for name in space.signed},
+        owns_results=results.resolve() == (space.root / RESULTS).resolve(),
+    )
+    try:
+        for step in steps:
+            log = results / "logs" / f"{step.name}.log"
+            (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
+            outcome = space.run(step, replace(given, checkpoint=checkpoints / step.name), log, watch, lookout)
+            done.steps.append(outcome)
+            _require_success(step, outcome, space, lookout, log, advice)
+    except (StepFailed, BadInput, OSError, KeyboardInterrupt) as failure:
+        done.fail(failure)
+
+    try:
+        made = space.made(results)
+    except (BadInput, OSError) as failure:
+        done.fail(failure)
+        return done
+    done.places = made.places
+    if made.refused:
+        done.fail(
+            StepFailed(
+                "These folders cannot be kept as outputs. Have the step write plain files:", made.refused
+            )
+        )
+    if not made.places and not done.failure:
+        done.fail(
+            StepFailed(
+                "The steps made no output: they wrote no file in the folder that they started in. "
+                f"Write results by a relative path, such as results/tables/NAME.csv. {advice}".rstrip(),
+                [
+                    f"changed meanwhile, and no output: {space.root / name}"
+                    for name in lookout.changed()[:_SHOWN]
+                ],
+            )
+        )
+    return done
+
+
+def _require_success(
+    step: Step, outcome: StepOutcome, space: workspace.Workspace, lookout: Lookout, log: Path, advice: str
+) -> None:
+    advice = f"{advice} " if advice else ""
+    if changed := space.altered():
+        raise StepFailed(
+            f"The step {step.name} altered signed files. If they are its outputs, move them out of the study or list them under [files] exclude:",
+            changed,
+        )
+    if evidence := lookout.evidence(step.command):
+        raise StepFailed(
+            f"The step {step.name} left its verified copy for the study's own folder, where nothing is "
+            "verified or collected. Remove any setwd(), os.chdir() or cd to that folder, and use relative "
+            f"paths. {advice}What it wrote there is left in place:",
+            evidence[:_SHOWN],
+        )
+    if outcome.exit_code != 0:
+        raise StepFailed(
+            f"The step {step.name} failed with exit code {outcome.exit_code}. {advice}The end of {log}:",
+            _tail(log),
+        )
+
+
+def _tail(log: Path) -> list[str]:
+    if not log.exists():
+        return []
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 4000))
+        return file.read().decode(errors="replace").splitlines()[-12:]
+
+
+def outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Paths and hashes, under the names that a run record gives them."""
+    listing = selection.outputs(folder, skip=(PILOT, EARLIER))
+    paths = {f"{RESULTS}/{name}": path for name, path in listing.paths.items()}
+    return paths, files.digests(paths)

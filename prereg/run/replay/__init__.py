@@ -1,0 +1,1 @@
+"""Running a study again, comparing what comes out, and judging a difference."""

@@ -1,0 +1,140 @@
+"""The whole contract between the runner and a step.
+
+A step may be written in any language, so it is told everything by environment variables, and answers through
+small files. Both sides of that stand here. Only the start-up files in ``folder/startup``, which run inside any R
+or Python and cannot import this, also name a variable.
+"""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PREFIX = "PREREG_"
+SEED, REPLICATIONS = f"{PREFIX}SEED", f"{PREFIX}REPLICATIONS"  # for messages
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a step is told. Each field is the variable of its name in capitals, after the prefix."""
+
+    seed: str | None = None  # in decimal digits
+    replications: int | None = None  # the protocol's, or a pilot's smaller number
+    pilot: bool = False
+    folder: Path | None = None  # the verified copy, in which the step starts; None outside a step
+    challenge: Path | None = None  # the file that a challenger revealed
+    signers: tuple[str, ...] = ()  # the fingerprints under which that copy verifies
+
+    jobs: int | None = None
+    timeout: float | None = None  # seconds, after which a replication counts as hung
+    scheduler: str | None = None  # the address of a Dask cluster
+    checkpoint: Path | None = None  # a folder that survives until the run completes
+
+    progress: Path | None = None  # see Progress
+    forecast: Path | None = None  # see Forecast
+    replay: Path | None = None  # see SignedRows
+
+    # For the start-up files.
+    visits: Path | None = None  # lists where the step went and wrote, outside its copy
+    r_seed: int | None = None
+    r_claims: Path | None = None  # a folder with an entry for each seed that an R process has taken
+    r_profile: Path | None = None
+
+    def as_variables(self) -> dict[str, str]:
+        spelt = vars(self) | {"pilot": 1 if self.pilot else None, "signers": " ".join(self.signers) or None}
+        return {PREFIX + name.upper(): str(value) for name, value in spelt.items() if value is not None}
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("seed", "scheduler"), str),
+    **dict.fromkeys(("replications", "jobs", "r_seed"), int),
+    **dict.fromkeys(("folder", "challenge", "checkpoint", "progress", "forecast", "replay"), Path),
+    **dict.fromkeys(("visits", "r_claims", "r_profile"), Path),
+    "timeout": float,
+    "pilot": bool,
+    "signers": lambda text: tuple(text.split()),
+}
+
+
+def given(variables: Mapping[str, str] = os.environ) -> Given:
+    """What this process was told."""
+    texts = {name: variables.get(PREFIX + name.upper()) for name in _READERS}
+    return Given(**{name: _READERS[name](text) for name, text in texts.items() if text})
+
+
+class Progress(NamedTuple):
+    """How far a step has come: the one line ``DONE TOTAL LABEL`` in its progress file."""
+
+    done: int
+    total: int
+    label: str
+
+    def write(self, path: Path) -> None:
+        path.write_text(f"{self.done} {self.total} {self.label}")
+
+    @classmethod
+    def read(cls, path: Path) -> "Progress | None":
+        match path.read_text(errors="replace").split(maxsplit=2):
+            case [done, total, *label] if done.isdecimal() and total.isdecimal():
+                return cls(int(done), int(total), " ".join(label))
+        return None
+
+
+# Told the name of the step that is running, and its progress if it reports any.
+Watcher = Callable[[str, Progress | None], None]
+
+
+class Forecast(NamedTuple):
+    """A part of a pilot's time that grows with the replications: a line ``SECONDS [FACTOR]`` in the forecast file."""
+
+    seconds: float
+    factor: float | None = None  # by which it grows, if the step knows
+
+    def append(self, path: Path) -> None:
+        with path.open("a") as file:
+            print(self.seconds, self.factor or "", file=file)
+
+    @classmethod
+    def read(cls, path: Path) -> "list[Forecast]":
+        lines = (
+            [*map(_number, line.split()), None, None]
+            for line in path.read_text(errors="replace").splitlines()
+        )
+        return [cls(seconds, factor) for seconds, factor, *_ in lines if seconds is not None]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text) if math.isfinite(float(text)) else None
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class SignedRows:
+    """In a replay: each campaign's signed table, less the conditions that the step is asked to compute.
+
+    Taking a table consumes it. So a step cannot use the rows and leave the auditor to believe that it computed them.
+    """
+
+    folder: Path
+
+    def offer(self, campaign: str, table: bytes) -> None:
+        self._path(campaign).parent.mkdir(parents=True, exist_ok=True)
+        self._path(campaign).write_bytes(table)
+
+    def take(self, campaign: str) -> bytes | None:
+        if not self._path(campaign).is_file():
+            return None
+        table = self._path(campaign).read_bytes()
+        self._path(campaign).unlink()
+        return table
+
+    def was_taken(self, campaign: str) -> bool:
+        """Of one that was offered."""
+        return not self._path(campaign).exists()
+
+    def _path(self, campaign: str) -> Path:
+        return self.folder / f"{campaign}.csv"

@@ -1,0 +1,268 @@
+"""The outcomes of a protocol's checks, and its findings, computed from the signed tables."""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+from prereg import rules
+from prereg.protocol import (
+    EVERY,
+    Check,
+    Finding,
+    Marks,
+    Protocol,
+    crowding,
+    lettering,
+    sentences,
+    tables_meant,
+)
+from prereg.rules import RuleError
+from prereg.tables import unchecked
+from prereg.tables.names import Names
+from prereg.tables.reading import Cell, Table, Tables
+
+MOST_SENTENCES = 200
+ATTRIBUTION = "In the author’s words: "  # before a finding that speaks as the tool does
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    """A check fails on any row where its rule does not hold, and wholly if it cannot be evaluated."""
+
+    check: Check
+    tested: int
+    failing: tuple[Mapping[str, str], ...]
+    obstacle: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return not self.failing and self.obstacle is None
+
+    @property
+    def rule(self) -> str:
+        """What was tested, whatever the title says."""
+        where = "" if self.check.where == "True" else f" where {rule_text(self.check.where)}"
+        return f"{self.check.table}{where}: {rule_text(self.check.rule)}"
+
+
+@dataclass(frozen=True)
+class Quote:
+    cell: Cell
+    format: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    finding: Finding
+    parts: tuple[str | Quote, ...]
+    is_evaluated: bool = True  # if not, its one part says why
+
+
+class Assessment:
+    def __init__(self, protocol: Protocol, tables: Tables) -> None:
+        self.tables = tables
+        self.names = Names(protocol.report.names)
+        self.outcomes = [
+            self._evaluate(_in_simulation(check, prefix))
+            for check in protocol.checks
+            for prefix in self._simulations(check.table)
+        ]
+        self.failures = [outcome for outcome in self.outcomes if not outcome.passed]
+        self.statements = [
+            statement
+            for finding in protocol.findings
+            for prefix in self._simulations(finding.table)
+            for statement in self._state(finding, prefix)
+        ]
+        self._marked = [
+            (number, marks, {_key(row, marks) for row in failure.failing}, failure.obstacle is not None)
+            for number, failure in enumerate(self.failures, 1)
+            for marks in failure.check.marks
+        ]
+
+    @property
+    def unchecked(self) -> list[str]:
+        """Sentences on the simulations, and the failed replications, that no check reads."""
+        return self.unchecked_among(self.tables.has)
+
+    def unchecked_among(self, is_shown: Callable[[str], bool]) -> list[str]:
+        """The same, for a reader who has only some of the tables."""
+        return list(unchecked.sentences([outcome.check for outcome in self.outcomes], self.tables, is_shown))
+
+    def marks(self, cell: Cell) -> list[int]:
+        """The declared failures, counted from one, on which this number depends."""
+        table, row = cell.table, cell.table.rows[cell.row]
+        printed = {
+            cell.column,
+            table.error_column(cell.column) or cell.column,
+        }  # a number comes with its error
+        found = {
+            number
+            for number, marks, keys, everywhere in self._marked
+            if marks.table == table.name
+            and any(
+                printed.intersection((column, table.error_column(column) or column))
+                for column in marks.columns
+            )
+            and (everywhere or (_key(row, marks) in keys and rules.selects(marks.where, row)))
+        }
+        return sorted(found)
+
+    def decisions(self) -> dict[str, object]:
+        """What the rules decided, apart from the digits that they read."""
+        decided: dict[str, object] = {}
+        for check, outcomes in groupby(self.outcomes, lambda outcome: outcome.check.id):
+            decided[f"the check {check}"] = [self.extent(outcome) for outcome in outcomes]
+        for finding, own in groupby(self.statements, lambda statement: statement.finding.id):
+            decided[f"the finding {finding}"] = [p for s in own for p in s.parts if isinstance(p, str)]
+        return decided
+
+    def extent(self, outcome: CheckOutcome) -> str:
+        """Where a check failed, in words."""
+        if outcome.obstacle:
+            return f"Could not be evaluated: {lettering.legible(outcome.obstacle)}."
+        if outcome.passed:
+            return f"Holds in {outcome.tested} of {outcome.tested}."
+        table, groups = self.tables[outcome.check.table], []
+        for column in outcome.check.by:
+            words = dict.fromkeys(row[column] for row in outcome.failing)
+            groups.append(", ".join(lettering.attributed(self.names.inline(word, table)) for word in words))
+        return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
+            f" ({'; '.join(groups)})." if groups else "."
+        )
+
+    def text(self, cell: Cell, spec: str) -> str:
+        """A cell in running text. The protocol may respell a word, but never a number or a missing value."""
+        return self.names.inline(cell.text(), cell.table) if cell.number is None else cell.text(spec)
+
+    def note(self, cell: Cell) -> str:
+        """A cell's caveat, which the protocol cannot respell."""
+        return lettering.legible(cell.note)
+
+    def speaks_as_tool(self, statement: Statement) -> bool:
+        """Whether the author's words, with any that they quote from a table, hold a phrase of the tool's."""
+        words = (
+            part if isinstance(part, str) else part.cell.raw if part.cell.number is None else crowding.NUMBER
+            for part in statement.parts
+        )
+        return statement.is_evaluated and bool(lettering.tool_phrase("".join(words)))
+
+    def plain(self, statement: Statement) -> str:
+        """A statement as text, in which nothing beside a cited number can pass for a part of it."""
+        pieces = [
+            (part, False) if isinstance(part, str) else (self._quote(part), part.cell.number is not None)
+            for part in statement.parts
+        ]
+        line = "".join(crowding.NUMBER if is_number else text for text, is_number in pieces)
+        is_crowded = iter(crowding.crowded(line))
+        # After letters that run from right to left, a screen would swap a number and its error.
+        direction = "\u200e" if any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in line) else ""
+        told = [ATTRIBUTION] if self.speaks_as_tool(statement) else []
+        for text, is_number in pieces:
+            if is_number and next(is_crowded):
+                text = crowding.OPENING + text + crowding.CLOSING
+            told.append(direction + text if is_number else text)
+        return re.sub(" {2,}", " ", "".join(told))
+
+    def _quote(self, quote: Quote) -> str:
+        cell = quote.cell
+        text = self.text(cell, quote.format)
+        if error := cell.error_text(quote.format):
+            text += f" ± {error}"
+        if cell.note:
+            text += f" ({self.note(cell)})"
+        return text + "".join(f" [F{number}]" for number in self.marks(cell))
+
+    def _simulations(self, table: str) -> list[str]:
+        """The folders, each with its slash, in which a check or a finding applies. The top is ""."""
+        last = table.removeprefix(EVERY)
+        prefixes = [name.removesuffix(last) for name in tables_meant(table, self.tables.names)]
+        return sorted(prefixes) or [""]
+
+    def _evaluate(self, check: Check) -> CheckOutcome:
+        try:
+            table = self.tables[check.table]
+            table.require({*rules.columns(check.rule), *check.by})
+            for marks in check.marks:
+                table.require(marks.match)
+                self.tables[marks.table].require({*marks.columns, *marks.match})
+                marked = self.tables[marks.table]
+                marked.require_steady(marks.match, marked.select(marks.where))
+            selected = table.select(check.where)
+            table.require_steady(check.columns, selected)
+            rows = [table.rows[index] for index in selected]
+        except RuleError as error:
+            return CheckOutcome(check, 0, (), str(error))
+        if not rows:
+            return CheckOutcome(check, 0, (), f"no row of the table {check.table} is selected")
+        return CheckOutcome(check, len(rows), tuple(row for row in rows if not _holds(check.rule, row)))
+
+    def _state(self, finding: Finding, prefix: str) -> list[Statement]:
+        name, opening = finding.table.replace(EVERY, prefix), [f"In {_folder(prefix)}: "] if prefix else []
+        try:
+            table = self.tables[name]
+            rows = table.select(finding.where)
+            table.require_steady(finding.columns, rows)
+            if len(rows) > MOST_SENTENCES:
+                raise RuleError(f"it selects over {MOST_SENTENCES} rows")
+            if rows:
+                return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
+            if finding.if_no_rows is None:
+                raise RuleError(f"no row of the table {name} is selected")
+            words = (lettering.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
+            return [Statement(finding, (*opening, *words))]
+        except RuleError as error:
+            told = f"The finding “{finding.id}” could not be evaluated: {lettering.legible(str(error))}."
+            return [Statement(finding, (*opening, told), is_evaluated=False)]
+
+
+def rule_text(rule: str) -> str:
+    """A rule as it is evaluated: without a comment or spacing that could make it look like another."""
+    return lettering.legible(ast.unparse(rules.parse(rule)))
+
+
+def _folder(prefix: str) -> str:
+    return lettering.attributed(lettering.bounded(prefix[:-1], 60))
+
+
+def _in_simulation(check: Check, prefix: str) -> Check:
+    """The check as it applies to the tables in one simulation's folder, with its words fit to print."""
+    title = lettering.attributed(lettering.bounded(check.title, lettering.LONGEST_CHECK_TITLE)) or check.id
+    return check.model_copy(
+        update={
+            "table": check.table.replace(EVERY, prefix),
+            "marks": tuple(
+                m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks
+            ),
+            "title": f"{title} (in {_folder(prefix)})" if prefix else title,
+            "consequence": lettering.bounded(check.consequence, lettering.LONGEST_CONSEQUENCE),
+        }
+    )
+
+
+def _fill(finding: Finding, table: Table, row: int) -> Iterator[str | Quote]:
+    case = next((case for case in finding.cases if rules.holds(case.when, table.rows[row])), None)
+    if case is None:
+        raise RuleError("none of its cases applies")
+    for part in sentences.parse(case.text):
+        if isinstance(part, str):
+            yield lettering.legible(part)
+        else:
+            table.require([part.column])
+            yield Quote(Cell(table, row, part.column), part.format)
+
+
+def _holds(rule: str, row: Mapping[str, str]) -> bool:
+    try:
+        return rules.holds(rule, row)
+    except RuleError:
+        return False
+
+
+def _key(row: Mapping[str, str], marks: Marks) -> tuple[float | str, ...]:
+    """A row's identity across tables, in which 300 and 300.0 are the same."""
+    values = ((row[column], rules.as_number(row[column])) for column in marks.match)
+    return tuple(text if number is None else number for text, number in values)

@@ -1,0 +1,155 @@
+"""A study as its report carries it: what goes in, and opening a folder or a PDF alike."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from prereg import atomic, files
+from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
+from prereg.evidence import seal, trust
+from prereg.evidence.seal import REPORT
+from prereg.folder import attachment, patterns, privacy, store
+from prereg.folder.selection import RESULTS, SIGNATURES
+from prereg.tables import is_by_condition, name_of, simulations
+from prereg.verify import verification
+from prereg.verify.verification import Expectations, Verified
+
+
+def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
+    """The tables that stay behind: private ones, and any but the standard ones that nothing cites, checks or publishes."""
+    plan, tables, hash_only = study.protocol, study.tables, study.chain.newest.predicate.hash_only
+    needed, private = (
+        {*cited, *plan.rests_on(tables.names), *simulations.names(tables)},
+        privacy.private_tables(plan, hash_only, tables),
+    )
+    privacy.require_none(plan, hash_only, needed & private)
+    published = patterns.within(plan.files.publish_results)
+
+    def travels(path: str) -> bool:
+        name = name_of(path)
+        is_wanted = name in needed or is_by_condition(path) or published(path.removeprefix(f"{RESULTS}/"))
+        return bool(is_wanted) and name not in private and path in study.results.paths
+
+    return tuple(path for path in sorted(study.run.files) if trust.is_table(path) and not travels(path))
+
+
+def carried(study: Verified, withheld_tables: Collection[str]) -> dict[str, str]:
+    """The signed files that travel, with their hashes: all that are neither hash-only nor withheld."""
+    signed = study.chain.newest, study.run
+    absent = {*withheld_tables, *(name for record in signed for name in record.predicate.hash_only)}
+    return {name: digest for record in signed for name, digest in record.files.items() if name not in absent}
+
+
+def archive(study: Verified, withheld_tables: Collection[str]) -> bytes:
+    """Those files, the records and their witnesses."""
+    paths, digests = study.sources.paths | study.results.paths, carried(study, withheld_tables)
+    attachment.check_size(0, sum(os.path.getsize(paths[name]) for name in digests), len(digests))
+    contents = {
+        name: files.read_signed(Path(paths[name]), d, attachment.LARGEST_UNPACKED)
+        for name, d in digests.items()
+    }
+    contents |= {f"{SIGNATURES}/{name}": content for name, content in study.evidence.items()}
+    return attachment.pack(contents, {name for name in digests if os.stat(paths[name]).st_mode & 0o100})
+
+
+@contextmanager
+def opened(target: Path, expected: Expectations) -> Iterator[Verified]:
+    """Verify a folder where it is, or a PDF by unpacking it into a temporary one."""
+    if target.is_file():
+        with _sealed(str(target), _read(target), expected) as study:
+            yield study
+    else:
+        yield verification.verify(target, expected)
+
+
+@contextmanager
+def salvaged(target: Path, expected: Expectations) -> Iterator[tuple[Verified, AlteredPages | None]]:
+    """As ``opened``; but where only the report is not the file that was sealed, what is intact and that fault."""
+    with ExitStack() as stack:
+        altered = None
+        try:
+            study = stack.enter_context(opened(target, expected))
+        except AlteredPages as fault:
+            altered = fault
+            try:
+                study = stack.enter_context(_recovered(target, expected))
+            except PreregError as worse:
+                raise BrokenEvidence(
+                    f"{fault.cause} Nor does the study that it carries hold:", [worse.message, *worse.details]
+                ) from None
+        yield study, altered
+
+
+@contextmanager
+def _recovered(target: Path, expected: Expectations) -> Iterator[Verified]:
+    """It has a report only if the sealed file stands whole at the start of the altered one."""
+    expected = replace(expected, certificate=None)
+    if not target.is_file():
+        yield verification.verify_all_but_the_report(target, expected)
+        return
+    name, content = str(target), _read(target)
+    original = None
+    with suppress(BrokenEvidence):
+        sealed = seal.find(name, content)
+        original = sealed.original if sealed.is_intact else None
+    with _sealed(name, original, expected) if original else _unsealed(name, content, expected) as study:
+        yield study
+
+
+def _read(pdf: Path) -> bytes:
+    content = files.read(pdf, seal.LARGEST)
+    if b"%PDF-" not in content[:1024]:
+        raise BadInput(f"{pdf} is neither a PDF nor a folder. Name the report, or the study's folder.")
+    return content
+
+
+@contextmanager
+def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
+    trust.untrusted_keys(
+        [trust.checked_seal(name, content)], expected.signers
+    )  # then no file of theirs is parsed
+    with _unpacked(name, attachment.attachment(content)) as (root, carried):
+        atomic.write(root / RESULTS / REPORT, content)
+        study = verification.verify(root, expected)
+        trust.check_carried(name, carried, study.chain, study.evidence)
+        yield study
+
+
+@contextmanager
+def _unsealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
+    with _unpacked(name, attachment.attachment(content, is_sealed=False)) as (root, carried):
+        run = store.load(root).current_run
+        if absent := sorted(set(filter(trust.is_table, run.files if run else ())) - set(carried)):
+            atomic.write(root / SIGNATURES / verification.ABSENT, "\n".join([*absent, ""]).encode())
+        study = verification.verify(root, expected)
+        trust.check_carried(name, carried, study.chain, study.evidence)
+        yield study
+
+
+@contextmanager
+def _unpacked(name: str, packed: bytes) -> Iterator[tuple[Path, list[str]]]:
+    with tempfile.TemporaryDirectory(prefix="prereg-") as scratch:
+        root = Path(scratch).resolve()
+        carried = attachment.unpack(packed, root)
+        trust.check_carries_study(name, carried)
+        yield root, carried
+
+
+def extract(pdf: Path, folder: Path, expected: Expectations) -> tuple[Verified, AlteredPages | None]:
+    """Verify, and only then write. The folder gets the sealed report too, and so verifies as the PDF does."""
+    if not pdf.is_file():
+        raise BadInput(f"{pdf} is not a file. Name the report to unpack.")
+    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not an empty folder. Name a new one; nothing is ever overwritten.")
+    with salvaged(pdf, expected) as (study, altered):
+        study.require_trust()
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".prereg-partial-") as staging:
+            shutil.copytree(study.root, staging, dirs_exist_ok=True)
+            for entry in list(Path(staging).iterdir()):
+                entry.rename(folder / entry.name)
+    return study, altered

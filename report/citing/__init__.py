@@ -1,0 +1,1 @@
+"""How a signed cell, and an author's words, may reach a page."""

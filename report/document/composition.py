@@ -1,0 +1,77 @@
+"""The whole document. Its first page and its appendix are ours, so that no template can leave them out."""
+
+from datetime import UTC, datetime
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from prereg.evidence import beacon
+from prereg.folder import environment
+from prereg.protocol import lettering
+from prereg.tables import path_of, simulations
+from prereg.tables.checks import Assessment
+from prereg.verify import seeds
+from report.citing.ledger import Ledger
+from report.citing.subject import TEMPLATES, Subject
+from report.document.body import Body
+from report.document.front import front
+from report.typesetting.pdf import Document
+
+
+def compose(subject: Subject) -> Document:
+    assessment = Assessment(subject.protocol, subject.tables)
+    ledger = Ledger(assessment)
+    findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
+    body = Body(subject, ledger)
+    text = body.render()
+
+    study = subject.study
+    chain = study.chain if study else None
+    run = chain.current_run if chain else None
+    # The run's own date, so that one run always gives the same bytes.
+    dated = run.predicate.signed_at if run else datetime.now(UTC).replace(microsecond=0)
+    machine = chain.attempts[-1].start.predicate.environment if chain else None
+    cited = {path_of(name) for name in ledger.tables}
+    # An auditor has only the tables that travel, and must get the same page from them.
+    travelling = {
+        *ledger.tables,
+        *subject.protocol.rests_on(subject.tables.names),
+        *simulations.names(subject.tables),
+    }
+    unchecked = assessment.unchecked_among(travelling.__contains__)
+    frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+    frame.filters |= {"quoted": lettering.quoted, "bounded": lettering.bounded}
+    html = frame.get_template("frame.html").render(
+        front=front(subject.protocol, assessment, unchecked),
+        seed=subject.seed,
+        seed_caveats=seeds.caveats(study) if study else [],
+        signers=subject.signers,
+        study=study,
+        chain=chain,
+        run=run,
+        dated=dated,
+        machine=machine,
+        stamp=study.witnesses.stamps.get(chain.graded.digest)
+        if study and chain and chain.attempts[-1].start.predicate.stamp
+        else None,
+        round_time=beacon.time_of(number)
+        if chain and (number := chain.graded.predicate.beacon_round)
+        else None,
+        moved=environment.differences(chain.newest.predicate.environment, machine)
+        if chain and machine
+        else [],
+        other_outputs={
+            name: digest for name, digest in (run.files if run else {}).items() if name not in cited
+        },
+        assessment=assessment,
+        ledger=ledger,
+        findings=findings,
+        body=text,
+    )
+    return Document(
+        lettering.legible(html),  # whatever its way in; the tool writes its own special spaces as entities
+        body.floats.assets,
+        dated,
+        tuple(ledger.tables),
+        tuple(body.unprinted),
+        tuple(body.floats.illustrations),
+    )

@@ -1,0 +1,1 @@
+"""The standard report of a simulation study: its tables and its plots."""

@@ -1,0 +1,1 @@
+"""Tables, captions and pages, and the PDF that holds them."""

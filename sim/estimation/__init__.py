@@ -1,0 +1,1 @@
+"""``prereg estimate``: a difference in restricted mean survival, from a user's cohort."""

@@ -1,0 +1,315 @@
+"""The one table reader: a user's file in, named columns out, and no silent guess between them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from prereg.errors import BadInput
+from sim.arrays import Floats, Ints
+from sim.reading import delimited
+from sim.reading.cells import (
+    NO_LABEL,
+    NUMERALS,
+    SPACES,
+    decimal_marks,
+    in_one_piece,
+    listed,
+    matches,
+    name_key,
+    no_number,
+    tidy,
+    to_array,
+    to_floats,
+    to_mask,
+    unnamed_column,
+)
+
+MAX_BYTES = 1_000_000_000
+_TWO_READINGS = "could have a decimal mark or a thousands separator. If these are thousands, remove the separators. If they are decimals, add a zero to the end of this one."
+_OTHER_ENCODINGS = {"utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_BINARIES = {
+    b"PK\x03\x04": "an Excel workbook or another zip archive",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook",
+    b"\x1f\x8b": "compressed with gzip, or an R data file",
+    b"%PDF": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"<stata_dta>": "a Stata file",
+    b"$FL2": "an SPSS file",
+    b"ARROW1": "a Feather file",
+    b"SQLite format": "a database",
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: Ints
+    """For each row, its place in ``levels``, or -1 if it is missing."""
+    levels: tuple[str, ...]
+    """In order of first appearance."""
+
+
+@dataclass(eq=False)
+class Sheet:
+    """A table's columns, each read as numbers or as labels when it is asked for."""
+
+    source: str
+    columns: tuple[str, ...]
+    """A column with no name in the header, such as R's and pandas's index, is kept as "(unnamed N)"."""
+    _cells: Sequence[Any] = field(repr=False)
+    has_header: bool = True
+    notes: list[str] = field(default_factory=list)
+    """What was skipped or assumed. Reading a column can add to it, so print it last."""
+    _lines: Ints | None = field(default=None, repr=False)
+    _decimal: str | None = "."
+    """The decimal mark that the table as a whole shows, to settle 1,234 and 1.234."""
+
+    def __len__(self) -> int:
+        return len(self._cells[0])
+
+    @property
+    def unnamed(self) -> tuple[str, ...]:
+        return tuple(name for place, name in enumerate(self.columns) if name == unnamed_column(place))
+
+    def line(self, row: int) -> int:
+        """The line of the file on which a row starts; its number from 1 in a table with no lines."""
+        return int(row + 1 if self._lines is None else self._lines[row])
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, {'row' if self._lines is None else 'line'} {self.line(row)}"
+
+    def find(self, name: str) -> str:
+        """The column of exactly this name, or else the one that differs only in case and spaces."""
+        found = [c for c in self.columns if c == name] or [
+            c for c in self.columns if name_key(c) == name_key(name)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise BadInput(
+                f"{self.source} has {len(found)} columns that {name!r} could mean ({listed(found)}). Rename all but one."
+            )
+        if not self.has_header:
+            raise BadInput(
+                f"{self.source} has no header, so no column {name!r}. Add one, or name columns by number, from 1 to {len(self.columns)}."
+            )
+        keys = {name_key(column): column for column in self.columns}
+        near = difflib.get_close_matches(name_key(name), keys, n=1)
+        advice = f"Did you mean {keys[near[0]]!r}? Its columns are" if near else "Choose from"
+        raise BadInput(f"{self.source} has no column {name!r}. {advice} {listed(self.columns, 30)}.")
+
+    def numbers(self, name: str) -> Floats:
+        """NaN where a value is missing. A percent sign divides by 100: 95% is 0.95."""
+        cells = self._column(name)
+        if _is_quantity(cells):
+            return to_floats(cells)
+        name, cells = self.find(name), self._text(name)
+        try:
+            if self._decimal != ".":
+                raise pa.ArrowInvalid
+            values = to_floats(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            values = self._spelled_numbers(name, cells)
+        if (marked := _perhaps_thousands(cells, values)) is not None:
+            raise self._refusal(name, cells, marked, _TWO_READINGS)
+        return values
+
+    def labels(self, name: str) -> Labels:
+        """Stray spaces go, and 1.0 is 1. Levels that differ only as Yes, yes and yes. do are refused."""
+        encoded = self._text(name).dictionary_encode()
+        rows = to_array(encoded.indices)
+        levels: list[str] = []
+        places: dict[str, int] = {}
+        lookalikes: dict[str, str] = {}
+        codes = []
+        for number, cell in enumerate(encoded.dictionary.to_pylist()):
+            label = tidy(cell)
+            same = re.sub(r"^(-?\d+)[.,]00?$", r"\1", label)
+            if label not in NO_LABEL and same not in places:
+                other = lookalikes.setdefault(
+                    unicodedata.normalize("NFKC", same).casefold().rstrip("."), label
+                )
+                if other != label:
+                    raise BadInput(
+                        f"{self.where(int(np.argmax(rows == number)))}: column {self.find(name)!r} has {label!r}, and {other!r} earlier. Spell them alike if they are the same, or rename one."
+                    )
+                places[same] = len(levels)
+                levels.append(label)
+            codes.append(places.get(same, -1))
+        return Labels(np.array(codes, dtype=np.int64)[rows], tuple(levels))
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column has values, all of them spelled as numbers."""
+        return self.numeric_share(name) == 1
+
+    def numeric_share(self, name: str) -> float:
+        """Of the values that are not missing. Near 1, suspect a slip, and let ``numbers`` name it."""
+        cells = self._column(name)
+        if _is_quantity(cells):
+            return float(not np.isnan(to_floats(cells)).all())
+        cells = pc.utf8_trim_whitespace(self._text(name))
+        filled = np.count_nonzero(~no_number(cells))
+        return int(np.count_nonzero(matches(cells, "|".join(NUMERALS.values())))) / max(int(filled), 1)
+
+    def _column(self, name: str) -> Any:
+        return self._cells[self.columns.index(self.find(name))]
+
+    def _text(self, name: str) -> Any:
+        cells = self._column(name)
+        try:
+            cells = cells.cast(pa.string())
+        except pa.ArrowException:
+            raise BadInput(
+                f"Column {name!r} of {self.source} holds {cells.type}. Give numbers or text."
+            ) from None
+        return cells.fill_null("") if cells.null_count else cells
+
+    def _refusal(self, name: str, cells: Any, rows: Any, problem: str) -> BadInput:
+        row = int(np.argmax(rows))
+        return BadInput(f"{self.where(row)}: {listed([cells[row].as_py()])} in column {name!r} {problem}")
+
+    def _spelled_numbers(self, name: str, cells: Any) -> Floats:
+        cells = pc.utf8_trim_whitespace(cells)
+        absent = no_number(cells)
+        refuse = partial(self._refusal, name, cells)
+        fits = {mark: absent | matches(cells, pattern) for mark, pattern in NUMERALS.items()}
+        if (strays := ~(fits["."] | fits[","])).any():
+            raise refuse(
+                strays, "is not a number. Write it plainly, as in -1234.5, or leave it empty if missing."
+            )
+        marks = [mark for mark in fits if fits[mark].all()]
+        if not marks:
+            raise refuse(
+                ~max(fits.values(), key=np.count_nonzero),
+                "has another decimal mark than the rest. Use the point or the comma throughout.",
+            )
+        mark = marks[0]
+        if len(marks) == 2 and (marked := ~absent & matches(cells, "[.,]")).any():
+            if self._decimal is None or (self._decimal == "." and self._comma_is_unsettled(cells)):
+                raise refuse(marked, _TWO_READINGS)
+            mark = self._decimal
+            kind = "point" if mark == "." else "comma"
+            self._note(f"Column {name!r} is read with a decimal {kind}, like the rest of {self.source}.")
+
+        percent = matches(cells, "%$")
+        plain = pc.replace_substring_regex(cells, f"{SPACES}|[%{'.' if mark == ',' else ','}]", "")
+        plain = pc.replace_substring(pc.replace_substring_regex(plain, "[−–]", "-"), ",", ".")
+        values = np.full(len(cells), np.nan)
+        values[~absent] = to_floats(plain.filter(to_mask(~absent)).cast(pa.float64()))
+        if percent.any():
+            if (bare := ~percent & ~absent & (values != 0)).any():
+                raise refuse(bare, "has no percent sign, and others have. Write them all one way.")
+            self._note(f"Column {name!r} of {self.source} has percent signs: 50% is read as 0.5.")
+            values /= 100
+        return values
+
+    def _comma_is_unsettled(self, cells: Any) -> bool:
+        """1,234 is a thousand and more only if some number in the table plainly has a decimal point."""
+        head = [c for column in self._cells if column.type == pa.string() for c in column[:1000].to_pylist()]
+        return bool(matches(cells, ",").any()) and decimal_marks(head) != {"."}
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+
+def read(path: Path, wanted: Sequence[str] = ()) -> Sheet:
+    """Read delimited text or Parquet. The names in ``wanted`` help to find the header under title rows."""
+    try:
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+        _check_size(path, max(path.stat().st_size, len(data)))
+    except OSError as error:
+        raise BadInput(f"{error.strerror} ({path}). Check the path and its permissions.") from None
+    if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
+        return _parquet(path, data)
+    text, encoding = _decoded(path, data)
+    sheet = Sheet(str(path), *delimited.split(str(path), text, set(map(name_key, wanted))))
+    if encoding in _OTHER_ENCODINGS:
+        sheet.notes.append(
+            f"{path} is not UTF-8, and is read as {_OTHER_ENCODINGS[encoding]}. If a label looks garbled, save it as UTF-8."
+        )
+    return sheet
+
+
+def from_frame(frame: Any, source: str = "the data frame") -> Sheet:
+    """A pandas DataFrame, held to the same rules as a file."""
+    if frame.empty:
+        raise BadInput(f"There is no data in {source}. Give it at least one row.")
+    cells = []
+    for _, column in frame.items():
+        try:
+            array = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            array = pa.array(column.astype("string"), from_pandas=True)
+        cells.append(in_one_piece(array))
+    return Sheet(source, tuple(map(str, frame.columns)), cells)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(
+            f"{path} holds more than {MAX_BYTES / 1e9:g} GB, which is the limit. Keep only the columns that you need."
+        )
+
+
+def _parquet(path: Path, data: bytes) -> Sheet:
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        _check_size(path, 4 * file.metadata.num_rows * file.metadata.num_columns)
+        table = file.read()
+    except (pa.ArrowException, OSError):
+        raise BadInput(f"{path} is a damaged Parquet file. Write it again.") from None
+    if not table.num_rows or not table.num_columns:
+        raise BadInput(f"{path} has no rows of data. Check the export.")
+    return Sheet(str(path), tuple(table.column_names), [in_one_piece(column) for column in table.columns])
+
+
+def _decoded(path: Path, data: bytes) -> tuple[str, str]:
+    for start, kind in _BINARIES.items():
+        if data.startswith(start):
+            raise BadInput(f"{path} is {kind}, not a text table. Save the table as CSV.")
+    # Left to weigh every code page, the library takes half a minute on a large file, and on a small one
+    # prefers Windows-1252 to valid UTF-8. With one character to weigh, it takes the first that decodes.
+    match = charset_normalizer.from_bytes(
+        data, 1, 1, threshold=9, cp_isolation=["utf_8", *_OTHER_ENCODINGS], preemptive_behaviour=False
+    ).best()
+    text = "" if match is None else str(match)
+    if match is None or len(re.findall("[\0-\x08]", text[:4000])) > len(text[:4000]) / 40:
+        raise BadInput(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save the table as CSV in UTF-8."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
+
+
+def _perhaps_thousands(cells: Any, values: Floats) -> Any:
+    """The cells like 1.200, if all that have a mark are so, beside whole numbers like 850 that do not fit decimals."""
+    sizes = np.abs(values)
+    if not 100 <= np.fmax.reduce(sizes) < 1000:
+        return None
+    for part in (cells[:1000], cells):  # ordinary decimals show themselves early
+        marked = matches(part, r"\d[.,]|[.,]\d")
+        if (marked & ~matches(part, r"^\s*[-+−–]?[1-9]\d{0,2}[.,]\d{3}\s*$")).any():
+            return None
+    whole = np.unique(sizes[~marked & (sizes > 0)])
+    if not marked.any() or not (whole >= 100).any():
+        return None
+    return marked if len(whole) > 2 or whole[-1] > 10 * np.median(sizes[marked]) else None
+
+
+def _is_quantity(cells: Any) -> bool:
+    kinds = pa.types
+    return any(test(cells.type) for test in (kinds.is_integer, kinds.is_floating, kinds.is_boolean))

@@ -1,0 +1,1 @@
+"""The compiled likelihood, and Newton's method on it."""

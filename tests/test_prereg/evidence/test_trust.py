@@ -1,0 +1,175 @@
+"""Each trust rule, against evidence in memory that has that one fault and no other."""
+
+import ast
+import inspect
+import traceback
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from repository import STEP, TABLE, Repository
+
+from prereg.errors import BrokenEvidence
+from prereg.evidence import challenge, records, trust
+
+OTHER = "f" * 64
+ROUND = {"seed": None, "beacon_round": 5}
+
+
+def bent(**parts):
+    return lambda: Repository(**parts).verify()
+
+
+def asked(**expectations):
+    return lambda: Repository().verify(**expectations)
+
+
+def changed(change):
+    def fault():
+        study = Repository()
+        study.verify(**change(study) or {})
+
+    return fault
+
+
+def moved(name, to):
+    return changed(lambda study: study.records.update({to: study.records.pop(name)}))
+
+
+def without(kind, name):
+    return changed(lambda study: getattr(study, kind).__delitem__(name))
+
+
+def pdf(edit):
+    return changed(lambda study: setattr(study, "pdf", edit(study.pdf)))
+
+
+def later(kind):
+    def add(study):
+        if kind == "seal":
+            study.add(trust.checked_seal("", study.pdf))
+        else:
+            files = {"protocol.toml": OTHER}
+            study.register("3", files, trust.amendment("Why", study.registration.files, files, True))
+
+    return changed(add)
+
+
+def another_commitment():
+    sealed = challenge.seal(b"other", Ed25519PrivateKey.generate())
+    Repository(reveal={"commitment": sealed.content.decode()}).verify()
+
+
+def carrying_nothing():
+    trust.check_carries_study("report.pdf", [TABLE])
+
+
+FAULTS = {
+    "1 a record under another's name": (moved("run-002.json", "run-003.json"), "holds the record run-002"),
+    "1 a fork": (bent(registration2={"previous": None}), "forks the chain"),
+    "1 a missing link": (without("records", "run-001.json"), "follows a record that is missing"),
+    "1 a gap in the registrations": (
+        bent(registration2={"number": 3}),
+        "registration-003.json is out of sequence",
+    ),
+    "1 a gap in the runs": (
+        bent(start2={"number": 3}, end2={"number": 3}),
+        "run-003.start.json is out of sequence",
+    ),
+    "1 a seal in the chain": (later("seal"), "has no place in the chain"),
+    "2 no protocol": (bent(registration1={"files": {"x": OTHER}}), "001.json signs no protocol."),
+    "2 a withheld protocol": (
+        bent(registration2={"hash_only": ["protocol.toml"]}),
+        "no protocol that travels",
+    ),
+    "2 a hidden amendment": (bent(registration2={"amendment": None}), "misstates what it amends"),
+    "3 a start from elsewhere": (bent(start2={"registration": OTHER}), "is not for the newest registration"),
+    "3 an end from elsewhere": (bent(end2={"registration": OTHER}), "does not end its own run"),
+    "3 an end with another number": (bent(end2={"number": 3}), "does not end its own run"),
+    "3 a source among the results": (
+        bent(end2={"files": {TABLE: OTHER, "study.py": OTHER}}),
+        "signs a non-result",
+    ),
+    "3 a hash-only table": (bent(end2={"hash_only": [TABLE]}), "withholds a table"),
+    "3 a failed step": (bent(end2={"steps": [STEP | {"exit_code": 1}]}), "calls a failed run complete"),
+    "3 no step": (bent(end1={"steps": []}), "calls a failed run complete"),
+    "4 a changed file": (asked(files={"protocol.toml": OTHER}), "differs from what was signed"),
+    "4 a missing file": (asked(files={}), "differs from what was signed"),
+    "5 another title": (bent(registration2={"title": "U"}), "misstates its protocol's title or seed"),
+    "5 another seed": (bent(registration2={"seed": "2"}), "misstates its protocol's title or seed"),
+    "5 other steps": (bent(end2={"steps": [STEP | {"name": "x"}]}), "did not run the protocol's steps"),
+    "6 a missing stamp": (without("witnesses", "registration-002.tsr"), "002.tsr is missing"),
+    "6 a swapped input": (
+        changed(lambda s: s.witnesses.update({"inputs/challenge-2.json": b""})),
+        "is not the file",
+    ),
+    "6 a stamp for other bytes": (bent(stamp=b"other"), "is a time stamp for other bytes"),
+    "6 no round": (bent(registration1=ROUND), "does not name round 5"),
+    "6 a false round": (bent(registration1=ROUND, given1={"quicknet-5.json": b"{}"}), "is not a round"),
+    "6 two challenges": (bent(given1={"challenge-again.json": None}), "more than one challenge"),
+    "6 no challenge": (bent(start2={"inputs": {}}), "does not name the challenge that the protocol promises"),
+    "6 another commitment": (another_commitment, "carries another commitment"),
+    "6 another challenger": (
+        bent(reveal={"key": Ed25519PrivateKey.generate()}),
+        "not signed by the key that sealed",
+    ),
+    "6 another salt": (bent(reveal={"salt": OTHER}), "changed after it was sealed"),
+    "6 another hash": (bent(reveal={"files": {"challenge": OTHER}}), "misstates the challenge's hash"),
+    "7 an unknown pin": (asked(pin=OTHER), "No registration of this study"),
+    "7 an earlier pin": (
+        changed(lambda s: {"pin": records.read("", s.records["registration-001.json"]).digest}),
+        "You pinned registration 1",
+    ),
+    "8 another key": (asked(signers=["SHA256:other"]), "not signed by the key that you named"),
+    "9 no seal": (pdf(lambda content: content.partition(b"%prereg")[0]), "bears no seal"),
+    "9 a changed page": (
+        pdf(lambda content: content.replace(b"1.4", b"1.5", 1)),
+        "has changed since it was sealed",
+    ),
+    "9 bytes after the seal": (pdf(lambda content: content + b"\n"), "after its seal"),
+    "9 another run's seal": (bent(seal={"previous": OTHER}), "the report of another run"),
+    "9 a failed run's seal": (bent(end2={"outcome": "failed"}), "the report of another run"),
+    "9 a withheld figure": (bent(seal={"withheld": ("results/log",)}), "withholds results"),
+    "9 a withheld table of a check": (asked(absent=[TABLE]), "withholds tables that its checks"),
+    "10 no records": (carrying_nothing, "does not carry a registered study"),
+    "10 a report inside": (asked(carried=["results/report.pdf"]), "does not carry a registered study"),
+    "10 a later registration": (later("registration"), "records that come after its own run"),
+    "10 an unsigned file": (asked(carried=["__pycache__/x.pyc"]), "files that no record signs"),
+    "11 another run's certificate": (bent(certificate={"previous": OTHER}), "of another run"),
+    "11 another report's": (bent(certificate={"files": {"report.pdf": OTHER}}), "or another report"),
+    "11 a verdict against its own list": (bent(certificate={"contradictions": ["x"]}), "does not follow"),
+}
+
+
+def refusal(name):
+    with pytest.raises(BrokenEvidence) as caught:
+        FAULTS[name][0]()
+    return caught.value
+
+
+def test_the_honest_evidence_passes_every_rule():
+    study = Repository()
+    study.verify()
+    assert trust.link(study.records).current_run.digest == study.end.digest
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_one_fault_is_refused_by_its_own_rule(name):
+    assert FAULTS[name][1] in refusal(name).message
+
+
+def test_every_guard_has_a_fault_of_its_own():
+    """So a guard that is added without a test, or one that can never refuse, fails here."""
+    guards = {
+        node.lineno
+        for node in ast.walk(ast.parse(inspect.getsource(trust)))
+        if isinstance(node, ast.Raise)
+        or (isinstance(node, ast.Call) and getattr(node.func, "id", "").startswith("_require"))
+    }
+    reached = set()
+    for error in map(refusal, FAULTS):
+        for raised in filter(None, (error, error.__context__)):
+            frames = traceback.extract_tb(raised.__traceback__)
+            reached |= {frame.lineno for frame in frames if Path(frame.filename) == Path(trust.__file__)}
+    assert len(guards) > 30
+    assert guards <= reached
