@@ -52,23 +52,23 @@ def digest(path: str | Path) -> str:
 
 def digests(paths: Mapping[str, str], inspect: Callable[[str, bytes], None] | None = None) -> dict[str, str]:
     """Hash files by name, the large ones on every core. ``inspect`` sees each one's first megabyte."""
-    found, large = {}, []
+    hashes, large = {}, []
     for name, path in paths.items():
         pieces = chunks(path)
         head = next(pieces, b"")
         if inspect:
             inspect(name, head)
         if next(pieces, None) is None:
-            found[name] = hashlib.sha256(head).hexdigest()
+            hashes[name] = hashlib.sha256(head).hexdigest()
         else:
-            found[name] = ""
+            hashes[name] = ""
             large.append(name)
     if large:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            found.update(zip(large, pool.map(digest, [paths[name] for name in large]), strict=True))
-    return found
+            hashes.update(zip(large, pool.map(digest, [paths[name] for name in large]), strict=True))
+    return hashes
 
 
 def differs_only_in_line_endings(path: str, signed: str) -> bool:

@@ -70,6 +70,11 @@ def parse(rule: str) -> ast.expr:
     return tree
 
 
+def spelt(rule: str) -> str:
+    """The rule as it is evaluated: without a comment or spacing that could make it look like another."""
+    return ast.unparse(parse(rule))
+
+
 @cache
 def columns(rule: str) -> frozenset[str]:
     """The columns that a rule reads."""
@@ -129,8 +134,8 @@ def _compare(test: ast.cmpop, first: ast.expr, second: ast.expr, row: Mapping[st
     listed = isinstance(test, ast.In | ast.NotIn)
     if listed != isinstance(right, list):
         raise RuleError("a list of values goes after 'in', and nothing else does")
-    found = any(_equal(left, item) for item in (right if listed else [right]))
-    return found == isinstance(test, ast.Eq | ast.In)
+    is_among = any(_equal(left, item) for item in (right if listed else [right]))
+    return is_among == isinstance(test, ast.Eq | ast.In)
 
 
 def _value(node: ast.expr, row: Mapping[str, str]) -> Any:

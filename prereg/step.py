@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PREFIX = "PREREG_"
-SEED, REPLICATIONS = f"{PREFIX}SEED", f"{PREFIX}REPLICATIONS"  # for messages
+SEED, REPLICATIONS, JOBS = f"{PREFIX}SEED", f"{PREFIX}REPLICATIONS", f"{PREFIX}JOBS"  # as code spells them
 
 
 @dataclass(frozen=True)

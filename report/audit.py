@@ -17,6 +17,7 @@ from prereg.run.execution import Resources
 from prereg.run.replay.judgement import Judgement, Reason
 from prereg.run.replay.reproduction import Reproduction, reproduce
 from prereg.step import Watcher
+from prereg.tables import names_among
 from prereg.tables.checks import Assessment
 from prereg.verify import published
 from prereg.verify.verification import Expectations, Verified
@@ -71,7 +72,7 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
         pages = _compare_pages(study)  # before the author's code has run on this machine
         results = reproduce(study, options.sample, options.tolerance, options.resources, watch)
         _require_same_digits(study, results)
-        _require_short_tables(study, results, pages)
+        _require_every_table(study, results, pages)
         judged = results.judgement.joined(pages.judgement)
         verdict = trust.verdict(judged.contradictions, judged.doubts)
         predicate = Certificate(
@@ -116,37 +117,41 @@ def _beside(certificate: Path) -> Path:
 
 
 def _compare_pages(study: Verified) -> _Pages:
-    found = _Pages()
+    compared = _Pages()
     if study.report is None:
-        return found
+        return compared
     try:
         ours = toolchain.versions()
     except PreregError as error:
-        found.judgement.doubt(
+        compared.judgement.doubt(
             "the pages", Reason("they cannot be typeset here", _ANY_PAGE, "install Pango"), error.message
         )
-        return found
+        return compared
     from report import document, pages
 
     predicate = study.report.seal.predicate
-    found.changes = environment.changes({TOOL: predicate.product}, {TOOL: environment.product_digest()})
+    compared.changes = environment.changes({TOOL: predicate.product}, {TOOL: environment.product_digest()})
     if predicate.typesetting is None:
-        found.changes.append(Change("typesetting", UNRECORDED, f"WeasyPrint {ours['weasyprint']}"))
+        compared.changes.append(Change("typesetting", UNRECORDED, f"WeasyPrint {ours['weasyprint']}"))
     else:
-        found.changes += environment.changes(predicate.typesetting, ours)
+        compared.changes += environment.changes(predicate.typesetting, ours)
 
     theirs = files.read_signed(study.root / RESULTS / REPORT, study.report.digest, seal.LARGEST)
     try:
         composed = document.compose(subject.of_run(study, study.report.seal.fingerprint))
-        found.fresh, found.unprinted = pdf.write(composed, attachment.attachment(theirs)), composed.unprinted
-        difference = pages.compare(seal.find(REPORT, theirs).pages, found.fresh)
-    except PreregError as error:
+        compared.fresh, compared.unprinted = (
+            pdf.write(composed, attachment.attachment(theirs)),
+            composed.unprinted,
+        )
+        difference = pages.compare(seal.find(REPORT, theirs).pages, compared.fresh)
+    except Exception as error:  # the template is the author's, and can fail in any way
         difference = pages.PageDifference(
-            f"it cannot be rendered again from its own template and tables ({error})", True
+            f"it cannot be rendered again from its own template and tables ({error})",
+            isinstance(error, PreregError),
         )
     if difference:
-        _blame_pages(found, difference.description, difference.is_visible)
-    return found
+        _blame_pages(compared, difference.description, difference.is_visible)
+    return compared
 
 
 def _blame_pages(pages: _Pages, description: str, is_visible: bool) -> None:
@@ -160,11 +165,14 @@ def _blame_pages(pages: _Pages, description: str, is_visible: bool) -> None:
     pages.judgement.doubt("the pages", Reason(why, _ANY_PAGE, remedy), description)
 
 
-def _require_short_tables(study: Verified, results: Reproduction, pages: _Pages) -> None:
-    """Only the replay can tell whether a table that the report calls too long to print really is."""
-    if hidden := sorted(results.printable.intersection(pages.unprinted)):
+def _require_every_table(study: Verified, results: Reproduction, pages: _Pages) -> None:
+    """Only the replay can tell whether a table that the report leaves out is really too long, or not a standard one."""
+    withheld = names_among(study.report.seal.predicate.withheld) if study.report else []
+    if hidden := sorted(
+        results.printable.intersection(pages.unprinted) | results.standard.intersection(withheld)
+    ):
         _blame_pages(
-            pages, f"it leaves out tables that its template prints: {', '.join(hidden)}", is_visible=True
+            pages, f"it leaves out tables that it should print or carry: {', '.join(hidden)}", is_visible=True
         )
 
 

@@ -4,21 +4,28 @@ The pages are the same only if all three are. Bytes alone may differ, since comp
 fonts depend on the machine.
 """
 
+import contextlib
 import io
 import re
+import zlib
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import pypdfium2
 from fontTools.ttLib import TTFont
 from PIL import Image, ImageChops, ImageFilter
-from pypdf import PdfReader
 
 _SCALE = 1.5  # pixels to the point
 _CONTRAST = 72  # of 255: what counts as ink that the other page lacks
 _FOOTER = 50  # points at the foot of a page, whose count of pages would be the first difference
-_STORAGE = {"/Length", "/Length1", "/Filter", "/Producer"}
+_OBJECT = re.compile(rb"(?s)\d+ 0 obj\n.*?(/Length (?P<length>\d+)>>\nstream\n|\nendobj\n)")
+_STREAM_END = b"\nendstream\nendobj\n"
+_PRODUCER = re.compile(rb"(?<=WeasyPrint )\d{1,3}(\.\d{1,3}){1,2}(?=[\"<])")  # in the metadata
+_STORAGE = re.compile(
+    rb"(?<=/Length )\d+(?=>>\nstream\n\Z)|(?<=<</Length1 )\d+|(?<=/Producer \(WeasyPrint )[\d.]+"
+)
+_IDENTIFIER = re.compile(rb"\([0-9a-f]{32}\)")
 # A font's tables that say nothing of how a glyph is drawn, or whose effect is the same in every viewer.
 _PLAIN_TABLES = {
     *("glyf", "loca", "head", "hhea", "hmtx", "maxp", "name", "post", "cmap", "OS/2", "gasp", "kern"),
@@ -40,7 +47,7 @@ def compare(published: bytes, fresh: bytes) -> PageDifference | None:
             difference = _in_sight(theirs, ours)
     except pypdfium2.PdfiumError:
         return PageDifference("its pages cannot be read", is_visible=True)
-    return difference or _in_objects(published, fresh)
+    return difference or _in_structure(published, fresh)
 
 
 def _in_sight(theirs: Any, ours: Any) -> PageDifference | None:
@@ -77,49 +84,62 @@ def _has_other_ink(first: Image.Image, second: Image.Image) -> bool:
     return False
 
 
-def _in_objects(published: bytes, fresh: bytes) -> PageDifference | None:
-    """A script, a layer or a note can show one viewer what it does not show another."""
-    try:
-        trailers = (PdfReader(io.BytesIO(content), strict=True).trailer for content in (published, fresh))
-        place = _first_unlike(
-            *({key: t.get(key) for key in ("/Root", "/Info", "/Encrypt")} for t in trailers)
-        )
-    except Exception:  # a malformed file or font can surface as any kind of error
-        place = "an object that cannot be read"
-    if place is None:
-        return None
-    return PageDifference(
-        f"it looks like a fresh rendering here, but is built otherwise ({place})", is_visible=False
-    )
+def _in_structure(published: bytes, fresh: bytes) -> PageDifference | None:
+    """A script, a layer or a second index can show one viewer what it does not show another."""
+    with contextlib.suppress(Exception):  # a malformed stream or font can surface as any kind of error
+        if _is_built_alike(published, fresh):
+            return None
+    return PageDifference("it looks like a fresh rendering here, but is built otherwise", is_visible=False)
 
 
-def _first_unlike(theirs: Any, ours: Any) -> str | None:
-    """The key under which two graphs of PDF objects first differ."""
-    waiting, seen = [("/", theirs, ours)], set()
-    while waiting:
-        key, *pair = waiting.pop()
-        a, b = (item.get_object() if hasattr(item, "get_object") else item for item in pair)
-        if (id(a), id(b)) in seen:
-            continue
-        seen.add((id(a), id(b)))
-        if isinstance(a, dict) and isinstance(b, dict):
-            if unshared := sorted((a.keys() ^ b.keys()) - _STORAGE):
-                return str(unshared[0])
-            if not _same_stream(key, a, b):
-                return key
-            waiting += [(name, a.get(name), b.get(name)) for name in a.keys() - _STORAGE]
-        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-            waiting += [(key, *items) for items in zip(a, b, strict=True)]
-        elif isinstance(a, dict | list) or a != b:
-            return key
-    return None
+def _is_built_alike(theirs: bytes, ours: bytes) -> bool:
+    """Every byte is accounted for: the same header, the same objects in the same order, and their one index."""
+    (their_objects, their_end), (our_objects, our_end) = _objects(theirs), _objects(ours)
+    if theirs[: their_objects[0].offset] != ours[: our_objects[0].offset] or len(their_objects) != len(
+        our_objects
+    ):
+        return False
+    offsets = iter(item.offset for item in their_objects)
+    index = re.sub(rb"\d{10}(?= \d{5} n)", lambda _: b"%010d" % next(offsets), ours[our_end:])
+    index = re.sub(rb"(?<=startxref\n)\d+", b"%d" % their_end, index)
+    same_index = _IDENTIFIER.sub(b"", theirs[their_end:]) == _IDENTIFIER.sub(b"", index)
+    return same_index and all(map(_is_same_object, their_objects, our_objects))
 
 
-def _same_stream(key: str, *pair: Any) -> bool:
-    theirs, ours = (item.get_data() if hasattr(item, "get_data") else b"" for item in pair)
-    if key == "/Metadata":
-        theirs, ours = (re.sub(rb"WeasyPrint [\d.]+", b"", content) for content in (theirs, ours))
-    return theirs == ours or (key == "/FontFile2" and _programs(theirs) <= _programs(ours))
+class _Object(NamedTuple):
+    offset: int
+    head: bytes
+    stream: bytes  # as it is stored
+
+
+def _objects(content: bytes) -> tuple[list[_Object], int]:
+    """Those that follow each other with no gap, as WeasyPrint writes them, and where they end."""
+    objects, at = [], content.index(b"1 0 obj\n")
+    while opening := _OBJECT.match(content, at):
+        end, stream = opening.end(), b""
+        if opening["length"]:
+            stream = content[end : end + int(opening["length"])]
+            end += len(stream)
+            if not content.startswith(_STREAM_END, end):
+                break
+            end += len(_STREAM_END)
+        objects.append(_Object(at, opening[0], stream))
+        at = end
+    return objects, at
+
+
+def _is_same_object(theirs: _Object, ours: _Object) -> bool:
+    if _STORAGE.sub(b"", theirs.head) != _STORAGE.sub(b"", ours.head):
+        return False
+    if theirs.stream == ours.stream:
+        return True
+    unpacker, expected = zlib.decompressobj(), zlib.decompress(ours.stream)
+    content = unpacker.decompress(theirs.stream, 2 * len(expected) + (1 << 20))
+    if not unpacker.eof or unpacker.unused_data:
+        return False
+    if b"/Length1 " in ours.head:  # a font
+        return _programs(content) <= _programs(expected)
+    return _PRODUCER.sub(b"", content) == _PRODUCER.sub(b"", expected)
 
 
 def _programs(content: bytes) -> set[bytes]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from prereg import protocol
-from prereg.evidence import challenge, keys, records, seal, trust
+from prereg.evidence import challenge, changes, keys, records, seal, trust
 from prereg.evidence.records import Certificate, Environment, Registration, RunEnd, RunStart, Seal, Selection
 
 TABLE = "results/tables/t.csv"
@@ -43,7 +43,7 @@ class Repository:
         self.last, first = None, {"protocol.toml": sha(b"first")}
         self.run("1", self.register("1", first, None))
         second = {"protocol.toml": sha(b"second")}
-        self.registration = self.register("2", second, trust.amendment("Why", first, second, True))
+        self.registration = self.register("2", second, changes.amendment("Why", first, second, True))
         self.end = self.run("2", self.registration)
 
         predicate = Seal(**self.common(2), withheld=(), product="0" * 64)
@@ -121,7 +121,7 @@ class Repository:
     def verify(self, pin=None, signers=None, files=None, absent=(), carried=()):
         """Every rule, in the order of their numbers."""
         chain = trust.link(self.records)
-        found = trust.compare(chain.newest.files, chain.newest.files if files is None else files)
+        found = changes.compare(chain.newest.files, chain.newest.files if files is None else files)
         trust.check_files([*found.changed, *found.added, *found.missing], [])
         trust.check_protocol(chain, self.plan)
         trust.check_named_files(chain, self.witnesses)

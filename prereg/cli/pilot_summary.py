@@ -26,20 +26,21 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
         replayed, total = (sum(counts[side] for counts in repetition.sampled.values()) for side in (0, 1))
         extent = f" ({replayed} of {total} conditions)" if replayed < total else ""
         yield f"Repeatable: the same seed gave the same results on another number of cores{extent}."
-        if repetition.rewritten:
+        if fragile := repetition.fragile:
             yield (
-                f"These came out with the same content in other bytes: {', '.join(repetition.rewritten[:10])}. An audit "
-                "of the PDF can confirm them only if they travel in it: see [files] publish_results."
+                f"These outputs are likely to have other bytes on another machine or day: {', '.join(fragile[:10])}. That "
+                "leaves an audit inconclusive. List each under [files] publish_results, so that its content can be "
+                "compared; or, if it is a drawing or a note that no result rests on, register it under [[varying]]."
             )
     if seeds.is_unread(plan, pilot.manifest.listing.paths, pilot.manifest.hash_only):
         yield (
             "No source file reads the seed, so this pilot may have shown the very results that you mean to register, "
             f"and the report will say so. Take the seed from {SEED}; in R, it is enough to leave out set.seed()."
         )
-    for name, found in sets.items():
+    for name, simulation in sets.items():
         yield from ([f"{name}:"] if name else [])
-        yield from _failures(found)
-        yield from _errors(found, plan.replications, wanted)
+        yield from _failures(simulation)
+        yield from _errors(simulation, plan.replications, wanted)
     if wanted and not sets:
         raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
     assessed = Assessment(plan, pilot.tables)
@@ -57,7 +58,7 @@ def require_repeatable(pilot: Pilot) -> None:
     if repetition and repetition.differences:
         raise StepFailed(
             "The same seed gave different results, so no audit could confirm this study. Draw every random number "
-            f"from {SEED}, whatever the number of cores. These differ:",
+            f"from {SEED}, whatever the number of cores; in parallel code, set a seed in each task. These differ:",
             [
                 *(f"{name}: {difference.describe()}" for name, difference in repetition.differences.items()),
                 "",
@@ -95,14 +96,14 @@ def _duration(seconds: float) -> str:
     return f"{max(seconds, 1):.0f} s"
 
 
-def _failures(found: Standard) -> Iterator[str]:
+def _failures(simulation: Standard) -> Iterator[str]:
     failed: Counter[str] = Counter()
     attempted: Counter[str] = Counter()
-    for row in found.failures.rows:
+    for row in simulation.failures.rows:
         failed[row["method"]] += int(row["failed"])
         attempted[row["method"]] += int(row["attempted"])
     counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
-    yield f"The tables have {len(found.levels('condition'))} conditions, and the methods {', '.join(attempted)}."
+    yield f"The tables have {len(simulation.levels('condition'))} conditions, and the methods {', '.join(attempted)}."
     yield (
         f"Failures: {counts}. The step's log gives causes."
         if counts
@@ -114,11 +115,11 @@ def _failures(found: Standard) -> Iterator[str]:
         )
 
 
-def _errors(found: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:
+def _errors(simulation: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:
     """An error falls with the root of the replications, so each cell's variance per replication is all it takes."""
-    attempted = {(row["condition"], row["method"]): int(row["attempted"]) for row in found.failures.rows}
+    attempted = {(row["condition"], row["method"]): int(row["attempted"]) for row in simulation.failures.rows}
     variances: dict[str, float] = {}
-    for row in found.performance.rows:
+    for row in simulation.performance.rows:
         error, name = rules.as_number(row["mcse"]), row["measure"]
         if error is not None:
             variance = error**2 * attempted[row["condition"], row["method"]]

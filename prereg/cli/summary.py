@@ -28,6 +28,10 @@ def _some(lines: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(lines) - _SHOWN} more"
 
 
+def _theirs(text: str, most: int) -> str:
+    return lettering.quoted(lettering.bounded(text, most))
+
+
 def _by_folder(names: Sequence[str]) -> Iterator[str]:
     """Each file, if there are few; otherwise a line for each folder that has several."""
     folders: dict[str, list[str]] = {}
@@ -188,7 +192,7 @@ def _headline(document: dict[str, Any], audit: Audited | None) -> str:
 
 def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"{_headline(document, audit)}: {document['state']}."
-    yield f"  title         {lettering.quoted(lettering.bounded(document['title'], lettering.LONGEST_TITLE))}"
+    yield f"  title         {_theirs(document['title'], lettering.LONGEST_TITLE)}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
     if document["report"]:
@@ -213,7 +217,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
             [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
         )
     if document["environment_differences"]:
-        yield f"Differed between signing and running: {', '.join(document['environment_differences'])}."
+        yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
         yield "Not checked (absent, or signed by no record):"
         yield from _some(document["not_checked"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prereg.errors import BrokenEvidence, Inconclusive
 from prereg.evidence.records import Certificate, Doubt, Verdict
+from prereg.protocol import lettering
 
 _MEANING = {
     "confirmed": "Confirmed: everything that the report rests on was compared, and is equal.",
@@ -54,17 +55,21 @@ def _parts(parts: Sequence[str], why: str, details: Mapping[tuple[str, str], str
 
 def _environments(changes: Sequence[tuple[str, str, str]]) -> Iterator[str]:
     if not changes:
-        yield "The two environments do not differ in anything that is recorded."
+        yield "The two environments do not differ in anything that is recorded. Fonts, variables and system libraries are not."
         return
     yield "How the two environments differ (the author's, then the auditor's):"
-    yield from (f"  {name}: {_short(a)}; {_short(b)}" for name, a, b in changes if "absent" not in (a, b))
+    yield from (
+        f"  {lettering.bounded(name, 60)}: {_short(a)}; {_short(b)}"
+        for name, a, b in changes
+        if "absent" not in (a, b)
+    )
     for whose, other in (("author's", 2), ("auditor's", 1)):
         if only := [f"{change[0]} {change[3 - other]}" for change in changes if change[other] == "absent"]:
             yield f"  only in the {whose}: {', '.join(only)}"
 
 
 def _short(value: str) -> str:
-    return value[:12] if len(value) == 64 and value.isalnum() else value or "none"
+    return value[:12] if len(value) == 64 and value.isalnum() else lettering.bounded(value, 60) or "none"
 
 
 def require_confirmed(verdict: Verdict) -> None:

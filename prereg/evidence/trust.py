@@ -5,14 +5,15 @@ as what it claims to be; a record whose signature does not hold is such a file. 
 
 1. The records form one chain. It opens with registration 1, each record names the digest of the one
    before it, numbers count up without a gap, and each file bears its record's name.
-2. A registration signs a protocol, which travels. An amendment states truly which files changed, and
+2. A registration signs a protocol, which travels, and no compiled cache, which would outrank its source. An amendment states truly which files changed, and
    whether a run had started.
 3. A run starts from the newest registration, and its end record comes right after its start record. That
    signs only results, withholds no table, and calls the run complete only if every step succeeded.
 4. The study's files are those of the newest registration, and the results those of the newest run: none
    changed, added or missing. A hash-only file, or an earlier run's result, may be absent.
 5. The records say what the signed protocol says: its title, its seed and its steps.
-6. Whatever a start record names is there, unchanged. A time stamp is for its registration's bytes, a beacon
+6. A start record names no input but the pilots' log and what the registration promised, and whatever it
+   names is there, unchanged. A time stamp is for its registration's bytes, a beacon
    round is the promised one and bears the beacon's signature, and a challenge opens the promised commitment.
 7. If the user pinned a registration, it is the one that produced the results.
 8. Every record's key is trusted, and the report's too: named by the user or, if they name none, their own.
@@ -23,6 +24,7 @@ as what it claims to be; a record whose signature does not hold is such a file. 
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -33,8 +35,8 @@ from prereg.errors import AlteredPages, BrokenEvidence
 from prereg.evidence import beacon, challenge, envelope, records, seal
 from prereg.evidence.chain import Attempt, Chain
 from prereg.evidence.challenge import Opened
+from prereg.evidence.changes import amendment
 from prereg.evidence.records import (
-    Amendment,
     Certificate,
     Commitment,
     Predicate,
@@ -48,15 +50,8 @@ from prereg.evidence.records import (
 )
 
 INPUTS = "inputs"  # under signatures/: what a run was given after its registration
+_CACHE = re.compile(r"(?i)(^|/)__pycache__/|\.(py[co]|nb[ic])$")
 _RESTORE = "Restore it from the published copy."
-
-
-@dataclass(frozen=True)
-class FileChanges:
-    changed: tuple[str, ...]
-    added: tuple[str, ...]
-    missing: tuple[str, ...]
-    not_checked: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -135,6 +130,7 @@ def _check_registration(
     _require_of(record, predicate.number == len(earlier) + 1, "is out of sequence")
     _require_of(record, protocol.FILE in record.files, "signs no protocol")
     _require_of(record, protocol.FILE not in predicate.hash_only, "signs no protocol that travels")
+    _require_of(record, not any(map(_CACHE.search, record.files)), "signs a cache of compiled code")
     expected = None
     if earlier:
         reason = predicate.amendment.reason if predicate.amendment else "none"
@@ -157,33 +153,6 @@ def _ended(attempt: Attempt, end: Record[RunEnd]) -> Attempt:
 
 def is_table(name: str) -> bool:
     return name.startswith("results/tables/")
-
-
-def amendment(
-    reason: str, before: Mapping[str, str], after: Mapping[str, str], run_started: bool
-) -> Amendment:
-    """Rule 2: what an amendment must say."""
-    change = compare(before, after)
-    return Amendment(
-        reason=reason,
-        changed=change.changed,
-        added=change.added,
-        removed=change.missing,
-        after_a_run_started=run_started,
-    )
-
-
-def compare(
-    signed: Mapping[str, str], present: Mapping[str, str], optional: Collection[str] = ()
-) -> FileChanges:
-    """How the files at hand differ from those that were signed."""
-    absent = signed.keys() - present.keys()
-    return FileChanges(
-        changed=tuple(sorted(name for name, digest in signed.items() if present.get(name, digest) != digest)),
-        added=tuple(sorted(present.keys() - signed.keys())),
-        missing=tuple(sorted(absent.difference(optional))),
-        not_checked=tuple(sorted(absent.intersection(optional))),
-    )
 
 
 def check_files(source_faults: Sequence[str], result_faults: Sequence[str]) -> None:
@@ -216,6 +185,10 @@ def stamp_name(registration: Record[Registration]) -> str:
     return registration.name.removesuffix(".json") + ".tsr"
 
 
+def pilots_name(run: int) -> str:
+    return f"pilots-{run:03}.jsonl"
+
+
 def named_by(attempt: Attempt) -> dict[str, str]:
     """The files under signatures/ that a start record names, with their hashes."""
     predicate = attempt.start.predicate
@@ -226,7 +199,16 @@ def named_by(attempt: Attempt) -> dict[str, str]:
 def check_named_files(chain: Chain, present: Mapping[str, bytes]) -> None:
     """Rule 6. ``present`` holds files by their names under signatures/."""
     for attempt in chain.attempts:
-        start = attempt.start.name
+        start, promised = attempt.start.name, attempt.registration.predicate.beacon_round
+        allowed = {pilots_name(attempt.number), beacon.file_name(promised) if promised else ""}
+        others = [
+            name
+            for name in attempt.start.predicate.inputs
+            if not re.fullmatch(rf"{challenge.PREFIX}\w+\.json", name)
+        ]
+        _require_of(
+            attempt.start, allowed.issuperset(others), "names an input that its registration did not promise"
+        )
         for name, digest in named_by(attempt).items():
             _require(name in present, f"signatures/{name} is missing, though {start} names it. {_RESTORE}")
             _require(

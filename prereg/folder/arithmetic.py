@@ -15,7 +15,7 @@ from typing import NamedTuple
 from prereg.evidence.records import Circumstances
 
 KERNEL, INSTRUCTIONS = "BLAS kernel", "NumPy instructions"
-_SETTINGS = ("OPENBLAS_", "GOTO", "OMP_", "MKL_", "VECLIB_", "NPY_", "LC_", "LANG")
+_SETTINGS = ("OPENBLAS_", "GOTO", "OMP_", "MKL_", "VECLIB_", "NPY_", "LC_", "LANG", "LOCPATH")
 _MOST_THREADS = 64
 # The product comes first, since a kernel that this processor cannot run ends the process there.
 _PROBE = f"""
@@ -67,10 +67,20 @@ def imitation(
     if here is None:
         return {}
     kept: dict[str, str] = {}
-    for trial in _trials(Arithmetic(dict(facts), run.threads, run.locale) if run else here, here, variables):
-        if probe({**variables, **kept, **trial}) not in (None, probe({**variables, **kept})):
+    theirs = Arithmetic(dict(facts), run.threads, run.locale) if run else here
+    for trial in _trials(theirs, here, variables):
+        tried = probe({**variables, **kept, **trial})
+        if tried and _likeness(tried, theirs) > _likeness(probe({**variables, **kept}) or here, theirs):
             kept |= trial
     return kept
+
+
+def _likeness(one: Arithmetic, other: Arithmetic) -> int:
+    return (
+        len(one.facts.items() & other.facts.items())
+        + (one.threads == other.threads)
+        + (one.locale == other.locale)
+    )
 
 
 def _trials(theirs: Arithmetic, here: Arithmetic, variables: Mapping[str, str]) -> list[dict[str, str]]:
@@ -82,9 +92,9 @@ def _trials(theirs: Arithmetic, here: Arithmetic, variables: Mapping[str, str]) 
     used = theirs.facts.get(INSTRUCTIONS, here.facts[INSTRUCTIONS])
     if used != here.facts[INSTRUCTIONS] and (able := probe({**variables, "NPY_DISABLE_CPU_FEATURES": ""})):
         offered = able.facts[INSTRUCTIONS].split()
-        if not used or not set(offered).isdisjoint(
-            used.split()
-        ):  # if not, their NumPy has other names for them
+        if set(used.split()) <= set(
+            offered
+        ):  # if not, they had more, or their NumPy has other names for them
             trials.append(
                 {"NPY_DISABLE_CPU_FEATURES": " ".join(name for name in offered if name not in used.split())}
             )

@@ -84,7 +84,7 @@ def attachment(pdf: bytes, is_sealed: bool = True) -> bytes:
     except Exception:  # pypdf bounds its own work, but a malformed file can surface as any kind of error
         raise _malformed("cannot be read: the PDF is malformed, or over its limits") from None
     if content is None:
-        raise _malformed(f"is not one attachment called {ATTACHMENT}")
+        raise _malformed(f"is missing: there is not one attachment called {ATTACHMENT}")
     return content
 
 

@@ -52,7 +52,7 @@ def describe(
         interpreters[name] = _version(name)
     # The folders' names give the same facts as their metadata, in a fiftieth of the time.
     installed = (
-        found.stem.partition("-") for entry in reversed(sys.path) for found in Path(entry).glob("*.dist-info")
+        info.stem.partition("-") for entry in reversed(sys.path) for info in Path(entry).glob("*.dist-info")
     )
     r_packages, r_arithmetic = _of_r(steps, variables) if uses_r(steps, signed) else ({}, {})
     probed = arithmetic.probe(variables) if for_run else None

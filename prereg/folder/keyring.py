@@ -73,7 +73,7 @@ def _passphrase(path: Path) -> bytes:
 def own_fingerprints(path: Path | None = None) -> frozenset[str]:
     """The user's default key, if it exists, and the given one. Needs no passphrase, and makes no key."""
     default = default_path()
-    found = set()
+    fingerprints = set()
     for own in ([default] if default.exists() else []) + ([path] if path else []):
         body = b"".join(line for line in files.read(own, _LARGEST).splitlines() if b"-----" not in line)
         with contextlib.suppress(ValueError):
@@ -81,8 +81,8 @@ def own_fingerprints(path: Path | None = None) -> frozenset[str]:
         raw = body.partition(WIRE_PREFIX)[2][:32]
         if not body.startswith(b"openssh-key-v1\0") or len(raw) != 32:
             raise BadInput(f"{own} is not an OpenSSH Ed25519 private key. A public key goes to --signer.")
-        found.add(fingerprint(line_of(raw)))
-    return frozenset(found)
+        fingerprints.add(fingerprint(line_of(raw)))
+    return frozenset(fingerprints)
 
 
 def named_fingerprints(signers: Iterable[str]) -> frozenset[str]:

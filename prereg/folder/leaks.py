@@ -78,9 +78,9 @@ def scan(name: str, content: bytes) -> list[Leak]:
     """At most one leak for each line, in order. A line that bears the comment in ``ALLOW`` has none."""
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes files
     text = content.decode("utf-16" if is_wide else "utf-8", "replace")
-    found = sorted([*_tokens(text), *_addresses(text), *_assignments(name, text), *_homes(text)])
+    hits = sorted([*_tokens(text), *_addresses(text), *_assignments(name, text), *_homes(text)])
     leaks, line, line_end = [], 0, -1
-    for position, kind in found:
+    for position, kind in hits:
         if position <= line_end:
             continue
         line += 1 + text.count("\n", line_end + 1, position)

@@ -108,7 +108,7 @@ def _rehearse(study: Manifest) -> set[str]:
 
 
 def _refuse_leaks(paths: dict[str, str], digests: dict[str, str], allowed: set[tuple[str, int]]) -> None:
-    found = [
+    refused = [
         leak
         for name, path in paths.items()
         for leak in leaks.scan(
@@ -116,10 +116,10 @@ def _refuse_leaks(paths: dict[str, str], digests: dict[str, str], allowed: set[t
         )
         if (name, leak.line) not in allowed
     ]
-    if found:
+    if refused:
         raise BadInput(
             f"These lines would be published in the report. {leaks.ADVICE}",
-            [str(leak) for leak in sorted(found)],
+            [str(leak) for leak in sorted(refused)],
         )
 
 

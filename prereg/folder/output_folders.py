@@ -27,7 +27,7 @@ def output_folders(root: Path, paths: Mapping[str, str], earlier: Iterable[str] 
     implied = {str(parent) for name in paths for parent in PurePosixPath(name).parents}
     code = source.text_of(paths)
     has_run = (root / SIGNATURES / RunStart.file_name.format(1)).exists()
-    found = {name for name in earlier if name.startswith(f"{RESULTS}/")}
+    folders = {name for name in earlier if name.startswith(f"{RESULTS}/")}
 
     def visit(folder: Path, prefix: str, is_open: bool) -> None:
         for entry in _subfolders(folder):
@@ -38,19 +38,19 @@ def output_folders(root: Path, paths: Mapping[str, str], earlier: Iterable[str] 
                 if is_tooling(root, name):
                     continue
                 if has_run and name.startswith(f"{RESULTS}/"):
-                    wanted = name in found or _holds_no_file(entry)
+                    wanted = name in folders or _holds_no_file(entry)
                 elif entry.name.startswith("."):
                     wanted = mentions(code, entry.name)
                 else:
                     wanted = is_open or _holds_no_file(entry) or mentions(code, entry.name)
                 if not wanted:
                     continue
-                found.add(name)
+                folders.add(name)
             if not entry.is_symlink() or name == RESULTS:
                 visit(entry, f"{name}/", name in implied or name == RESULTS)
 
     visit(root, "", True)
-    return tuple(sorted(found - {f"{RESULTS}/tables"}))
+    return tuple(sorted(folders - {f"{RESULTS}/tables"}))
 
 
 def is_tooling(root: Path, name: str) -> bool:

@@ -56,8 +56,8 @@ def itself(lines: tuple[str, ...]) -> Matcher:
     def verdict(name: str) -> bool | None:
         last = name[name.rfind("/", 0, -1) + 1 :]
         for anchored, search, include in rules:
-            found = search(name if anchored else last)
-            if found and (not anchored or found.end() > len(name) - len(last) or found.re.pattern == "."):
+            match = search(name if anchored else last)
+            if match and (not anchored or match.end() > len(name) - len(last) or match.re.pattern == "."):
                 return include
         return None
 

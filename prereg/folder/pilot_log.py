@@ -55,10 +55,6 @@ def seed_for(plan: Protocol) -> str:
     return str(seed + (seed == int(registered)))
 
 
-def input_name(run: int) -> str:
-    return f"pilots-{run:03}.jsonl"
-
-
 def logged(root: Path) -> list[LoggedPilot]:
     path = root / SIGNATURES / LOG
     content = files.read(path, _LARGEST) if path.exists() else b""
@@ -91,10 +87,10 @@ def _merged(pilots: Iterable[LoggedPilot]) -> list[LoggedPilot]:
 
 
 def _parse(content: bytes, fault: type[PreregError], message: str) -> list[LoggedPilot]:
-    found = []
+    pilots = []
     for number, line in enumerate(content.splitlines(), 1):
         try:
-            found += [LoggedPilot.model_validate_json(line)] if line.strip() else []
+            pilots += [LoggedPilot.model_validate_json(line)] if line.strip() else []
         except ValidationError:
             raise fault(message.replace("{}", str(number))) from None
-    return found
+    return pilots

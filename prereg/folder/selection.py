@@ -131,8 +131,8 @@ class _Walk:
             )
         if not dropped and (lines := self._gitignore(path, prefix)):
             ignores = [(prefix, patterns.itself(lines)), *ignores]
-        with os.scandir(path) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
+        with os.scandir(path) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
         for entry in entries:
             name = prefix + unicodedata.normalize("NFC", entry.name)
             if name in self.reserved:

@@ -31,12 +31,12 @@ def contents(root: Path) -> dict[str, bytes]:
 
 
 def load(root: Path) -> Chain:
-    found = contents(root)
-    if not found:
+    stored = contents(root)
+    if not stored:
         if not (root / "protocol.toml").exists():
             raise BadInput(f"{root} has no protocol.toml and no signatures. Name the study's folder.")
         raise PreregError("The study is not registered: it has no signatures. Its author runs `prereg sign`.")
-    return trust.link(found)
+    return trust.link(stored)
 
 
 def is_next(root: Path, record: Record[Predicate]) -> bool:

@@ -23,7 +23,7 @@ def crowded(line: str) -> list[bool]:
     """For each ``NUMBER`` in the line, whether its neighbours could pass for a part of it."""
     line = BREAK + " ".join(line.split()) + BREAK
     line = re.sub(f"(?={_RANGE}){NUMBER}.", f"{NUMBER} to ", line)
-    places = (found.start() for found in re.finditer(NUMBER, line))
+    places = (match.start() for match in re.finditer(NUMBER, line))
     return [
         _leads_in(line[max(0, at - _REACH) : at]) or _runs_on(line[at + 1 : at + _REACH] + BREAK)
         for at in places

@@ -45,8 +45,8 @@ def bounded(text: str, most: int) -> str:
 
 def tool_phrase(text: str) -> str | None:
     """The first words in which the text speaks as the tool does."""
-    found = _TOOL_PHRASES.search(" ".join(unicodedata.normalize("NFKC", text).split()))
-    return found[0] if found else None
+    phrase = _TOOL_PHRASES.search(" ".join(unicodedata.normalize("NFKC", text).split()))
+    return phrase[0] if phrase else None
 
 
 def quoted(text: str) -> str:

@@ -182,6 +182,8 @@ class Varying(Section):
             raise ValueError("give either a `file`, or a `table` with its `columns`")
         if self.file and self.file.lstrip("/").startswith("tables/") and self.file.endswith(".csv"):
             raise ValueError("name a table with `table`, without its folder and its ending")
+        if self.table and self.table.rpartition("/")[2] == "failures":
+            raise ValueError("the table of failures cannot vary, since a report's count of them rests on it")
         if any(map(self.has_column, rules.columns(self.where))):
             raise ValueError("`where` may read only columns that do not vary")
         return self
@@ -192,10 +194,16 @@ class Varying(Section):
 
     @property
     def label(self) -> str:
-        rows = "" if self.where == "True" else f" where {self.where}"
+        """What it exempts from an audit, with the author's words in quotation marks."""
+
+        def quoted(words: str) -> str:
+            return lettering.quoted(lettering.bounded(words, 80))
+
         if self.file:
-            return f"the files {lettering.quoted(self.file)}"
-        return f"{', '.join(self.columns) or 'every column'} in {self.table}.csv{rows}"
+            return f"the files {quoted(self.file)}"
+        columns = ", ".join(map(quoted, dict.fromkeys(map(_number_of, self.columns)))) or "every column"
+        rows = "" if self.where == "True" else f", only where {quoted(rules.spelt(self.where))}"
+        return f"{columns} in {self.table}.csv{rows}"
 
     def is_of(self, table: str) -> bool:
         return bool(self.table and tables_meant(self.table, [table]))
@@ -310,11 +318,13 @@ def validate(model: type[S], data: Any, within: tuple[str, ...] = (), source: st
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        found = error.errors()
+        mistakes = error.errors()
         details = []
-        for mistake in found:
+        for mistake in mistakes:
             place = mistake["loc"]
-            if any(len(other["loc"]) > len(place) and other["loc"][: len(place)] == place for other in found):
+            if any(
+                len(other["loc"]) > len(place) and other["loc"][: len(place)] == place for other in mistakes
+            ):
                 continue  # a list that is "too short" only because an item in it is wrong
             key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in (*within, *place))
             details.append(f"{key[1:] or 'top level'}: {mistake['msg'].removeprefix('Value error, ')}")

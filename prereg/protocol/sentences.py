@@ -49,9 +49,9 @@ def _label(text: str) -> str:
 def parse(sentence: str) -> list[str | Slot]:
     parts: list[str | Slot] = []
     for prose, field, spec, conversion in Formatter().parse(sentence):
-        if found := bare_figure(prose):
+        if figure := bare_figure(prose):
             raise ValueError(
-                f"bare figure in {found!r}; cite it as {{column}}, or mark a name as {{'ZUMA-7'}}"
+                f"bare figure in {figure!r}; cite it as {{column}}, or mark a name as {{'ZUMA-7'}}"
             )
         parts.append(prose)
         if field is None:

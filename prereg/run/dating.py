@@ -36,10 +36,10 @@ def stamp(root: Path, authority: str) -> Stamping:
         if is_new := not path.exists():
             atomic.write(path, authorities.request(message, authority))
         try:
-            found = stamps.judge(files.read(path, LARGEST), message, authorities.anchors())
+            judged = stamps.judge(files.read(path, LARGEST), message, authorities.anchors())
         except ValueError as error:
             raise BrokenEvidence(f"{path} {error}. Remove it, and stamp again.") from None
         missed = any(
             a.registration is chain.newest and not a.start.predicate.stamp for a in chain.attempts[-1:]
         )
-        return Stamping(path, found, is_new, missed)
+        return Stamping(path, judged, is_new, missed)

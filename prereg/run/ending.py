@@ -90,15 +90,15 @@ def _deliver(
 
 
 def _held_workspaces(root: Path) -> list[Path]:
-    found = [
+    present = [
         held.parent
         for held in Path(tempfile.gettempdir()).glob(f"{workspace.FOLDER_PREFIX}*/{workspace.HELD}")
     ]
     with contextlib.suppress(OSError, PreregError):
-        found.insert(0, Path(os.fsdecode(files.read(root / STATE / _POINTER, 1 << 20))))
+        present.insert(0, Path(os.fsdecode(files.read(root / STATE / _POINTER, 1 << 20))))
     return [
         scratch
-        for scratch in found
+        for scratch in present
         if scratch.name.startswith(workspace.FOLDER_PREFIX)
         and os.path.isdir(scratch)
         and scratch.stat().st_uid == os.getuid()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prereg import atomic
 from prereg.errors import BadInput, BrokenEvidence
-from prereg.evidence import keys, records, trust
+from prereg.evidence import changes, keys, records
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Record, Registration
 from prereg.folder import environment, keyring, manifest, store
@@ -64,7 +64,7 @@ def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: st
         selection=study.rule,
         folders=study.folders,
         environment=environment.at_signing(root, study.protocol.steps, study.files),
-        amendment=trust.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))
+        amendment=changes.amendment(reason, chain.newest.files, study.files, bool(chain.attempts))
         if chain
         else None,
     )

@@ -66,7 +66,7 @@ def run(
         if opened := late_inputs.take_challenge(plan, study.witnesses, challenge_source):
             inputs[opened.input_name] = opened.record.content
         if log := pilot_log.as_bytes([*study.pilots, *pilot_log.logged(root)]):
-            inputs[pilot_log.input_name(number)] = log
+            inputs[trust.pilots_name(number)] = log
         if resources.scheduler:
             scheduler.require_ready(resources.scheduler)
         with workspace.fresh(

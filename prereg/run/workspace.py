@@ -200,8 +200,8 @@ class Workspace:
     def altered(self) -> list[str]:
         """The signed files whose copies no longer match."""
         present = {name: str(self.folder / name) for name in self.signed if (self.folder / name).is_file()}
-        found = files.digests(present)
-        return [name for name, digest in self.signed.items() if found.get(name) != digest]
+        hashes = files.digests(present)
+        return [name for name, digest in self.signed.items() if hashes.get(name) != digest]
 
     def made(self, destination: Path) -> collecting.Made:
         """The files that the steps made, and the name that each would take in ``destination``."""

@@ -1,6 +1,5 @@
 """The outcomes of a protocol's checks, and its findings, computed from the signed tables."""
 
-import ast
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -44,8 +43,10 @@ class CheckOutcome:
     @property
     def rule(self) -> str:
         """What was tested, whatever the title says."""
-        where = "" if self.check.where == "True" else f" where {rule_text(self.check.where)}"
-        return f"{self.check.table}{where}: {rule_text(self.check.rule)}"
+        where = (
+            "" if self.check.where == "True" else f" where {lettering.legible(rules.spelt(self.check.where))}"
+        )
+        return f"{self.check.table}{where}: {lettering.legible(rules.spelt(self.check.rule))}"
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Assessment:
             cell.column,
             table.error_column(cell.column) or cell.column,
         }  # a number comes with its error
-        found = {
+        numbers = {
             number
             for number, marks, keys, everywhere in self._marked
             if marks.table == table.name
@@ -109,7 +110,7 @@ class Assessment:
             )
             and (everywhere or (_key(row, marks) in keys and rules.selects(marks.where, row)))
         }
-        return sorted(found)
+        return sorted(numbers)
 
     def decisions(self) -> dict[str, object]:
         """What the rules decided, apart from the digits that they read."""
@@ -217,11 +218,6 @@ class Assessment:
         except RuleError as error:
             told = f"The finding “{finding.id}” could not be evaluated: {lettering.legible(str(error))}."
             return [Statement(finding, (*opening, told), is_evaluated=False)]
-
-
-def rule_text(rule: str) -> str:
-    """A rule as it is evaluated: without a comment or spacing that could make it look like another."""
-    return lettering.legible(ast.unparse(rules.parse(rule)))
 
 
 def _folder(prefix: str) -> str:

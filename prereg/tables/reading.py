@@ -138,14 +138,17 @@ class Tables:
         """A report does not carry the tables that it does not cite."""
         return path_of(name) in self._paths
 
+    def is_readable(self, name: str) -> bool:
+        try:
+            return bool(self[name].columns)
+        except RuleError:
+            return False
+
     def is_printable(self, name: str) -> bool:
         """Whether a report that is asked for the whole table prints it, and so carries it."""
         if not self.has(name) or Path(self._paths[path_of(name)]).stat().st_size > 1 << 20:
             return False
-        try:
-            return 0 < len(self[name].rows) <= PRINTED_WHOLE
-        except RuleError:
-            return False
+        return self.is_readable(name) and 0 < len(self[name].rows) <= PRINTED_WHOLE
 
     def without(self, names: Collection[str]) -> "Tables":
         """As a reader has them, if these do not travel."""

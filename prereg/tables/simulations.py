@@ -36,21 +36,19 @@ def is_performance(table: Table) -> bool:
 
 def names(tables: Tables) -> set[str]:
     """Those of a run's tables that are standard ones."""
-    return {found.prefix + name for found in sets(tables).values() for name in NAMES}.intersection(
-        tables.names
-    )
+    return {own.prefix + name for own in sets(tables).values() for name in NAMES}.intersection(tables.names)
 
 
 def sets(tables: Tables) -> dict[str, Standard]:
     """By folder, with "" for the top."""
-    found = {}
+    by_folder = {}
     for name in tables.names:
         folder, _, last = name.rpartition("/")
         prefix = name.removesuffix(PERFORMANCE)
         if last == PERFORMANCE and tables.has(name) and tables.has(prefix + FAILURES):
             try:
                 if is_performance(tables[name]):
-                    found[folder] = Standard(prefix, tables[name], tables[prefix + FAILURES])
+                    by_folder[folder] = Standard(prefix, tables[name], tables[prefix + FAILURES])
             except RuleError:
                 continue  # the author's own table, of the same name
-    return found
+    return by_folder

@@ -24,17 +24,17 @@ LARGEST = 1 << 20
 def anchors(given: Sequence[Path] = ()) -> Anchors:
     """The pinned roots and the auditor's files, each of which may also hold the authority's own certificate."""
     named = {f"the root in {path.name}": path for path in given}
-    found = {}
+    roots = {}
     for name, path in (
         named | {name: Path(__file__).with_name("roots") / f"{name}.pem" for name in AUTHORITIES}
     ).items():
         try:
-            found[name] = x509.load_pem_x509_certificates(files.read(path, LARGEST))
+            roots[name] = x509.load_pem_x509_certificates(files.read(path, LARGEST))
         except ValueError:
             raise BadInput(
                 f"{path} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."
             ) from None
-    return found
+    return roots
 
 
 def request(message: bytes, authority: str) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prereg import files
-from prereg.evidence import trust
+from prereg.evidence import changes
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Record, Registration
 from prereg.evidence.seal import REPORT
@@ -34,21 +34,21 @@ def inspect_sources(root: Path, registration: Record[Registration]) -> Inspectio
 
 
 def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Inspection:
-    found = Inspection()
+    results = Inspection()
     latest = chain.attempts[-1] if chain.attempts else None
     listing = selection.outputs(root / RESULTS, skip=(REPORT, PILOT, EARLIER))
     if latest and latest.end:
         _inspect(
-            listing, f"{RESULTS}/", latest.end.files, {*latest.end.predicate.hash_only, *withheld}, found
+            listing, f"{RESULTS}/", latest.end.files, {*latest.end.predicate.hash_only, *withheld}, results
         )
     else:
         # No record signs these. What could pass for the study's findings fails; a log or an old file does not.
         names = [*listing.paths, *listing.refused, *([REPORT] if (root / RESULTS / REPORT).exists() else [])]
         for name in names:
             if not name.startswith("logs/") if latest else name == REPORT or name.startswith("tables/"):
-                found.altered.append(f"added: {RESULTS}/{name} (no run record signs it)")
+                results.altered.append(f"added: {RESULTS}/{name} (no run record signs it)")
             else:
-                found.not_checked.append(f"{RESULTS}/{name}")
+                results.not_checked.append(f"{RESULTS}/{name}")
     for attempt in chain.attempts[:-1]:
         if attempt.end:
             folder = f"{RESULTS}/{EARLIER}/{attempt.number:03}/"
@@ -57,8 +57,8 @@ def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Insp
             # Whatever else was lying in results/ was set aside with them, and was never claimed as signed.
             kept.paths = {name: path for name, path in kept.paths.items() if folder + name in signed}
             kept.refused = {name: fault for name, fault in kept.refused.items() if folder + name in signed}
-            _inspect(kept, folder, signed, signed, found)
-    return found
+            _inspect(kept, folder, signed, signed, results)
+    return results
 
 
 def _inspect(
@@ -71,7 +71,9 @@ def _inspect(
     paths = {prefix + name: path for name, path in listing.paths.items()}
     refused = {prefix + name: fault for name, fault in listing.refused.items()}
     hashed = files.digests({name: path for name, path in paths.items() if name in signed})
-    outcome = trust.compare(signed, dict.fromkeys(paths, "") | hashed | dict.fromkeys(refused, ""), optional)
+    outcome = changes.compare(
+        signed, dict.fromkeys(paths, "") | hashed | dict.fromkeys(refused, ""), optional
+    )
     for verb, names in (("changed", outcome.changed), ("added", outcome.added)):
         for name in names:
             note = refused.get(name)

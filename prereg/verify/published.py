@@ -31,7 +31,9 @@ def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
 
     def travels(path: str) -> bool:
         name = name_of(path)
-        is_wanted = name in needed or is_by_condition(path) or published(path.removeprefix(f"{RESULTS}/"))
+        is_wanted = (
+            name in needed or (name and is_by_condition(path)) or published(path.removeprefix(f"{RESULTS}/"))
+        )
         return bool(is_wanted) and name not in private and path in study.results.paths
 
     return tuple(path for path in sorted(study.run.files) if trust.is_table(path) and not travels(path))
@@ -78,8 +80,9 @@ def salvaged(target: Path, expected: Expectations) -> Iterator[tuple[Verified, A
             try:
                 study = stack.enter_context(_recovered(target, expected))
             except PreregError as worse:
+                told = "Its study cannot be recovered either, so get the file as its author published it:"
                 raise BrokenEvidence(
-                    f"{fault.cause} Nor does the study that it carries hold:", [worse.message, *worse.details]
+                    f"{fault.cause} {told}", [worse.message.rpartition(". ")[0], *worse.details]
                 ) from None
         yield study, altered
 

@@ -103,9 +103,8 @@ class Floats:
         )
 
     def _varying(self, source: Table) -> str:
-        rows = range(len(source.rows) if source.varying else 0)
-        columns = [column for column in source.columns if any(source.varies(row, column) for row in rows)]
-        return f" Registered as varying by run, and not audited: {', '.join(columns)}." if columns else ""
+        entries = "; ".join(entry.label for entry in source.varying)
+        return f" Registered as varying by run, and not audited: {entries}." if entries else ""
 
     def _columns(self, columns: list[str], content: Markup) -> Markup:
         """The signed columns from left to right, unless the headings are those. A heading is the author's word."""

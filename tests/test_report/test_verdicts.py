@@ -6,7 +6,9 @@ draws other data, or changes a default, while TEST_ELSEWHERE is set, as it would
 
 import io
 import json
+import re
 import shutil
+import zlib
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,6 +21,7 @@ from studies import CHECK, PROTOCOL, new_key, prereg, require, write
 
 from prereg.evidence import records
 from prereg.folder import environment
+from prereg.tables import simulations
 from report import document
 from report.typesetting import toolchain
 
@@ -26,7 +29,7 @@ CODES = {"confirmed": 0, "contradicted": 1, "inconclusive": 4}
 COVER, ROWS = "tables/cover.csv", "tables/by_condition/simulation.csv"
 HEAD = """\
 import gzip, json, os, random, statistics, time
-ELSEWHERE = "TEST_ELSEWHERE" in os.environ
+ELSEWHERE = "$" not in os.path.expandvars("$TEST_ELSEWHERE")
 random.seed(os.environ["PREREG_SEED"] + "x" * ELSEWHERE)
 def put(name, text): open(f"results/{name}", "w").write(text)
 put("tables/cover.csv", "method,cover,cover_mcse\\nt,0.951,0.007\\nz,0.88,0.01\\n")
@@ -47,7 +50,7 @@ NORMAL = MEANS.replace("DRAW", "random.gauss(0, 1)")
 ENGINE = """
 import os
 from sim import simulate
-ELSEWHERE = "TEST_ELSEWHERE" in os.environ
+ELSEWHERE = "$" not in os.path.expandvars("$TEST_ELSEWHERE")
 def generate(rng, n): return rng.normal(size=(2, n))[int(ELSEWHERE)]
 def ours(data, n): return data.mean() + SHIFT, n ** -0.5
 simulate(conditions={"n": [10, 20, 40, 80]}, generate=generate, methods={"ours": ours}, truth=0)
@@ -277,6 +280,34 @@ def hidden_table(desk):
         return pdf_of(ran(desk.folder, HEAD, ""))
 
 
+def two_faced(content):
+    """Some viewers take the index from the start of a file that calls itself linearised."""
+    head, _, rest = content.partition(b"1 0 obj\n")
+    extra = b"99999 0 obj\n<</Linearized 1>>\nendobj\n"
+    rest = re.sub(
+        rb"\d{10}(?= \d{5} n)|(?<=startxref\n)\d+",
+        lambda at: b"%0*d" % (len(at[0]), int(at[0]) + len(extra)),
+        rest,
+    )
+    return head + extra + b"1 0 obj\n" + rest
+
+
+def made_without_its_input(desk):
+    script = 'import glob\nput("tables/m.csv", f"m\\n{sum(len(open(f).read()) > 1 for f in sorted(glob.glob(\'*.txt\')))}")'
+    study = ran(desk.folder, HEAD + script, PUBLISHED, {"hard.txt": "a scenario"}, report=False)
+    edit(study, "tables/m.csv", "1", "0")
+    sign_again(study)
+    return pdf_of(study)
+
+
+def standard_table_withheld(desk):
+    study, names = desk.copy("engine"), simulations.names
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(simulations, "names", lambda tables: names(tables) - {"zip"})
+        prereg("report", study)
+    return pdf_of(study)
+
+
 TIMED = 'put("tables/speed.csv", f"bias,seconds\\n0.1,{time.perf_counter()}\\n")'
 VARYING = '[[varying]]\ntable = "speed"\ncolumns = ["seconds"]\n'
 SMALL = "tables/small.csv"
@@ -316,7 +347,7 @@ FORGERIES = {
         C,
         "do not make it",
     ),
-    "a table passed off as too long": (hidden_table, C, "leaves out tables that its template prints: cover"),
+    "a table passed off as too long": (hidden_table, C, "should print or carry: cover"),
     "a value in a JSON file": (edited("draws.json", "2.5", "3.5"), C, "draws.json: row 2, b"),
     "a value in an RDS file": (edited_rds, C, "fit.rds: row 1, fit.b"),
     "a file of no known format": (edited("summary.tex", "0.88", "0.95"), I, "summary.tex"),
@@ -343,7 +374,7 @@ FORGERIES = {
     "a number behind private data": (
         authored('open("data.csv").read()', CHECK + PUBLISHED, (COVER, "0.88", "0.95"), {"data.csv": "1"}),
         I,
-        "hash-only files: data.csv",
+        "the steps read data.csv",
     ),
     "a shift far beyond chance, from another machine": (
         authored(MEANS.replace("DRAW", "random.gauss(not ELSEWHERE, 1)"), "", folder=True, cpu="X"),
@@ -364,6 +395,19 @@ FORGERIES = {
     ),
     "decoy tables that soak up the sample": (decoys, C, "1 of 4 conditions"),
     "an unsigned interpreter": (unsigned_interpreter, I, "env/bin/python: unsigned, and not run"),
+    "results made without a signed input": (made_without_its_input, I, "the steps read hard.txt"),
+    "a table misquoted, so that no rule can read it": (
+        edited(COVER, "z,", '"z" ,'),
+        C,
+        "other rows or columns",
+    ),
+    "a table padded, so that it is not printed": (
+        edited(SMALL, "rival", " " * 2**20 + "rival"),
+        C,
+        "small.csv",
+    ),
+    "a standard table withheld": (standard_table_withheld, C, "should print or carry: zip"),
+    "a second face for other viewers": (resealed(None, two_faced), I, "built otherwise"),
     "a printed number": (resealed(in_html("88.0%", "95.0%")), C, "where a fresh rendering reads"),
     "a mark made white": (
         resealed(in_html("</style>", ".mark { color: white }</style>")),
@@ -492,6 +536,30 @@ def with_more_jobs(desk):
     )
 
 
+def in_another_locale(desk):
+    """Where it is not installed, a factor has another reference level."""
+    script = 'write.csv(data.frame(b = 1 - 2 * nzchar(Sys.getenv("TEST_ELSEWHERE")), b_mcse = 0.01), "results/tables/b.csv")'
+    usual = environment.circumstances
+    with elsewhere(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            environment, "circumstances", lambda *a: usual(*a).model_copy(update={"locale": "xx_XX.UTF-8"})
+        )
+        return in_r(script, report=False)(desk)
+
+
+def compressed_otherwise(desk):
+    study = desk.copy("figure")
+    with pytest.MonkeyPatch.context() as patch:
+        usual = zlib.compress
+        patch.setattr(zlib, "compress", lambda content, level=1: usual(content, 1))
+        patch.setattr("weasyprint.pdf.fonts.harfbuzz_subset", None)
+        before = pdf_of(study).read_bytes()
+        prereg("report", study)
+    assert len(pdf_of(study).read_bytes()) != len(before)
+    return pdf_of(study)
+
+
+DRAWN = 'put("tables/m.csv", f"m\\n{random.random()}")'
 DATED = 'put("summary.tex", f"% {time.time()}")'
 LAST_DIGITS = (
     'put("tables/long.csv", "v\\n" + "".join(f"{i / 7 * (1 + 4e-16 * ELSEWHERE)}\\n" for i in range(300)))'
@@ -544,7 +612,7 @@ HONEST = {
             packages={"scipy": "1"},
         ),
         I,
-        "software that the study uses: scipy",
+        "what the study relies on: scipy",
     ),
     "an R package with a new default": (other_r_package, I, "R package splines: 0.1;"),
     "a package that is not here": (
@@ -553,13 +621,25 @@ HONEST = {
         "No module named 'absent'",
     ),
     "an interpreter of the study's own": (own_environment, K, "every page"),
-    "results that depend on the cores": (with_more_jobs, I, "varies by itself"),
+    "results that depend on the cores": (with_more_jobs, I, "jobs: 3; 1"),
+    "cores from the cluster's variable": (
+        authored('os.getenv("SLURM_CPUS_PER_TASK")\n' + DRAWN),
+        I,
+        "environment variables, which the code",
+    ),
+    "files in the disk's own order": (
+        authored('os.listdir(".")\n' + DRAWN),
+        I,
+        "the order of files, which the code",
+    ),
+    "a locale that is not installed here": (in_another_locale, I, "what the study relies on: locale"),
+    "another compressor, and fonts cut down otherwise": (compressed_otherwise, K, "every page"),
     "no seed": (authored("random.seed()" + NORMAL, "", folder=True), I, "varies by itself"),
     "run times": (authored(TIMED), I, "[[varying]]"),
     "run times, registered": (
         authored(TIMED, CHECK + VARYING),
         K,
-        "not compared: seconds in speed.csv",
+        "not compared: “seconds” in speed.csv",
     ),
     "whole seconds on a slower machine": (
         authored('put("tables/m.csv", f"elapsed\\n{1 + ELSEWHERE}")'),
@@ -569,7 +649,7 @@ HONEST = {
     "the day and the host": (
         authored('put("tables/m.csv", f"on,at\\n2027-01-0{1 + ELSEWHERE},node{ELSEWHERE}")'),
         I,
-        "a date or a name",
+        "a date, a name",
     ),
     "a dated TeX file": (authored(DATED), I, "summary.tex"),
     "a dated TeX file, registered": (
@@ -592,7 +672,7 @@ HONEST = {
             files={"x.txt": "abc"},
         ),
         I,
-        "ran without x.txt",
+        "the steps read x.txt",
     ),
     "a profile for R": (
         lambda desk: pdf_of(

@@ -338,9 +338,18 @@ def test_what_varies_is_listed_on_the_first_page_and_in_captions(study):
     about = study(
         extra, BIAS + "{{ whole_table('perf') }}{{ figure('perf', '', kind='dots', x='bias', y='method') }}"
     )
-    assert "no audit compares them: bias in perf.csv; the files “*.tex”." in shown(about, "front")
+    assert "no audit compares them: “bias” in perf.csv; the files “*.tex”." in shown(about, "front")
     assert shown(about).startswith("0.3 (varies by run, unaudited)")
-    assert shown(about).count("Registered as varying by run, and not audited: bias.") == 2
+    assert shown(about).count("Registered as varying by run, and not audited: “bias” in perf.csv.") == 2
+
+
+def test_a_varying_entry_says_what_it_really_exempts(study):
+    entry = protocol.parse(
+        f"""{PROTOCOL}[[varying]]\ntable = "t"\ncolumns = ["bias_note"]\nwhere = "m=='a' # all"\n""".encode()
+    )
+    assert entry.varying[0].label == "“bias” in t.csv, only where “m == 'a'”"
+    with pytest.raises(BadInput, match="failures cannot vary"):
+        study('[[varying]]\ntable = "**/failures"\ncolumns = ["failed_note"]\n')
 
 
 def test_nothing_may_rest_on_what_varies(study):

@@ -66,7 +66,7 @@ class Comparison:
 
 def compare(plan: Protocol, before: Outputs, after: Outputs, tolerance: float) -> Comparison:
     """Logs are left out, and so is whatever the protocol registers as varying."""
-    found = Comparison()
+    compared = Comparison()
     for name in steady(plan, {*before.digests, *after.digests}):
         difference = None
         if name not in after.digests:
@@ -74,16 +74,16 @@ def compare(plan: Protocol, before: Outputs, after: Outputs, tolerance: float) -
         elif name not in before.digests:
             difference = Difference(name, "extra")
         elif before.digests[name] != after.digests[name]:
-            difference = _by_content(plan, name, before, after, tolerance, found)
+            difference = _by_content(plan, name, before, after, tolerance, compared)
         if difference:
-            found.differences[name] = difference
+            compared.differences[name] = difference
         else:
-            found.equal.append(name)
-    return found
+            compared.equal.append(name)
+    return compared
 
 
 def _by_content(
-    plan: Protocol, name: str, before: Outputs, after: Outputs, tolerance: float, found: Comparison
+    plan: Protocol, name: str, before: Outputs, after: Outputs, tolerance: float, compared: Comparison
 ) -> Difference | None:
     if name not in before.paths:
         return Difference(name, "withheld")
@@ -91,7 +91,8 @@ def _by_content(
         old, new = (_read(plan, name, side) for side in (before, after))
     except Unreadable as obstacle:
         return Difference(name, "unreadable", str(obstacle))
-    if [(c, len(values)) for c, values in old.items()] != [(c, len(values)) for c, values in new.items()]:
+    shapes = [[(column, len(values)) for column, values in side.items()] for side in (old, new)]
+    if shapes[0] != shapes[1] or not _reported_alike(name, before, after):
         return Difference(name, "reshaped")
 
     cells, is_rounded = {}, False
@@ -108,11 +109,20 @@ def _by_content(
         if apart:
             cells[column] = apart
     if not cells:
-        found.rounded += [name] if is_rounded else []
+        compared.rounded += [name] if is_rounded else []
         return None
     if len(old) > 1 and _sorted_rows(old) == _sorted_rows(new):
         return Difference(name, "reordered")
     return Difference(name, "cells", "", old, new, cells)
+
+
+def _reported_alike(name: str, *sides: Outputs) -> bool:
+    """A table with the right values could still be misquoted or padded, so that no report or rule can read it."""
+    if not (table := tables.name_of(name)):
+        return True
+    sizes = [os.path.getsize(side.paths[name]) for side in sides]
+    readable = {tables.Tables(*side).is_readable(table) for side in sides}
+    return len(readable) == 1 and sizes[0] < 2 * sizes[1] + 1000
 
 
 def _read(plan: Protocol, name: str, side: Outputs) -> Columns:

@@ -3,9 +3,10 @@
 It contradicts the study only if nothing else can explain it. Otherwise it is a doubt. These are tried in order:
 
 1. It varies by itself: two replays differ there.
-2. The steps opened a signed file that is not at hand, or a package that they name has another version.
+2. The steps opened a signed file that is not at hand, or a package that they name is another version, or the
+   locale that they sort by.
 3. It cannot be compared, or it is of a kind that machines differ in: a time, a date, a name, the order of rows.
-4. The machines are alike, and the study repeats. Then any other difference contradicts.
+4. The machines are alike, the code asks nothing unrecorded of them, and the study repeats. Then any other difference contradicts.
 5. Otherwise a number contradicts only if it is beyond its Monte Carlo error (see ``chance``).
 """
 
@@ -79,7 +80,7 @@ _REGISTER = "the author seeds it or, if it is a time or the like, registers it u
 _SAME_MACHINE = "audit where the environment is the author's"
 _VARIES = Reason("it varies by itself: two replays here differ too", ANYTHING, _REGISTER)
 _OF_THE_MACHINE = Reason(
-    "what differs looks like a time, a date or a name, which machines differ in",
+    "what differs looks like a time, a date, a name or a message, which machines differ in",
     "any change to those cells",
     _REGISTER,
 )
@@ -101,6 +102,14 @@ _OTHER_FILES = Reason("only one of the two runs made it", ANYTHING, f"{_SAME_MAC
 
 def judge(plan: Protocol, differences: Mapping[str, Difference], known: Explanations) -> Judgement:
     return _Judge(plan, differences, known).all()
+
+
+def lacking(absent: Sequence[str]) -> Reason:
+    return Reason(
+        f"the steps read {_some(absent)}, of which you have only the hash",
+        ANYTHING,
+        "get that from the author, put it into the folder that `prereg extract` makes, and audit the folder",
+    )
 
 
 def is_clock(column: str) -> bool:
@@ -125,7 +134,7 @@ class _Judge:
         )
         # If there is one, the two runs may have drawn other data.
         self._cause = (
-            "the study does not repeat" if is_random else "the machines differ" if known.machine else None
+            "the study does not repeat" if is_random else "the machines may differ" if known.machine else None
         )
         self._remedy = _REGISTER if is_random else _SAME_MACHINE
         self._comparisons = sum(
@@ -136,13 +145,13 @@ class _Judge:
         )
 
     def all(self) -> Judgement:
-        found = Judgement()
+        judged = Judgement()
         for name, difference in self._differences.items():
             if difference.form != "cells":
                 if reason := self._of_whole(difference):
-                    found.doubt(name, reason, difference.describe())
+                    judged.doubt(name, reason, difference.describe())
                 else:
-                    found.contradictions[name] = difference.describe()
+                    judged.contradictions[name] = difference.describe()
                 continue
             errors = chance.Errors(difference, self._plan.replications)
             by_reason: dict[Reason | None, list[tuple[str, int]]] = defaultdict(list)
@@ -152,12 +161,12 @@ class _Judge:
                     by_reason[self._of_cell(errors, column, row, labels)].append((column, row))
             if unexplained := by_reason.pop(None, None):
                 beyond = ", beyond Monte Carlo error" if self._cause else ""
-                found.contradictions[_part(name, unexplained)] = difference.describe(unexplained) + beyond
+                judged.contradictions[_part(name, unexplained)] = difference.describe(unexplained) + beyond
                 continue
             for reason, cells in by_reason.items():
                 assert reason
-                found.doubt(_part(name, cells), reason, difference.describe(cells))
-        return found
+                judged.doubt(_part(name, cells), reason, difference.describe(cells))
+        return judged
 
     def _of_whole(self, difference: Difference) -> Reason | None:
         name, form = difference.name, difference.form
@@ -209,16 +218,12 @@ class _Judge:
     def _outside(self) -> Reason | None:
         """These can change a result by any amount."""
         if absent := self._known.absent:
-            return Reason(
-                f"it differs, and the steps ran without {_some(absent)}, which they read and which is signed by hash only",
-                ANYTHING,
-                "get those files from the author, and audit the study's folder",
-            )
+            return lacking(absent)
         if software := self._known.software:
             return Reason(
-                f"it differs, and so does software that the study uses: {_some(software)}",
+                f"it differs, and so does what the study relies on: {_some(software)}",
                 ANYTHING,
-                "install the author's versions of those yourself, and audit again",
+                "install the author's version of each yourself, and audit again",
             )
         return None
 

@@ -5,48 +5,79 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from prereg import step
 from prereg.evidence.records import Circumstances, Environment, RunStart
 from prereg.folder import environment, source
 from prereg.folder.environment import R_PACKAGE, TOOL, UNRECORDED, Change
 from prereg.protocol import Protocol
 
-MOST_JOBS = 16  # that a replay imitates
+_MOST_JOBS = 16  # that a replay imitates
 _RECORDED_PROGRAMS = {"python", "prereg", "Rscript", "R", "bash", "sh"}
+# Ways in which honest code comes to draw other data on another machine, and that no record shows.
+_QUESTIONS = {
+    "environment variables": rf"\b(getenv|environ)\b(?!(\.get)?\s*[(\[]\s*[\"']{step.PREFIX})|\$\{{?(SLURM|PBS|SGE)_",
+    "cores and workers": (
+        r"\b(mcl?apply|mcmapply|mcparallel|detectCores|availableCores|make\w*Cluster|foreach|future|furrr|cpu_count"
+        r"|sched_getaffinity|multiprocessing|concurrent\.futures|joblib|n_jobs|nproc|prange)\b"
+    ),
+    "the order of files": r"\b(i?glob|rglob|listdir|iterdir|scandir|os\.walk)\b",
+    "a seed from the clock or the system": (
+        r"(?i)(seed|rng|random_?state)\w*\s*(\(|=|<-)[^\n]{0,60}(date|time|now|today|getpid|urandom|host|uuid)"
+    ),
+    "other programs": r"\b(subprocess|os\.system|system2|sourceCpp|cppFunction|ctypes|cmdstan\w*|reticulate)\b|\bsystem\(",
+}
 
 
-def differences(plan: Protocol, run: RunStart, here: Environment, now: Circumstances) -> list[Change]:
-    """Whatever the run did not record counts as different."""
-    changes = environment.differences(run.environment, here)
-    if run.environment.arithmetic is None:
-        changes.append(Change("arithmetic", UNRECORDED, ", ".join((here.arithmetic or {}).values())))
-    if run.environment.r_packages is None and here.r_packages:
-        changes.append(Change("R packages", UNRECORDED, f"{len(here.r_packages)} installed"))
-    for program in sorted({Path(step.command[0]).name for step in plan.steps} - _RECORDED_PROGRAMS):
-        changes.append(Change(f"the libraries of {program}", UNRECORDED, UNRECORDED))
-    if then := run.circumstances:
-        if then.on_a_cluster:
-            changes.append(Change("the cluster's machines", UNRECORDED, "none"))
-        if then.jobs != now.jobs and then.jobs > MOST_JOBS:
-            changes.append(Change("jobs", str(then.jobs), str(now.jobs)))
-        changes += environment.changes(
-            *({"threads": str(c.threads), "locale": c.locale} for c in (then, now))
-        )
-    return changes
+class Code:
+    """A study's signed source, read for what it relies on. A false alarm here can only soften a verdict."""
 
+    def __init__(self, plan: Protocol, sources: Mapping[str, str]) -> None:
+        self._plan, self._sources, self._text = plan, sources, source.text_of(sources)
+        self._reads_jobs = step.JOBS in self._text
 
-def named_by_the_study(changes: Collection[Change], plan: Protocol, sources: Mapping[str, str]) -> list[str]:
-    """Those that are of software which the study's code calls. A new default there can change any result."""
-    modules = source.python_imports(source.text_of(sources, (".py",)))
-    r = source.text_of(sources, (".r", ".rprofile", ".rmd", ".qmd"))
-    owners = importlib.metadata.packages_distributions()
-    named = {
-        re.sub(r"[-.]", "_", name).lower() for module in modules for name in (module, *owners.get(module, ()))
-    }
-    # Packages are often loaded from a vector of their names, so any word of the code counts.
-    named |= {R_PACKAGE + word for word in re.findall(r"[A-Za-z][\w.]*", r)}
-    if r:
-        named |= {f"{R_PACKAGE}base", "Rscript", "R", "R packages"}
-    calls_ours = any(step.command[0] == "prereg" for step in plan.steps) or "sim" in modules
-    if calls_ours and "sim/engine/__init__.py" not in sources:  # the flagship carries its own copy
-        named.add(TOOL)
-    return [change.name for change in changes if change.name in named]
+    def jobs_to_imitate(self, run: RunStart) -> int | None:
+        jobs = run.circumstances.jobs if run.circumstances else None
+        return jobs if self._reads_jobs and jobs and jobs <= _MOST_JOBS else None
+
+    def differences(self, run: RunStart, here: Environment, now: Circumstances) -> list[Change]:
+        """Between the two machines. Whatever the run did not record counts as different."""
+        changes = environment.differences(run.environment, here)
+        if run.environment.arithmetic is None:
+            changes.append(Change("arithmetic", UNRECORDED, ", ".join((here.arithmetic or {}).values())))
+        if run.environment.r_packages is None and here.r_packages:
+            changes.append(Change("R packages", UNRECORDED, f"{len(here.r_packages)} installed"))
+        for program in sorted({Path(one.command[0]).name for one in self._plan.steps} - _RECORDED_PROGRAMS):
+            changes.append(Change(f"the libraries of {program}", UNRECORDED, UNRECORDED))
+        if then := run.circumstances:
+            if then.on_a_cluster:
+                changes.append(Change("the cluster's machines", UNRECORDED, "none"))
+            names = ("threads", "locale", "jobs") if self._reads_jobs else ("threads", "locale")
+            changes += environment.changes(
+                *({name: str(getattr(c, name)) for name in names} for c in (then, now))
+            )
+        return changes
+
+    def unrecorded(self) -> list[Change]:
+        """What the code asks of its machine, that may have had another answer on the author's."""
+        asked = (what for what, pattern in _QUESTIONS.items() if re.search(pattern, self._text))
+        return [Change(f"{what}, which the code uses", UNRECORDED, UNRECORDED) for what in asked]
+
+    def decisive(self, changes: Collection[Change]) -> list[str]:
+        """Those differences that can change a result by any amount, as a package's new default can."""
+        modules = source.python_imports(source.text_of(self._sources, (".py",)))
+        owners = importlib.metadata.packages_distributions()
+        named = {
+            re.sub(r"[-.]", "_", name).lower()
+            for module in modules
+            for name in (module, *owners.get(module, ()))
+        }
+        if r := source.text_of(self._sources, (".r", ".rprofile", ".rmd", ".qmd")):
+            # Packages are often loaded from a vector of their names, so any word of the code counts.
+            named |= {R_PACKAGE + word for word in re.findall(r"[A-Za-z][\w.]*", r)}
+            named |= {f"{R_PACKAGE}base", "Rscript", "R", "R packages"}
+        if r or "locale" in modules or re.search(r"\|\s*sort\b", self._text):
+            named.add("locale")  # it orders a factor's levels, and so chooses the reference level
+        calls_ours = any(one.command[0] == "prereg" for one in self._plan.steps) or "sim" in modules
+        if calls_ours and "sim/engine/__init__.py" not in self._sources:  # a study may carry its own copy
+            named.add(TOOL)
+        return [change.name for change in changes if change.name in named]

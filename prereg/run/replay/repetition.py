@@ -1,25 +1,28 @@
 """A pilot's second pass: does the same seed give the same outputs, and if not, what might be registered as varying?"""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prereg import tables
-from prereg.errors import StepFailed
+from prereg.errors import PreregError
+from prereg.folder import patterns
 from prereg.folder.selection import RESULTS
 from prereg.run.replay.comparison import Difference, number, text
 from prereg.run.replay.replayer import Replayer
 from prereg.tables import is_by_condition
 
 _REPLAYED = 12  # conditions
+_FRAGILE = re.compile(r"(?i)\.(pdf|png|svg|jpe?g|tiff?|eps|xlsx|docx|zip|html)$|session_?info")
 
 
 @dataclass(frozen=True)
 class Repetition:
     sampled: dict[str, tuple[int, int]]
     differences: dict[str, Difference]
-    rewritten: list[str]  # outputs with the same content in other bytes
-    failure: StepFailed | None
+    fragile: list[str]  # outputs that repeat, but whose bytes depend on the machine or the day
+    failure: PreregError | None
 
     @property
     def holds(self) -> bool:
@@ -34,7 +37,15 @@ def repeat(replayer: Replayer, sample: int | None = _REPLAYED) -> Repetition:
     has_other_bytes = [n for n in compared.equal if replayer.first.digests[n] != done.outputs.digests[n]]
     if done.is_partial and (compared.differences or any(map(is_by_condition, has_other_bytes))):
         return repeat(replayer, None)  # a step may have read the raw rows, and they may vary too
-    return Repetition(done.sampled, compared.differences, has_other_bytes, None)
+    published = patterns.within(replayer.plan.files.publish_results)
+    fragile = [
+        name
+        for name in compared.equal
+        if not tables.name_of(name)
+        and (name in has_other_bytes or _FRAGILE.search(name))
+        and not published(name.removeprefix(f"{RESULTS}/"))
+    ]
+    return Repetition(done.sampled, compared.differences, fragile, None)
 
 
 def proposals(repetition: Repetition) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prereg.errors import StepFailed
+from prereg.errors import BadInput, PreregError, StepFailed
 from prereg.folder.selection import RESULTS
 from prereg.protocol import Protocol, Step
 from prereg.rules import RuleError
@@ -26,7 +26,7 @@ class Replay:
     sampled: dict[str, tuple[int, int]]  # for each campaign: the conditions replayed, and all of them
     outputs: Outputs
     seconds: float
-    failure: StepFailed | None
+    failure: PreregError | None
 
     @property
     def is_partial(self) -> bool:
@@ -73,17 +73,17 @@ class Replayer:
         """Replay no condition: make the other outputs from the first run's rows."""
         return self.run({name: set() for name in self._campaigns})
 
-    def run(self, rows: Rows, jobs: int | None = None) -> Replay:
+    def run(self, rows: Rows) -> Replay:
         space = self._space
         space.tidy()
         scratch = Path(tempfile.mkdtemp(dir=space.scratch))
         offered = SignedRows(scratch / "replay")
         for name in rows:
             offered.offer(name, _without(self._campaigns[name], rows[name]))
-        given = replace(self._given, replay=offered.folder, jobs=jobs or self._given.jobs)
+        given = replace(self._given, replay=offered.folder)
         made = scratch / "results"
         done = execution.execute(space, self._steps, given, scratch / "checkpoints", made, self._watch)
-        if done.failure and not isinstance(done.failure, StepFailed):
+        if done.failure and not isinstance(done.failure, StepFailed | BadInput):
             raise done.failure
         taken = [name for name in rows if offered.was_taken(name) and not done.failure]
         return Replay(
@@ -91,7 +91,7 @@ class Replayer:
             {name: (len(rows[name]), len(self._campaigns[name].rows)) for name in taken},
             Outputs(*execution.outputs(made)),
             sum(step.seconds for step in done.steps),
-            done.failure if isinstance(done.failure, StepFailed) else None,
+            done.failure if isinstance(done.failure, PreregError) else None,
         )
 
     def compare(self, done: Replay, before: Outputs | None = None) -> Comparison:

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from repository import STEP, TABLE, Repository
 
 from prereg.errors import BrokenEvidence
-from prereg.evidence import challenge, records, trust
+from prereg.evidence import challenge, changes, records, trust
 
 OTHER = "f" * 64
 ROUND = {"seed": None, "beacon_round": 5}
@@ -50,7 +50,7 @@ def later(kind):
             study.add(trust.checked_seal("", study.pdf))
         else:
             files = {"protocol.toml": OTHER}
-            study.register("3", files, trust.amendment("Why", study.registration.files, files, True))
+            study.register("3", files, changes.amendment("Why", study.registration.files, files, True))
 
     return changed(add)
 
@@ -82,6 +82,11 @@ FAULTS = {
         bent(registration2={"hash_only": ["protocol.toml"]}),
         "no protocol that travels",
     ),
+    "2 bytecode": (
+        bent(registration1={"files": {"protocol.toml": OTHER, "__pycache__/m.pyc": OTHER}}),
+        "a cache of compiled",
+    ),
+    "6 an input that nothing promised": (bent(given2={"x.txt": b"x"}), "did not promise"),
     "2 a hidden amendment": (bent(registration2={"amendment": None}), "misstates what it amends"),
     "3 a start from elsewhere": (bent(start2={"registration": OTHER}), "is not for the newest registration"),
     "3 an end from elsewhere": (bent(end2={"registration": OTHER}), "does not end its own run"),

@@ -13,6 +13,7 @@ import shutil
 for name in ("outliers", "performance", "by_condition/rows"):
     pathlib.Path("results/tables/by_condition").mkdir(exist_ok=True)
     shutil.copy("data/cohort.csv", f"results/tables/{name}.csv")
+shutil.copy("data/cohort.csv", "results/tables/by_condition/rows.tsv")
 """
 SUMMARISED = """
 [[step]]
@@ -41,7 +42,7 @@ def test_no_table_travels_or_prints_unless_it_is_listed(tmp_path):
     assert "0.951" in content
     assert "R000007" not in content
     prereg("audit", tmp_path, saying="Confirmed")
-    prereg("audit", report, expect=4, saying="hash-only files: data/cohort.csv")
+    prereg("audit", report, expect=4, saying="the steps read data/cohort.csv")
 
 
 def test_the_standard_tables_travel_all_the_same(tmp_path):
