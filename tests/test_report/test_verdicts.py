@@ -602,7 +602,7 @@ HONEST = {
     "a residue of rounding": (
         authored('put("tables/m.csv", f"gap,gap_mcse\\n{3 + 2 * ELSEWHERE}e-16,1e-18")', cpu="X"),
         I,
-        "rounding or a solver",
+        "rounding may be all of it",
     ),
     "a package with a new default": (
         authored(

@@ -186,6 +186,9 @@ class _Judge:
         difference = errors.table
         if difference.name in self._unsteady or (difference.name, column, row) in self._unsteady_cells:
             return _VARIES
+        sizes = [number(side[column][row]) for side in (difference.before, difference.after)]
+        if self._cause and all(size is not None and abs(size) < _RESIDUE for size in sizes):
+            return self._unjudged("it is so near zero that rounding may be all of it")
         if reason := self._outside():
             return reason
         kind = _kind(difference, column, row)
@@ -211,8 +214,8 @@ class _Judge:
                 self._remedy,
             )
         a, b = (number(side[column][row]) or 0 for side in (difference.before, difference.after))
-        if math.isclose(a, b, rel_tol=_SOLVERS_TOLERANCE) or max(abs(a), abs(b)) < _RESIDUE:
-            return self._unjudged("it differs by no more than rounding or a solver's tolerance could")
+        if math.isclose(a, b, rel_tol=_SOLVERS_TOLERANCE):
+            return self._unjudged("it differs by no more than a solver's tolerance could")
         return None
 
     def _outside(self) -> Reason | None:
