@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from timing import CHECKOUT, timed
 
 from sim import Design, fit_hazard
-from sim.study import settings
-from sim.study.pipelines import Trial
+from sim.study.model import study_settings as settings
+from sim.study.model.pipelines import Trial
 
 PLAN = settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
 SIZES = ((200, 12), (500, 12), (5000, 12), (50_000, 12), (200, 6), (5000, 6), (500, 120), (1500, 120))

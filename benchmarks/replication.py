@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from timing import show, timed
 
 from sim import engine
-from sim.study import campaigns, settings
-from sim.study.pipelines import Pipeline, Trial
+from sim.study import campaigns
+from sim.study.model import study_settings as settings
+from sim.study.model.pipelines import Pipeline, Trial
 
 
 def ours(world, seed):

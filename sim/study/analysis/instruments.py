@@ -10,8 +10,9 @@ import numpy as np
 
 from sim.measures.performance import Measure
 from sim.measures.resampling import measured
-from sim.study.analysis.tables import Row, Run, Tables
+from sim.study.analysis.tables import Row, Tables
 from sim.study.analysis.worlds import components
+from sim.study.campaigns.outcome import Run
 
 
 def _resampling(run: Run, campaign: str, place: int) -> dict[str, Measure]:

@@ -8,9 +8,10 @@ from sim.arrays import Floats
 from sim.measures.performance import mean
 from sim.measures.resampling import correlation, measured, resampled_means
 from sim.study.analysis.guard import by_regime
-from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.pipelines import SPECTRAL
-from sim.study.settings import CONTENDERS
+from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.outcome import Run
+from sim.study.model.pipelines import SPECTRAL
+from sim.study.model.study_settings import CONTENDERS
 
 _PREDICTORS = ("gini", "expressivity", "retention")
 
@@ -37,12 +38,12 @@ def tables(run: Run) -> Tables:
             return {"value": measured(draws[:, 0] - draws[:, 1:].max(axis=1))}
         return {"value": measured(np.ptp(draws, axis=1) / draws.mean(axis=1))}
 
-    found: Tables = {"spectrum": [], "correlations": [], "summary": [], "eigenvalues": []}
+    rows_by_table: Tables = {"spectrum": [], "correlations": [], "summary": [], "eigenvalues": []}
     everyone = list(range(len(CONTENDERS)))
     for p, pipeline in enumerate(CONTENDERS):
-        found["spectrum"] += by_regime(run, "worlds", partial(described, p), {}, pipeline=pipeline)
+        rows_by_table["spectrum"] += by_regime(run, "worlds", partial(described, p), {}, pipeline=pipeline)
         for rank, name in enumerate(results.campaign.outputs[len(SPECTRAL) :], 1):
-            found["eigenvalues"].append(
+            rows_by_table["eigenvalues"].append(
                 {"pipeline": pipeline, "rank": rank, "eigenvalue": mean(per_world[name][:, p])}
             )
     for predictor in _PREDICTORS:
@@ -51,17 +52,19 @@ def tables(run: Run) -> Tables:
             **{n: [p] for p, n in enumerate(CONTENDERS)},
         }.items():
             compute = partial(correlation_row, predictor, members)
-            found["correlations"] += by_regime(
+            rows_by_table["correlations"] += by_regime(
                 run, "worlds", compute, {"correlation": 0.0}, predictor=predictor, pipeline=pipeline
             )
     for statistic in ("trace_spread", "gini_spread", "axis_gini_lead"):
         nulls = {"value": 0.0} if statistic == "axis_gini_lead" else {}
-        found["summary"] += by_regime(run, "worlds", partial(spread, statistic), nulls, statistic=statistic)
+        rows_by_table["summary"] += by_regime(
+            run, "worlds", partial(spread, statistic), nulls, statistic=statistic
+        )
     weakest = np.max(
         [correlated("expressivity", everyone, r, run.in_regime("worlds", r)) for r in plan.primary_regimes],
         axis=0,
     )
-    found["summary"].append(
+    rows_by_table["summary"].append(
         {"statistic": "highest_expressivity_correlation", "regime": "primary", "value": measured(weakest)}
     )
-    return found
+    return rows_by_table

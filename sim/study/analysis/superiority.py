@@ -12,8 +12,9 @@ from sim.measures.performance import Measure, critical_value, mean, share, wilso
 from sim.measures.pooling import wins
 from sim.measures.resampling import resampled_means
 from sim.study.analysis.guard import by_regime
-from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.settings import CONTENDERS, PAIRS, Analysis
+from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.outcome import Run
+from sim.study.model.study_settings import CONTENDERS, PAIRS, Analysis
 
 NO_LEAD = {"probability": 0.5, "difference": 0.0}
 
@@ -104,10 +105,15 @@ def _sweeps(run: Run) -> dict[str, _Sweep]:
 def probability(won: Floats, level: float) -> Row:
     won = won[~np.isnan(won)]
     lower, upper = wilson(int(won.sum()), len(won), level)
-    found = share(won == 1)
+    wins_share = share(won == 1)
     # Wald's error vanishes at 0 and 1, which would read as certainty. Wilson's interval does not.
-    error = (upper - lower) / 2 / critical_value(level) if found.mcse == 0 else found.mcse
-    return {"worlds": len(won), "probability": Measure(found.value, error), "lower": lower, "upper": upper}
+    error = (upper - lower) / 2 / critical_value(level) if wins_share.mcse == 0 else wins_share.mcse
+    return {
+        "worlds": len(won),
+        "probability": Measure(wins_share.value, error),
+        "lower": lower,
+        "upper": upper,
+    }
 
 
 def beats(first: Floats, second: Floats, level: float) -> Row:
@@ -144,21 +150,23 @@ def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tu
 
 
 def tables(run: Run) -> Tables:
-    found: Tables = {"superiority": [], "trends": [], "best": []}
+    rows_by_table: Tables = {"superiority": [], "trends": [], "best": []}
     sweeps = _sweeps(run)
     for name, sweep in sweeps.items():
         for i, j in PAIRS:
             for table, row in _compared(run, name, sweep, i, j):
-                found[table].append(row)
+                rows_by_table[table].append(row)
 
     def best(p: int, regime: str, places: list[int]) -> Row:
         bias = sweeps["worlds"].biases["all"][places].T
         return probability(wins(bias[p], *np.delete(bias, p, axis=0)), run.settings.analysis.level)
 
     for p, pipeline in enumerate(CONTENDERS):
-        found["best"] += by_regime(run, "worlds", partial(best, p), {"probability": 0.5}, pipeline=pipeline)
+        rows_by_table["best"] += by_regime(
+            run, "worlds", partial(best, p), {"probability": 0.5}, pipeline=pipeline
+        )
     chosen, oracle = (run.results[name].by_method("target")[:, 0] for name in ("no-oracle", "worlds"))
-    found["traces"] = by_regime(
+    rows_by_table["traces"] = by_regime(
         run, "no-oracle", lambda _, at: {"validated": mean(chosen[at]), "oracle": mean(oracle[at])}, {}
     )
-    return found
+    return rows_by_table

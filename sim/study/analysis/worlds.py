@@ -7,8 +7,9 @@ import numpy as np
 from sim.measures.resampling import measured
 from sim.measures.variance import Components, variance_components
 from sim.study.analysis.guard import POOLED, by_regime
-from sim.study.analysis.tables import Row, Run, Tables
-from sim.study.settings import CONTENDERS
+from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.outcome import Run
+from sim.study.model.study_settings import CONTENDERS
 
 
 def components(run: Run, campaign: str, pipeline: str, regime: str = POOLED) -> Components:
@@ -38,9 +39,9 @@ def tables(run: Run) -> Tables:
             "sd_over_error": measured(np.sqrt(between) / error),
         }
 
-    found: Tables = {"variance": [], "world_bias": []}
+    rows_by_table: Tables = {"variance": [], "world_bias": []}
     for pipeline in CONTENDERS:
-        found["variance"] += by_regime(
+        rows_by_table["variance"] += by_regime(
             run, "worlds", partial(split, pipeline), {"between_share": 0.5}, pipeline=pipeline
         )
         for (name, world), bias in zip(
@@ -52,5 +53,5 @@ def tables(run: Run) -> Tables:
                 "margins": world.margin_set,
                 **world.parameters.model_dump(),
             }
-            found["world_bias"].append({**about, "pipeline": pipeline, "bias": bias})
-    return found
+            rows_by_table["world_bias"].append({**about, "pipeline": pipeline, "bias": bias})
+    return rows_by_table

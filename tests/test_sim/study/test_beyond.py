@@ -18,17 +18,17 @@ from prereg.errors import BadInput
 from sim import Design, fit_hazard
 from sim.measures.prediction import held_out_skill
 from sim.measures.variance import factorial_components
-from sim.study import settings
-from sim.study.beyond import campaigns, grammar
-from sim.study.beyond import settings as beyond
-from sim.study.beyond.pipelines import KeyedTrial, Loose, Power, Rearranged, Robust, Rough, Tuned, Walked
-from sim.study.pipelines import Pipeline
+from sim.study import campaigns
+from sim.study.campaigns import after_matching, grammar
+from sim.study.model import study_settings
+from sim.study.model.pipelines import Pipeline
+from sim.study.model.variants import KeyedTrial, Loose, Power, Rearranged, Robust, Rough, Tuned, Walked
 from sim.survival import spectrum
 from sim.survival.robust import at_baseline, doubly_robust
 
 STUDY = tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"]
-SETTINGS = settings.read(STUDY)
-PLAN = beyond.read(SETTINGS)
+SETTINGS = study_settings.read(STUDY)
+PLAN = SETTINGS.beyond
 
 
 def trial(regime="multiple", size=400, seed=0, **parameters):
@@ -51,7 +51,7 @@ def surface(name, x, t):
     return ipi * refractory * burden + (t >= 3) - 0.05 * age
 
 
-@pytest.mark.parametrize("name", settings.CONTENDERS)
+@pytest.mark.parametrize("name", study_settings.CONTENDERS)
 def test_roughness_is_the_mean_squared_slope_of_the_surface(name):
     drawn, t = trial(size=240), np.arange(12.0)
     x, design = drawn.cohort.covariates, Rough(name, steps=12).design(drawn)
@@ -161,14 +161,14 @@ def test_cumulative_power_follows_the_kernels_own_eigenvectors():
 
 def test_the_walk_recodes_within_wides_span_and_ends_at_the_axis():
     drawn, everyone = trial(size=150), np.full(150, 12)
-    designs = [drawn.design("wide"), *(Walked(name).design(drawn) for name in campaigns.STATIONS[1:])]
+    designs = [drawn.design("wide"), *(Walked(name).design(drawn) for name in after_matching.STATIONS[1:])]
     rows = [design.rows(everyone) for design in designs]
     assert [np.linalg.matrix_rank(own) for own in rows] == [26, 26, 26, 26, 31, 38, 35, 26]
     assert [np.linalg.matrix_rank(np.hstack([rows[0], own]), 1e-6) for own in rows[1:4]] == [26, 26, 35]
     assert Walked("restrict_time")(drawn) == pytest.approx(Pipeline("axis")(drawn), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", settings.CONTENDERS)
+@pytest.mark.parametrize("name", study_settings.CONTENDERS)
 def test_rearranging_changes_nothing_unless_the_solver_treats_columns_unequally(name, monkeypatch):
     moved = Rearranged(name)(trial())
     assert max(moved["permuted"], moved["rotated"]) < 1e-7 < 1e-3 < moved["stretched"]
@@ -180,7 +180,7 @@ def test_rearranging_changes_nothing_unless_the_solver_treats_columns_unequally(
 
 def test_each_contender_is_tuned_on_its_own():
     drawn = trial(seed=3)
-    traces = {Tuned(name, trace="validated")(drawn)["edf"] for name in settings.CONTENDERS}
+    traces = {Tuned(name, trace="validated")(drawn)["edf"] for name in study_settings.CONTENDERS}
     assert np.diff(sorted({*traces, drawn.validated_trace})).min() > 1e-3
     assert Tuned("wide", trace=16)(drawn)["edf"] == pytest.approx(16)
     assert Loose("axis")(drawn)["edf"] == pytest.approx(26, abs=0.05)
@@ -248,7 +248,7 @@ def test_the_grammar_draws_distinct_confounded_structures_of_their_family():
 
 
 def test_every_chunk_can_be_sent_to_a_worker():
-    for campaign in campaigns.declare(settings.read(STUDY, is_pilot=True), "7"):
+    for campaign in campaigns.declare(study_settings.read(STUDY, is_pilot=True), "7"):
         chunk = replace(next(campaign.chunks("7")), replications=range(1))
         assert pickle.loads(pickle.dumps(chunk)).compute().rows == chunk.compute().rows
 
@@ -263,4 +263,4 @@ def test_every_chunk_can_be_sent_to_a_worker():
 )
 def test_a_mistake_in_the_settings_is_named(change, message):
     with pytest.raises(BadInput, match=message):
-        campaigns.declare(settings.read(settings.overlaid(STUDY, {"beyond": change})), "7")
+        campaigns.declare(study_settings.read(study_settings.overlaid(STUDY, {"beyond": change})), "7")

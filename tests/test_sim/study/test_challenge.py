@@ -16,12 +16,11 @@ from studies import CHECKOUT, make, new_key, pages, prereg, rewrite, write
 
 from prereg.evidence import challenge, keys, records
 from prereg.folder import keyring, store
-from sim.study import challenge as mechanisms
-from sim.study import settings
-from sim.study.pipelines import Pipeline, Trial
+from sim.study.model import sealed_mechanisms, study_settings
+from sim.study.model.pipelines import Pipeline, Trial
 
 EXAMPLE = (CHECKOUT / "docs/challenge/mechanisms.toml").read_bytes()
-PLAN = settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
+PLAN = study_settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
 SCRIPT = "import os, shutil; shutil.copy(os.environ['PREREG_CHALLENGE'], 'seen.toml')"
 BLIND = "yes  Blind challenge: blind, on the challenger's word"
 
@@ -198,7 +197,7 @@ def test_the_generator_draws_what_a_challenger_declares():
             {"coef": -0.6, "treated": True, "time": {"shape": "step", "months": 6}},
         ],
     )
-    world = replace(mechanisms.read(content, PLAN)[1]["one"], size=30_000)
+    world = replace(sealed_mechanisms.read(content, PLAN)[1]["one"], size=30_000)
     cohort, people = world.draw(np.random.default_rng(0))
     assert cohort.schema.names == tuple(PLAN.covariates)
     age, burden, duration, _, ipi, *_ = cohort.covariates
@@ -236,7 +235,7 @@ def test_the_oracle_is_unbiased_where_the_effect_of_treatment_varies():
         {"coef": -1.0, "treated": True, "time": {"shape": "periods", "values": [1, 1, 1, *[0] * 9]}},
     ]
     content = as_file(size=5000, hazard=hazard, treatment=[{"coef": 0.8, "x": ["burden"]}])
-    world, rng = mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
+    world, rng = sealed_mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
     found = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
     errors = np.array([one["estimate"] for one in found]) - world.truth(rng, 16)["truth"]
     assert abs(errors.mean()) < 3.5 * stats.sem(errors)

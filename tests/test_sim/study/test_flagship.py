@@ -28,12 +28,13 @@ from report.citing import subject
 from sim import engine
 from sim.engine import Results, results
 from sim.measures.performance import Measure
-from sim.study import analysis, campaigns, guyot, settings
-from sim.study.analysis import tables
+from sim.study import analysis, campaigns
+from sim.study.analysis import challenge_tables, tables
 from sim.study.analysis.superiority import largest_contrast
-from sim.study.beyond import analysis as further_analysis
-from sim.study.beyond import campaigns as further_campaigns
-from sim.study.beyond.blind import Blind
+from sim.study.campaigns import random_mechanisms, round_trip
+from sim.study.campaigns.blind import Blind
+from sim.study.campaigns.outcome import Run
+from sim.study.model import study_settings
 
 PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
 FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
@@ -54,7 +55,9 @@ SMALL = {
 def small_flagship(folder, promise=""):
     for package in ("sim", "report"):
         shutil.copytree(CHECKOUT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
-    study = settings.overlaid(settings.overlaid(PROTOCOL["study"], PROTOCOL["study"]["pilot"]), SMALL)
+    study = study_settings.overlaid(
+        study_settings.overlaid(PROTOCOL["study"], PROTOCOL["study"]["pilot"]), SMALL
+    )
     write(folder, {"protocol.toml": tomli_w.dumps(PROTOCOL | {"study": study}) + promise})
     prereg("sign", folder)
     return folder
@@ -173,21 +176,29 @@ def planted(folder, bias, generator_sd=0.3):
         "instruments": {"draws": 400},
         "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
     }
-    plan, rng = settings.read(settings.overlaid(PROTOCOL["study"], sizes)), np.random.default_rng(0)
+    plan, rng = (
+        study_settings.read(study_settings.overlaid(PROTOCOL["study"], sizes)),
+        np.random.default_rng(0),
+    )
 
     def own(campaign, condition, world, method):
         return bias(campaign, world.regime, method.partition("-")[0])
 
-    found = {c.name: made_up(c, own, rng, generator_sd) for c in campaigns.declare(plan, "1")}
-    run = tables.Run(plan, "1", found | round_trips())
-    return assessed(folder, analysis.analyse(run) | planted_beyond() | Blind("", {}).tables(run))
+    needed = [
+        c for c in campaigns.declare(plan, "1") if c.name not in (*campaigns.BEYOND, round_trip.CAMPAIGN)
+    ]
+    found = {c.name: made_up(c, own, rng, generator_sd) for c in needed}
+    run = Run(plan, "1", found | round_trips())
+    return assessed(
+        folder, analysis.of_the_article(run) | planted_beyond() | challenge_tables.tables(run, Blind("", {}))
+    )
 
 
 @cache
 def round_trips():
     with tempfile.TemporaryDirectory() as folder:
         return engine.run(
-            [guyot.campaign(settings.read(PROTOCOL["study"], is_pilot=True))], "1", Path(folder)
+            [round_trip.declare(study_settings.read(PROTOCOL["study"], is_pilot=True))], "1", Path(folder)
         )
 
 
@@ -224,13 +235,18 @@ def planted_beyond():
         "worlds": {"count": 24, **FEW},
         "beyond": {"structures": {"worlds": 10}, "estimators": {"worlds": 24}, "tuning": {"worlds": 24}},
     }
-    plan, rng = settings.read(settings.overlaid(PROTOCOL["study"], sizes)), np.random.default_rng(1)
-    needed = [c for c in campaigns.declare(plan, "1") if c.name in ("confirmatory", "worlds", "spectrum")]
-    found = {c.name: made_up(c, bias_beyond, rng) for c in (*needed, *further_campaigns.declare(plan, "1"))}
-    found["confirmation"] = made_up(
-        further_campaigns.confirmation(tables.Run(plan, "1", found)), bias_beyond, rng
+    plan, rng = (
+        study_settings.read(study_settings.overlaid(PROTOCOL["study"], sizes)),
+        np.random.default_rng(1),
     )
-    return further_analysis.analyse(tables.Run(plan, "1", found), list(found)[len(needed) :])
+    needed = [
+        c
+        for c in campaigns.declare(plan, "1")
+        if c.name in ("confirmatory", "worlds", "spectrum", *campaigns.BEYOND)
+    ]
+    found = {c.name: made_up(c, bias_beyond, rng) for c in needed}
+    found["confirmation"] = made_up(random_mechanisms.confirmation(Run(plan, "1", found)), bias_beyond, rng)
+    return analysis.of_open_questions(Run(plan, "1", found))
 
 
 def said(found):
@@ -247,7 +263,7 @@ def verdict(found, claim):
     return next(row["verdict"] for row in found.tables["replication"].rows if row["claim"].startswith(claim))
 
 
-@pytest.mark.parametrize("winner", settings.CONTENDERS)
+@pytest.mark.parametrize("winner", study_settings.CONTENDERS)
 def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
     found = planted(tmp_path, lambda campaign, regime, name: {"oracle": 0, winner: -0.6}.get(name, -0.9))
     text = said(found)
@@ -310,7 +326,7 @@ def test_the_repair_finds_a_known_generator_variance_and_resampling_does_not(tmp
 
 def test_a_strong_trend_in_the_trace_is_seen_and_equal_copulas_rarely_differ():
     plan, rng = (
-        settings.read(PROTOCOL["study"]).analysis.model_copy(update={"resamples": 200}),
+        study_settings.read(PROTOCOL["study"]).analysis.model_copy(update={"resamples": 200}),
         np.random.default_rng(0),
     )
     rising = (rng.random((400, 1)) < np.linspace(0.25, 0.75, 5)).astype(float)

@@ -8,8 +8,8 @@ from scipy.special import expit
 from studies import CHECKOUT
 
 from prereg.errors import BadInput
-from sim.study import guyot, settings
-from sim.study.analysis import replication
+from sim.study.analysis import claims, rebuilt_curves
+from sim.study.model import baseline, study_settings
 
 STUDY = tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"]
 
@@ -28,9 +28,9 @@ def curves(tmp_path):
 
 def test_a_claim_about_a_trial_is_judged_once_its_curves_are_supplied(curves):
     def verdicts(trials):
-        plan = settings.read(settings.overlaid(STUDY, {"guyot": {"trials": trials}}))
+        plan = study_settings.read(study_settings.overlaid(STUDY, {"guyot": {"trials": trials}}))
         plan = plan.model_copy(update={"claims": [claim for claim in plan.claims if claim.topic == "Guyot"]})
-        judged = replication.tables(plan, {"published_curves": list(guyot.published(plan))})
+        judged = claims.tables(plan, {"published_curves": list(rebuilt_curves.published(plan))})
         return [row["verdict"] for row in judged["replication"]]
 
     assert verdicts({}) == ["untestable", "untestable"]
@@ -39,11 +39,11 @@ def test_a_claim_about_a_trial_is_judged_once_its_curves_are_supplied(curves):
 
 
 def test_the_baseline_hazard_can_come_from_a_curve(curves):
-    world = guyot.with_baseline(settings.read(STUDY | {"baseline_curve": curves})).world(
+    world = baseline.with_baseline(study_settings.read(STUDY | {"baseline_curve": curves})).world(
         "randomised", "ZUMA-7", 10
     )
     in_time = [not term.x for term in world.mechanism.hazard]
     hazards = expit(world.parameters.baseline + world.time_effects[:, in_time].sum(axis=1))
     np.testing.assert_allclose(hazards, 1 - np.exp(-0.1), rtol=0.04)
     with pytest.raises(BadInput, match="before the horizon"):
-        guyot.with_baseline(settings.read(STUDY | {"baseline_curve": curves, "period_months": 3}))
+        baseline.with_baseline(study_settings.read(STUDY | {"baseline_curve": curves, "period_months": 3}))

@@ -13,13 +13,14 @@ from studies import CHECKOUT
 
 from prereg.errors import BadInput
 from sim import fit_hazard
-from sim.study import campaigns, copulas, settings
-from sim.study.pipelines import Pipeline, Trial
+from sim.study.campaigns import condition_sets
+from sim.study.model import copulas, study_settings
+from sim.study.model.pipelines import Pipeline, Trial
 from sim.survival import spectrum
 from sim.survival.validation import best_trace, held_out_deviance
 
 STUDY = tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"]
-SETTINGS = settings.read(STUDY)
+SETTINGS = study_settings.read(STUDY)
 
 
 def trial(regime="multiple", size=600, seed=0):
@@ -27,7 +28,9 @@ def trial(regime="multiple", size=600, seed=0):
 
 
 def test_the_design_has_the_articles_sixty_conditions():
-    counts = pd.Series([world.regime for world in campaigns.conditions(SETTINGS).values()]).value_counts()
+    counts = pd.Series(
+        [world.regime for world in condition_sets.conditions(SETTINGS).values()]
+    ).value_counts()
     assert dict(counts) == {
         "randomised": 8,
         "simple": 12,
@@ -130,7 +133,7 @@ def test_the_oracle_is_consistent_unless_a_confounder_is_hidden(regime):
     assert gap > 10 if regime == "hidden" else gap < 3.5
 
 
-@pytest.mark.parametrize("name", settings.CONTENDERS)
+@pytest.mark.parametrize("name", study_settings.CONTENDERS)
 def test_a_contender_has_the_registered_rank_and_one_span_under_every_penalty(name):
     drawn = trial()
     everyone = np.full(600, 12)
@@ -149,7 +152,7 @@ def test_a_contender_has_the_registered_rank_and_one_span_under_every_penalty(na
 def test_only_the_oracle_spans_the_true_mechanism(regime):
     drawn = trial(regime)
     effect = drawn.world.covariate_effect(drawn.people).ravel()
-    for name in settings.PIPELINES:
+    for name in study_settings.PIPELINES:
         rows = drawn.design(name).rows(np.full(600, 12))
         left = effect - rows @ np.linalg.lstsq(rows, effect)[0]
         assert (left.var() / effect.var() > 0.005) == (name != "oracle")
@@ -217,4 +220,4 @@ def test_redrawn_margins_vary_as_a_trial_of_that_size_would():
 
 def test_a_mistake_in_a_mechanism_is_named():
     with pytest.raises(BadInput, match="there is no covariate 'weight'"):
-        settings.read(settings.overlaid(STUDY, {"hazard": [{"coef": 1, "x": ["weight"]}]}))
+        study_settings.read(study_settings.overlaid(STUDY, {"hazard": [{"coef": 1, "x": ["weight"]}]}))

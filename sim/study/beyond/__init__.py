@@ -1,1 +1,0 @@
-"""The experiments that the article leaves open. Nothing in the replication depends on them."""

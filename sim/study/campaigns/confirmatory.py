@@ -1,0 +1,35 @@
+"""The confirmatory campaign, the exploratory one that sets our margin, and the two companion penalties."""
+
+from dataclasses import replace
+
+from sim.engine import Campaign
+from sim.study.campaigns.condition_sets import conditions
+from sim.study.campaigns.declaring import contenders, trials
+from sim.study.campaigns.summaries import Integrals, Summary
+from sim.study.model.pipelines import Pipeline
+from sim.study.model.study_settings import PIPELINES, Settings
+from sim.survival.columns import Penalty
+
+COMPANIONS: tuple[Penalty, ...] = ("gram", "none")
+
+
+def declare(s: Settings) -> list[Campaign]:
+    plan, every = s.confirmatory, conditions(s)
+    primary = {name: world for name, world in every.items() if world.regime in s.analysis.primary_regimes}
+    paired = Summary(s, Integrals("confirmatory", plan.truth), resampled=True)
+    pipelines = {name: Pipeline(name) for name in PIPELINES}
+    return [
+        trials("exploratory", primary, plan.exploratory_replications, contenders(), paired),
+        trials("confirmatory", every, plan.replications, pipelines, replace(paired, full=True)),
+        *(
+            trials(
+                f"penalty-{kind}",
+                primary,
+                plan.companion_replications,
+                contenders(kind),
+                paired,
+                "confirmatory",
+            )
+            for kind in COMPANIONS
+        ),
+    ]
