@@ -37,12 +37,26 @@ class Opened:
 
 
 def parts(content: bytes) -> set[str]:
-    """A hash of the whole, and one of each mechanism, which its name, comments and layout do not change."""
-    found = [content]
-    with contextlib.suppress(ValueError, AttributeError, RecursionError):
-        mechanisms = tomllib.loads(content.decode("utf-8-sig")).get("mechanism", {}).values()
-        found += [json.dumps(mechanism, sort_keys=True, default=str).encode() for mechanism in mechanisms]
-    return {hashlib.sha256(part).hexdigest() for part in found}
+    """Hashes by which a challenge is known again: of its bytes and, if it is TOML, of its tables.
+
+    Those are the whole document and each second-level table, such as ``[case.one]`` or an entry of
+    ``[[case]]``. A table is hashed by its values, so its name, comments and layout make no difference.
+    """
+    pieces = [content]
+    with contextlib.suppress(ValueError, RecursionError):
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        tables = [document]
+        for group in document.values():
+            if isinstance(group, dict):
+                tables += group.values()
+            elif isinstance(group, list):
+                tables += group
+        pieces += [
+            json.dumps(table, sort_keys=True, default=str).encode()
+            for table in tables
+            if isinstance(table, dict) and table
+        ]
+    return {hashlib.sha256(piece).hexdigest() for piece in pieces}
 
 
 def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:

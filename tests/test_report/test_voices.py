@@ -297,7 +297,7 @@ def test_no_padding_pushes_the_failures_off_the_first_page(study, filler):
 
 
 def test_the_flagship_is_fair():
-    for path in (CHECKOUT / "protocol.toml", CHECKOUT / "sim/examples/flagship.toml"):
+    for path in (CHECKOUT / "protocol.toml", CHECKOUT / "sim/study/flagship.toml"):
         require_fair(protocol.parse(path.read_bytes()))
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sim.measures.performance import Measure
 from sim.measures.pooling import contradicting
-from sim.study.analysis.tables import Row, Run
+from sim.study.analysis.tables import Row
+from sim.study.campaigns.outcome import Run
 
 POOLED = "pooled"
 

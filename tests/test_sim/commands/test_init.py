@@ -69,7 +69,7 @@ def test_the_r_example_runs_and_gets_the_standard_report(tmp_path):
     for command in ("sign", "run", "report"):
         prereg(command, study)
     assert "Bias-eliminated coverage" in " ".join(pages(study / "results/report.pdf"))
-    found = {
+    measured = {
         (row["condition"], row["method"], row["measure"]): row
         for row in rows(study / "results/tables/performance.csv")
     }
@@ -77,7 +77,7 @@ def test_the_r_example_runs_and_gets_the_standard_report(tmp_path):
         ("errors=normal, n=10", "t", "cover"): 0.95,
         ("errors=exponential, n=100", "median", "bias"): -0.302,
     }.items():
-        assert abs(float(found[key]["value"]) - truth) < 3.5 * float(found[key]["mcse"])
+        assert abs(float(measured[key]["value"]) - truth) < 3.5 * float(measured[key]["mcse"])
 
 
 @needs_r
@@ -163,6 +163,6 @@ def test_a_built_wheel_works_away_from_the_checkout(tmp_path):
 
     installed(tmp_path, "init", "flagship", "--example", "flagship")
     installed(tmp_path / "flagship", "sign")
-    assert {"sim/study/__main__.py", "report/templates/flagship.html"} < subjects(tmp_path / "flagship")
+    assert {"sim/study/__main__.py", "sim/study/flagship.html"} < subjects(tmp_path / "flagship")
     assert (tmp_path / "flagship/protocol.toml").read_bytes() == (CHECKOUT / "protocol.toml").read_bytes()
     installed(tmp_path, "init", "r", "--example", "r")

@@ -119,8 +119,8 @@ def test_with_no_hazard_model_it_is_the_weighted_kaplan_meier_difference():
     nothing = replace(
         Pipeline("oracle").effect(drawn, drawn.design("oracle"), drawn.oracle), differences=np.zeros(400)
     )
-    found = doubly_robust(nothing, np.zeros((12, 400)), np.full(400, 0.5), treated, followed, event, 2.0)
-    assert found == pytest.approx((expected.mean(), expected.std(ddof=1) / 20))
+    estimated = doubly_robust(nothing, np.zeros((12, 400)), np.full(400, 0.5), treated, followed, event, 2.0)
+    assert estimated == pytest.approx((expected.mean(), expected.std(ddof=1) / 20))
 
 
 def test_its_standard_error_matches_its_spread_when_both_models_are_right():
@@ -139,8 +139,10 @@ def test_the_robust_pipeline_fits_its_propensity_on_the_patients_columns():
     propensity = sm.Logit(treated, sm.add_constant(levels)).fit(disp=0).predict()
     loose = fit_hazard(baseline, np.ones(400), treated, penalty=1e-6)
     np.testing.assert_allclose(loose.hazards(baseline)[0], propensity, atol=1e-6)
-    found = Robust("wide", propensity_trace=loose.edf - 1e-4)(drawn)
-    assert (found["estimate"], found["se"]) == pytest.approx(augmented(drawn, "wide", propensity), abs=1e-3)
+    estimated = Robust("wide", propensity_trace=loose.edf - 1e-4)(drawn)
+    assert (estimated["estimate"], estimated["se"]) == pytest.approx(
+        augmented(drawn, "wide", propensity), abs=1e-3
+    )
 
 
 def test_cumulative_power_follows_the_kernels_own_eigenvectors():
@@ -191,12 +193,12 @@ def test_without_noise_the_components_are_those_of_the_analysis_of_variance():
     frame = pd.DataFrame(np.indices(cells.shape).reshape(3, -1).T.astype(str), columns=list("wre"))
     fit = smf.ols("y ~ (w + r + e) ** 2", frame.assign(y=cells.ravel())).fit()
     squares = sm.stats.anova_lm(fit)["sum_sq"].rename({"Residual": "w:r:e"})
-    found = factorial_components(cells, cells, 2, np.random.default_rng(0))
-    for axes, draws in found.items():
+    components = factorial_components(cells, cells, 2, np.random.default_rng(0))
+    for axes, draws in components.items():
         own = squares[":".join("wre"[axis] for axis in axes)]
         with_worlds = squares[":".join("wre"[axis] for axis in sorted({0, *axes}))]
         assert draws[0] == pytest.approx(own / (8 * 12) if 0 in axes else (own - with_worlds / 8) / (9 * 12))
-    assert len(found) == 7
+    assert len(components) == 7
 
 
 def test_noise_that_methods_share_is_not_taken_for_a_component():

@@ -179,6 +179,17 @@ def test_an_unsound_challenge_is_not_sealed(tmp_path, changes, saying):
     assert not (tmp_path / "m.commitment.json").exists()
 
 
+def test_the_flagship_checks_the_files_that_are_meant_for_it(tmp_path):
+    file = write(tmp_path, {"m.toml": as_file(baseline=-8), "slip.toml": EXAMPLE + b"size = = 1"}) / "m.toml"
+    prereg("challenge", "seal", tmp_path / "slip.toml", expect=2, saying="line")
+    prereg("challenge", "seal", file, expect=2, saying=["no fair test", "--protocol"])
+    prereg(
+        "challenge", "seal", file, "--protocol", CHECKOUT / "protocol.toml", expect=2, saying="no fair test"
+    )
+    other = make(tmp_path / "other") / "protocol.toml"
+    prereg("challenge", "seal", file, "--protocol", other, saying=["not checked", "Sealed"])
+
+
 def test_the_generator_draws_what_a_challenger_declares():
     """Each declared distribution, dependence and coefficient is recovered from one large trial."""
     content = as_file(
@@ -236,10 +247,10 @@ def test_the_oracle_is_unbiased_where_the_effect_of_treatment_varies():
     ]
     content = as_file(size=5000, hazard=hazard, treatment=[{"coef": 0.8, "x": ["burden"]}])
     world, rng = sealed_mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
-    found = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
-    errors = np.array([one["estimate"] for one in found]) - world.truth(rng, 16)["truth"]
+    fits = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
+    errors = np.array([one["estimate"] for one in fits]) - world.truth(rng, 16)["truth"]
     assert abs(errors.mean()) < 3.5 * stats.sem(errors)
-    assert np.mean([one["se"] for one in found]) == pytest.approx(errors.std(), rel=0.25)
+    assert np.mean([one["se"] for one in fits]) == pytest.approx(errors.std(), rel=0.25)
 
 
 def test_sealing_the_same_mechanisms_again_does_not_make_them_new():

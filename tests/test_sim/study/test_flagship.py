@@ -53,8 +53,7 @@ SMALL = {
 
 
 def small_flagship(folder, promise=""):
-    for package in ("sim", "report"):
-        shutil.copytree(CHECKOUT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(CHECKOUT / "sim", folder / "sim", ignore=shutil.ignore_patterns("__pycache__"))
     study = study_settings.overlaid(
         study_settings.overlaid(PROTOCOL["study"], PROTOCOL["study"]["pilot"]), SMALL
     )
@@ -137,7 +136,7 @@ def test_the_entry_point_refuses_to_start_outside_a_verified_run(tmp_path, pilot
 class NoEffect:
     """Stands in for the integration of the truth."""
 
-    def of(self, world, found):
+    def of(self, world, replications):
         return dict.fromkeys(("truth", "treated", "risk", "extreme"), Measure(0, 0))
 
 
@@ -157,9 +156,9 @@ def made_up(campaign, bias, rng, generator_sd=0.0):
     return Results(campaign, rows)
 
 
-def assessed(folder, found):
+def assessed(folder, rows_by_table):
     paths = {}
-    for name, rows in found.items():
+    for name, rows in rows_by_table.items():
         paths[f"results/tables/{name}.csv"] = folder / f"{name}.csv"
         tables.write(folder / f"{name}.csv", rows)
     signed = Tables(
@@ -187,8 +186,8 @@ def planted(folder, bias, generator_sd=0.3):
     needed = [
         c for c in campaigns.declare(plan, "1") if c.name not in (*campaigns.BEYOND, round_trip.CAMPAIGN)
     ]
-    found = {c.name: made_up(c, own, rng, generator_sd) for c in needed}
-    run = Run(plan, "1", found | round_trips())
+    by_campaign = {c.name: made_up(c, own, rng, generator_sd) for c in needed}
+    run = Run(plan, "1", by_campaign | round_trips())
     return assessed(
         folder, analysis.of_the_article(run) | planted_beyond() | challenge_tables.tables(run, Blind("", {}))
     )
@@ -244,33 +243,39 @@ def planted_beyond():
         for c in campaigns.declare(plan, "1")
         if c.name in ("confirmatory", "worlds", "spectrum", *campaigns.BEYOND)
     ]
-    found = {c.name: made_up(c, bias_beyond, rng) for c in needed}
-    found["confirmation"] = made_up(random_mechanisms.confirmation(Run(plan, "1", found)), bias_beyond, rng)
-    return analysis.of_open_questions(Run(plan, "1", found))
+    by_campaign = {c.name: made_up(c, bias_beyond, rng) for c in needed}
+    by_campaign["confirmation"] = made_up(
+        random_mechanisms.confirmation(Run(plan, "1", by_campaign)), bias_beyond, rng
+    )
+    return analysis.of_open_questions(Run(plan, "1", by_campaign))
 
 
-def said(found):
+def said(assessment):
     """Less the signed words that stand in brackets behind the protocol's names."""
-    return re.sub(r" \[[a-z_-]+\]", "", " ".join(found.plain(statement) for statement in found.statements))
+    return re.sub(
+        r" \[[a-z_-]+\]", "", " ".join(assessment.plain(statement) for statement in assessment.statements)
+    )
 
 
-def cell(found, name, column, where):
-    (row,) = found.tables[name].select(where)
-    return Cell(found.tables[name], row, column)
+def cell(assessment, name, column, where):
+    (row,) = assessment.tables[name].select(where)
+    return Cell(assessment.tables[name], row, column)
 
 
-def verdict(found, claim):
-    return next(row["verdict"] for row in found.tables["replication"].rows if row["claim"].startswith(claim))
+def verdict(assessment, claim):
+    return next(
+        row["verdict"] for row in assessment.tables["replication"].rows if row["claim"].startswith(claim)
+    )
 
 
 @pytest.mark.parametrize("winner", study_settings.CONTENDERS)
 def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
-    found = planted(tmp_path, lambda campaign, regime, name: {"oracle": 0, winner: -0.6}.get(name, -0.9))
-    text = said(found)
+    assessment = planted(tmp_path, lambda campaign, regime, name: {"oracle": 0, winner: -0.6}.get(name, -0.9))
+    text = said(assessment)
     assert "could not be evaluated" not in text
     assert "exceeded in 6 of 9 contrasts" in text
     assert "Every difference beyond the margin keeps its sign" in text
-    assert f"best of the three in most worlds: {found.names.get(winner, winner)}, in 100.0%" in text
+    assert f"best of the three in most worlds: {assessment.names.get(winner, winner)}, in 100.0%" in text
     relation = {
         "axis": "has less absolute bias",
         "wide": "has more absolute bias",
@@ -278,20 +283,22 @@ def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
     }
     assert [text.count(words) for words in relation.values()] == [3 * (name == winner) for name in relation]
     expected = {"axis": "holds", "wide": "does_not_hold", "hierarchical": "inconclusive"}
-    assert verdict(found, "Axis has less absolute bias than wide, temporal") == expected[winner]
-    assert verdict(found, "Axis is the best") == ("holds" if winner == "axis" else "does_not_hold")
-    assert verdict(found, "The ordered grid never") == "does_not_hold"
-    assert cell(found, "verdicts", "tipping", "margin == 'article'").number == pytest.approx(0.3, abs=0.005)
+    assert verdict(assessment, "Axis has less absolute bias than wide, temporal") == expected[winner]
+    assert verdict(assessment, "Axis is the best") == ("holds" if winner == "axis" else "does_not_hold")
+    assert verdict(assessment, "The ordered grid never") == "does_not_hold"
+    assert cell(assessment, "verdicts", "tipping", "margin == 'article'").number == pytest.approx(
+        0.3, abs=0.005
+    )
 
 
 def test_equal_pipelines_are_called_equivalent_and_the_template_still_builds(tmp_path):
-    found = planted(tmp_path, lambda campaign, regime, name: 0.0)
-    assert "are equivalent in bias: all 9 contrasts" in said(found)
-    assert verdict(found, "Coverage collapses") == "does_not_hold"
-    assert not {"coverage", "trace", "oracle-bias"} & {failure.check.id for failure in found.failures}
+    assessment = planted(tmp_path, lambda campaign, regime, name: 0.0)
+    assert "are equivalent in bias: all 9 contrasts" in said(assessment)
+    assert verdict(assessment, "Coverage collapses") == "does_not_hold"
+    assert not {"coverage", "trace", "oracle-bias"} & {failure.check.id for failure in assessment.failures}
     plan = protocol.parse((CHECKOUT / "protocol.toml").read_bytes())
     template = (CHECKOUT / plan.report.template).read_text()
-    html = document.compose(subject.Subject(plan, "1", template, found.tables, None)).html
+    html = document.compose(subject.Subject(plan, "1", template, assessment.tables, None)).html
     assert "No pipeline is clearly the best" in html
 
 
@@ -300,28 +307,37 @@ def test_a_planted_reversal_is_flagged_beside_the_pooled_figure(tmp_path):
         turned = (regime == "nonlinear") != (campaign == "penalty-none")
         return {"oracle": 0.3, "wide" if turned else "axis": -0.6}.get(name, -0.9)
 
-    found = planted(tmp_path, bias)
-    assert "beats wide in most: 66.7% ± 4.3% (contradicted by nonlinear)" in said(found)
-    assert cell(found, "replication", "ours", "claim == 'Axis beats wide in most worlds'").note
-    assert cell(found, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw == "reverses"
-    assert "No difference beyond the margin can be put down" in said(found)
-    assert found.marks(cell(found, "verdicts", "tipping", "margin == 'article'"))
-    assert found.marks(cell(found, "replication", "ours", "number == 2"))
-    assert not any(failure.obstacle for failure in found.failures)
-    assert {"oracle-bias", "oracle-coverage", "coverage"} <= {failure.check.id for failure in found.failures}
+    assessment = planted(tmp_path, bias)
+    assert "beats wide in most: 66.7% ± 4.3% (contradicted by nonlinear)" in said(assessment)
+    assert cell(assessment, "replication", "ours", "claim == 'Axis beats wide in most worlds'").note
+    assert (
+        cell(assessment, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw
+        == "reverses"
+    )
+    assert "No difference beyond the margin can be put down" in said(assessment)
+    assert assessment.marks(cell(assessment, "verdicts", "tipping", "margin == 'article'"))
+    assert assessment.marks(cell(assessment, "replication", "ours", "number == 2"))
+    assert not any(failure.obstacle for failure in assessment.failures)
+    assert {"oracle-bias", "oracle-coverage", "coverage"} <= {
+        failure.check.id for failure in assessment.failures
+    }
 
 
 @pytest.mark.parametrize(
     ("generator_sd", "failing"), [(0.3, {"resampling"}), (0.05, {"resampling", "control"})]
 )
 def test_the_repair_finds_a_known_generator_variance_and_resampling_does_not(tmp_path, generator_sd, failing):
-    found = planted(tmp_path, lambda campaign, regime, name: 0.0, generator_sd)
-    assert {failure.check.id for failure in found.failures} & {"resampling", "repair", "control"} == failing
-    excess = cell(found, "instruments", "excess", "instrument == 'repair' and generator == 'control'")
+    assessment = planted(tmp_path, lambda campaign, regime, name: 0.0, generator_sd)
+    assert {failure.check.id for failure in assessment.failures} & {
+        "resampling",
+        "repair",
+        "control",
+    } == failing
+    excess = cell(assessment, "instruments", "excess", "instrument == 'repair' and generator == 'control'")
     assert excess.number == pytest.approx(generator_sd**2, abs=3 * excess.error)
-    ratio = cell(found, "instruments", "ratio", "instrument == 'resampling' and generator == 'nominal'")
+    ratio = cell(assessment, "instruments", "ratio", "instrument == 'resampling' and generator == 'nominal'")
     assert ratio.number == pytest.approx(1, abs=3 * ratio.error)
-    assert found.marks(ratio)
+    assert assessment.marks(ratio)
 
 
 def test_a_strong_trend_in_the_trace_is_seen_and_equal_copulas_rarely_differ():
@@ -339,8 +355,8 @@ def test_a_strong_trend_in_the_trace_is_seen_and_equal_copulas_rarely_differ():
 
 
 def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
-    found = assessed(tmp_path, planted_beyond())
-    text = said(found)
+    assessment = assessed(tmp_path, planted_beyond())
+    text = said(assessment)
     for words in (
         "confirmed on fresh seeds, continuous axis falls behind hierarchical by 0.50",
         "For continuous axis against wide the reversal is confirmed (+0.20",
@@ -357,10 +373,10 @@ def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
     assert text.count("outweighs shrinkage") == 1
 
     def near(name, column, where, expected):
-        value = cell(found, name, column, where)
+        value = cell(assessment, name, column, where)
         return abs(value.number - expected) < 3.5 * value.error < 0.2
 
-    assert cell(found, "confirmation", "mechanism", "pair == 'hierarchical-wide'").raw == "mechanism-7"
+    assert cell(assessment, "confirmation", "mechanism", "pair == 'hierarchical-wide'").raw == "mechanism-7"
     for part, expected in {"approximation": -0.1, "shrinkage": -1.6, "finite_sample": -0.3}.items():
         assert near("decomposition", part, "pipeline == 'axis' and regime == 'multiple'", expected)
     by_estimator, by_representation = np.var([0, 0, 0, 1.5]), np.var([2.0, 2.2, 2.5])
@@ -373,11 +389,11 @@ def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
 def test_a_failed_check_beyond_the_replication_marks_its_own_campaign(tmp_path):
     own = planted_beyond()
     lossy = [{**row, "failed": 99 * (row["campaign"] == "tuning")} for row in own["beyond_failures"]]
-    found = assessed(tmp_path, own | {"beyond_failures": lossy})
+    assessment = assessed(tmp_path, own | {"beyond_failures": lossy})
 
     def failed(name, column):
-        marks = found.marks(Cell(found.tables[name], 0, column))
-        return {found.failures[n - 1].check.id for n in marks if not found.failures[n - 1].obstacle}
+        marks = assessment.marks(Cell(assessment.tables[name], 0, column))
+        return {assessment.failures[n - 1].check.id for n in marks if not assessment.failures[n - 1].obstacle}
 
     assert failed("tuned", "rmse") == {"beyond-fits"}
     assert failed("estimators", "rmse") == set()

@@ -89,8 +89,8 @@ def test_a_copula_has_its_tau_its_margins_and_its_tails(family, tau):
         "frank": lambda p: families.FrankCopula(theta).cdf(p),
     }.get(family, lambda p: families.ClaytonCopula(theta).cdf(p))
     tails = [cdf(np.array([q, q])), 2 * q - 1 + cdf(np.array([1 - q, 1 - q]))]
-    found = [((u < q) & (v < q)).mean(), ((u > 1 - q) & (v > 1 - q)).mean()]
-    for ours, known in zip(found, tails[::-1] if family == "survival_clayton" else tails, strict=True):
+    shares = [((u < q) & (v < q)).mean(), ((u > 1 - q) & (v > 1 - q)).mean()]
+    for ours, known in zip(shares, tails[::-1] if family == "survival_clayton" else tails, strict=True):
         assert ours == pytest.approx(known, abs=4 * np.sqrt(known / len(u)))
 
 
@@ -128,8 +128,11 @@ def test_censoring_removes_its_declared_share():
 @pytest.mark.parametrize("regime", SETTINGS.regimes)
 def test_the_oracle_is_consistent_unless_a_confounder_is_hidden(regime):
     large = trial(regime, 120_000)
-    found = Pipeline("oracle")(large)
-    gap = abs(found["estimate"] - large.world.truth(np.random.default_rng(0), 13)["truth"]) / found["se"]
+    estimated = Pipeline("oracle")(large)
+    gap = (
+        abs(estimated["estimate"] - large.world.truth(np.random.default_rng(0), 13)["truth"])
+        / estimated["se"]
+    )
     assert gap > 10 if regime == "hidden" else gap < 3.5
 
 

@@ -1,6 +1,7 @@
-"""The challenger's files: the mechanisms, and beside them the commitment and the reveal."""
+"""The challenger's files: the secret file, and beside it the commitment and the reveal."""
 
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 from prereg import atomic, files, protocol
@@ -11,41 +12,41 @@ from prereg.folder import keyring
 from prereg.folder.selection import SIGNATURES
 from prereg.verify import verification
 
-_FLAGSHIP = Path(__file__).parents[1] / "examples" / "flagship.toml"
-
 
 @dataclass(frozen=True)
 class Sealing:
+    """A signed commitment, where it was written, and what a study's own check said of the file."""
+
     record: Record[Commitment]
     path: Path
-    shares: dict[str, dict[str, float]]
+    remarks: list[str]
 
 
 def seal(file: Path, study_protocol: Path | None, key_file: Path | None) -> Sealing:
-    from sim.study import challenge as mechanisms
-    from sim.study import settings
-
+    """Sign a commitment to ``file``, unless the study that it is for refuses it."""
     content, path = _read(file), _beside(file, "commitment")
     if path.exists():
         raise BadInput(f"{path} exists, and may have been published. To seal afresh, remove it.")
-    study = protocol.parse(files.read(study_protocol or _FLAGSHIP, protocol.LARGEST)).study
-    if "pipelines" not in study:
-        raise BadInput(
-            f"A challenge is written for the flagship or a copy of it, and {study_protocol} is neither. Leave out --protocol."
-        )
-    plan = settings.read(study)
-    judged = {name: mechanisms.soundness(world) for name, world in mechanisms.read(content, plan)[1].items()}
-    if faults := [f"mechanism.{name}: {fault}" for name, (_, found) in judged.items() for fault in found]:
-        raise BadInput("These mechanisms would be no fair test, so nothing was sealed. Correct them:", faults)
+    plan = protocol.parse(files.read(study_protocol, protocol.LARGEST)) if study_protocol else None
+    remarks = _checked(content, plan)
     record = challenge.seal(content, keyring.signing_key(key_file, None))
     atomic.write(path, record.content, replace=False)
-    shares = {name: {what: m.value for what, m in found.items()} for name, (found, _) in judged.items()}
-    return Sealing(record, path, shares)
+    return Sealing(record, path, remarks)
+
+
+def _checked(content: bytes, plan: protocol.Protocol | None) -> list[str]:
+    """The remarks of the checks that are offered under the entry point ``prereg.challenge_checks``.
+
+    A check raises ``BadInput`` to refuse a file, and returns no lines for one that is not meant for its study.
+    """
+    checks = distribution("prereg-verifier").entry_points.select(group="prereg.challenge_checks")
+    return [line for check in checks for line in check.load()(content, plan)]
 
 
 def reveal(
     file: Path, root: Path, expected: verification.Expectations, key_file: Path | None
 ) -> tuple[Path, str]:
+    """Open ``file`` to the study in ``root``. Returns the reveal's path, and the registration that it names."""
     content, kept = _read(file), _beside(file, "commitment")
     sealed = records.read_as(Commitment, str(kept), files.read(kept, challenge.LARGEST))
     study = verification.verify(root, expected)
@@ -71,8 +72,8 @@ def reveal(
         earlier |= {old.record.predicate.registration} if own & challenge.parts(old.content) else set()
     if others := sorted(earlier - {frozen}):
         raise BrokenEvidence(
-            f"You have revealed a mechanism of this challenge to registration {others[0]}, so it cannot be blind for another. "
-            "The author can run with that reveal, as a test that is not blind; or you can seal new mechanisms."
+            f"You have revealed this challenge, or a part of it, to registration {others[0]}, so it cannot be blind for another. "
+            "The author can run with that reveal, as a test that is not blind; or you can seal a new challenge."
         )
     for memory in memories:
         atomic.write(memory, frozen.encode())

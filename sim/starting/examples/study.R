@@ -31,7 +31,7 @@ data <- Map(generate, design$n, design$errors)
 rows <- lapply(names(methods), function(name) {
   # A failure is kept as a row of missing values, which the summary counts. It is never redrawn.
   attempt <- function(x) tryCatch(methods[[name]](x), error = function(e) rep(NA_real_, 4))
-  found <- t(vapply(data, attempt, c(estimate = 0, se = 0, lower = 0, upper = 0)))
-  cbind(design, method = name, found)
+  estimates <- t(vapply(data, attempt, c(estimate = 0, se = 0, lower = 0, upper = 0)))
+  cbind(design, method = name, estimates)
 })
 write.csv(do.call(rbind, rows), "estimates.csv", row.names = FALSE)

@@ -12,22 +12,24 @@ _PATH = click.Path(path_type=Path)
 
 @click.group()
 def challenge() -> None:
-    """Seal mechanisms for a blind test of a study, and reveal them."""
+    """Seal a file for a blind test of a study, and reveal it."""
 
 
 @challenge.command()
 @click.argument("file", type=_PATH)
 @click.option(
-    "--protocol", metavar="FILE", type=_PATH, help="The study's, if it is not the flagship as installed."
+    "--protocol", metavar="FILE", type=_PATH, help="The protocol of the study that the file is for."
 )
 @key_option
 def seal(file: Path, protocol: Path | None, key: Path | None) -> None:
-    """Check that the mechanisms are sound, and sign a commitment that does not show them."""
-    from sim.commands import challenge as challenging
+    """Sign a commitment to FILE, which fixes its content and does not show it."""
+    from prereg.run import challenging
 
     done = challenging.seal(file, protocol, key)
-    for name, shares in done.shares.items():
-        say(f"{name}: " + ", ".join(f"{what} {share:.1%}" for what, share in shares.items()))
+    for line in done.remarks:
+        say(line)
+    if not done.remarks:
+        say("The content was not checked. Make sure that it has the form that the study's code reads.")
     say(f"Sealed. Publish {done.path}; keep {file} secret, and unchanged to the byte.")
     say(f"  key  {done.record.fingerprint}")
     say("The author adds this to the protocol, and then registers it:")
@@ -44,9 +46,9 @@ def seal(file: Path, protocol: Path | None, key: Path | None) -> None:
 def reveal(
     file: Path, study: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
-    """Open the mechanisms to the study in DIR, as it is now registered."""
+    """Open FILE to the study in DIR, as it is now registered."""
+    from prereg.run import challenging
     from prereg.verify import verification
-    from sim.commands import challenge as challenging
 
     expected = verification.Expectations(verification.signers(signers, key), registration)
     path, frozen = challenging.reveal(file, study, expected, key)

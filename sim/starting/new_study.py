@@ -12,9 +12,9 @@ import jinja2
 from prereg import atomic, files, protocol, step
 from prereg.errors import BadInput
 from prereg.folder import selection
+from sim.starting import offered_examples
 
-_PACKAGES = Path(__file__).parents[2]
-_EXAMPLES = _PACKAGES / "sim" / "examples"
+_EXAMPLES = Path(__file__).parent / "examples"
 _PROGRAMS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".sh": "bash"}
 _MAIN = re.compile(r"main|run(_?all)?|study|sim(ulat(e|ions?))?")
 _ATTRIBUTES = ".gitattributes"
@@ -35,8 +35,8 @@ def start(folder: Path, example: str | None, script: Path | None) -> Started:
         raise BadInput(f"{folder} is a file. Name a folder, and give a script of yours with --script.")
     present = selection.choose(folder, protocol.Files())[1].paths if folder.is_dir() else {}
     advice: list[str] = []
-    if example == "flagship":
-        contents = _flagship()
+    if example and example in offered_examples().names:
+        contents: dict[str, bytes] = offered_examples()[example].load()()
     elif own := _own_script(folder, present, example, script):
         contents = {protocol.FILE: _wrapping(folder, own, present, advice)}
     else:
@@ -57,15 +57,6 @@ def start(folder: Path, example: str | None, script: Path | None) -> Started:
     for name, content in contents.items():
         atomic.write(folder / name, content, replace=False)
     return Started(list(dict.fromkeys(re.sub("/.*", "/", name) for name in contents)), advice)
-
-
-def _flagship() -> dict[str, bytes]:
-    template = _PACKAGES / "report" / "templates" / "flagship.html"
-    code = (path for path in (_PACKAGES / "sim").rglob("*.py") if _EXAMPLES not in path.parents)
-    contents = {
-        path.relative_to(_PACKAGES).as_posix(): path.read_bytes() for path in (*sorted(code), template)
-    }
-    return contents | {protocol.FILE: (_EXAMPLES / "flagship.toml").read_bytes()}
 
 
 def _own_script(
