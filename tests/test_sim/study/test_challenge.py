@@ -16,12 +16,11 @@ from studies import CHECKOUT, make, new_key, pages, prereg, rewrite, write
 
 from prereg.evidence import challenge, keys, records
 from prereg.folder import keyring, store
-from sim.study import challenge as mechanisms
-from sim.study import settings
-from sim.study.pipelines import Pipeline, Trial
+from sim.study.model import sealed_mechanisms, study_settings
+from sim.study.model.pipelines import Pipeline, Trial
 
 EXAMPLE = (CHECKOUT / "docs/challenge/mechanisms.toml").read_bytes()
-PLAN = settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
+PLAN = study_settings.read(tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"])
 SCRIPT = "import os, shutil; shutil.copy(os.environ['PREREG_CHALLENGE'], 'seen.toml')"
 BLIND = "yes  Blind challenge: blind, on the challenger's word"
 
@@ -180,6 +179,17 @@ def test_an_unsound_challenge_is_not_sealed(tmp_path, changes, saying):
     assert not (tmp_path / "m.commitment.json").exists()
 
 
+def test_the_flagship_checks_the_files_that_are_meant_for_it(tmp_path):
+    file = write(tmp_path, {"m.toml": as_file(baseline=-8), "slip.toml": EXAMPLE + b"size = = 1"}) / "m.toml"
+    prereg("challenge", "seal", tmp_path / "slip.toml", expect=2, saying="line")
+    prereg("challenge", "seal", file, expect=2, saying=["no fair test", "--protocol"])
+    prereg(
+        "challenge", "seal", file, "--protocol", CHECKOUT / "protocol.toml", expect=2, saying="no fair test"
+    )
+    other = make(tmp_path / "other") / "protocol.toml"
+    prereg("challenge", "seal", file, "--protocol", other, saying=["not checked", "Sealed"])
+
+
 def test_the_generator_draws_what_a_challenger_declares():
     """Each declared distribution, dependence and coefficient is recovered from one large trial."""
     content = as_file(
@@ -198,7 +208,7 @@ def test_the_generator_draws_what_a_challenger_declares():
             {"coef": -0.6, "treated": True, "time": {"shape": "step", "months": 6}},
         ],
     )
-    world = replace(mechanisms.read(content, PLAN)[1]["one"], size=30_000)
+    world = replace(sealed_mechanisms.read(content, PLAN)[1]["one"], size=30_000)
     cohort, people = world.draw(np.random.default_rng(0))
     assert cohort.schema.names == tuple(PLAN.covariates)
     age, burden, duration, _, ipi, *_ = cohort.covariates
@@ -236,11 +246,11 @@ def test_the_oracle_is_unbiased_where_the_effect_of_treatment_varies():
         {"coef": -1.0, "treated": True, "time": {"shape": "periods", "values": [1, 1, 1, *[0] * 9]}},
     ]
     content = as_file(size=5000, hazard=hazard, treatment=[{"coef": 0.8, "x": ["burden"]}])
-    world, rng = mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
-    found = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
-    errors = np.array([one["estimate"] for one in found]) - world.truth(rng, 16)["truth"]
+    world, rng = sealed_mechanisms.read(content, PLAN)[1]["one"], np.random.default_rng(0)
+    fits = [Pipeline("oracle")(Trial(PLAN.pipelines, world, rng)) for _ in range(100)]
+    errors = np.array([one["estimate"] for one in fits]) - world.truth(rng, 16)["truth"]
     assert abs(errors.mean()) < 3.5 * stats.sem(errors)
-    assert np.mean([one["se"] for one in found]) == pytest.approx(errors.std(), rel=0.25)
+    assert np.mean([one["se"] for one in fits]) == pytest.approx(errors.std(), rel=0.25)
 
 
 def test_sealing_the_same_mechanisms_again_does_not_make_them_new():

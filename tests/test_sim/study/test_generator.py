@@ -13,13 +13,14 @@ from studies import CHECKOUT
 
 from prereg.errors import BadInput
 from sim import fit_hazard
-from sim.study import campaigns, copulas, settings
-from sim.study.pipelines import Pipeline, Trial
+from sim.study.campaigns import condition_sets
+from sim.study.model import copulas, study_settings
+from sim.study.model.pipelines import Pipeline, Trial
 from sim.survival import spectrum
 from sim.survival.validation import best_trace, held_out_deviance
 
 STUDY = tomllib.loads((CHECKOUT / "protocol.toml").read_text())["study"]
-SETTINGS = settings.read(STUDY)
+SETTINGS = study_settings.read(STUDY)
 
 
 def trial(regime="multiple", size=600, seed=0):
@@ -27,7 +28,9 @@ def trial(regime="multiple", size=600, seed=0):
 
 
 def test_the_design_has_the_articles_sixty_conditions():
-    counts = pd.Series([world.regime for world in campaigns.conditions(SETTINGS).values()]).value_counts()
+    counts = pd.Series(
+        [world.regime for world in condition_sets.conditions(SETTINGS).values()]
+    ).value_counts()
     assert dict(counts) == {
         "randomised": 8,
         "simple": 12,
@@ -86,8 +89,8 @@ def test_a_copula_has_its_tau_its_margins_and_its_tails(family, tau):
         "frank": lambda p: families.FrankCopula(theta).cdf(p),
     }.get(family, lambda p: families.ClaytonCopula(theta).cdf(p))
     tails = [cdf(np.array([q, q])), 2 * q - 1 + cdf(np.array([1 - q, 1 - q]))]
-    found = [((u < q) & (v < q)).mean(), ((u > 1 - q) & (v > 1 - q)).mean()]
-    for ours, known in zip(found, tails[::-1] if family == "survival_clayton" else tails, strict=True):
+    shares = [((u < q) & (v < q)).mean(), ((u > 1 - q) & (v > 1 - q)).mean()]
+    for ours, known in zip(shares, tails[::-1] if family == "survival_clayton" else tails, strict=True):
         assert ours == pytest.approx(known, abs=4 * np.sqrt(known / len(u)))
 
 
@@ -125,12 +128,15 @@ def test_censoring_removes_its_declared_share():
 @pytest.mark.parametrize("regime", SETTINGS.regimes)
 def test_the_oracle_is_consistent_unless_a_confounder_is_hidden(regime):
     large = trial(regime, 120_000)
-    found = Pipeline("oracle")(large)
-    gap = abs(found["estimate"] - large.world.truth(np.random.default_rng(0), 13)["truth"]) / found["se"]
+    estimated = Pipeline("oracle")(large)
+    gap = (
+        abs(estimated["estimate"] - large.world.truth(np.random.default_rng(0), 13)["truth"])
+        / estimated["se"]
+    )
     assert gap > 10 if regime == "hidden" else gap < 3.5
 
 
-@pytest.mark.parametrize("name", settings.CONTENDERS)
+@pytest.mark.parametrize("name", study_settings.CONTENDERS)
 def test_a_contender_has_the_registered_rank_and_one_span_under_every_penalty(name):
     drawn = trial()
     everyone = np.full(600, 12)
@@ -149,7 +155,7 @@ def test_a_contender_has_the_registered_rank_and_one_span_under_every_penalty(na
 def test_only_the_oracle_spans_the_true_mechanism(regime):
     drawn = trial(regime)
     effect = drawn.world.covariate_effect(drawn.people).ravel()
-    for name in settings.PIPELINES:
+    for name in study_settings.PIPELINES:
         rows = drawn.design(name).rows(np.full(600, 12))
         left = effect - rows @ np.linalg.lstsq(rows, effect)[0]
         assert (left.var() / effect.var() > 0.005) == (name != "oracle")
@@ -217,4 +223,4 @@ def test_redrawn_margins_vary_as_a_trial_of_that_size_would():
 
 def test_a_mistake_in_a_mechanism_is_named():
     with pytest.raises(BadInput, match="there is no covariate 'weight'"):
-        settings.read(settings.overlaid(STUDY, {"hazard": [{"coef": 1, "x": ["weight"]}]}))
+        study_settings.read(study_settings.overlaid(STUDY, {"hazard": [{"coef": 1, "x": ["weight"]}]}))
