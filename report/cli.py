@@ -152,7 +152,7 @@ def audit(
     from prereg.cli import verdicts
     from prereg.run.execution import Resources
     from prereg.verify import verification
-    from report import audit as auditing
+    from report.audit import auditing
 
     if math.isnan(tolerance):
         raise click.BadParameter("give a number", param_hint="--tolerance")

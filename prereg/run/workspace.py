@@ -39,7 +39,7 @@ _DROPPED = {
     "RENV_PROJECT",
 }
 
-_CHALLENGE = "challenge.toml"
+_CHALLENGE = "challenge"
 _R = ("R", "Rscript")
 
 FOLDER_PREFIX = "prereg-"  # of a workspace's name

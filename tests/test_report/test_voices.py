@@ -329,7 +329,7 @@ def test_a_table_that_does_not_travel_gives_the_auditor_the_same_first_page(stud
     about = study(tables=simulation("", failed=3) | {"performance": "bias\n0.1\n"})  # the author's own form
     withheld = Tables({}, {path_of(name): about.tables.digest(name) for name in about.tables.names})
     theirs = subject.Subject(about.protocol, "1", "", withheld, None)
-    assert document.compose(about).html == document.compose(theirs).html
+    assert shown(about, "front") == shown(theirs, "front")
     assert "the report does not show it" in shown(theirs, "front")
 
 

@@ -127,7 +127,8 @@ def _compare_pages(study: Verified) -> _Pages:
             "the pages", Reason("they cannot be typeset here", _ANY_PAGE, "install Pango"), error.message
         )
         return compared
-    from report import document, pages
+    from report import document
+    from report.audit import pages
 
     predicate = study.report.seal.predicate
     compared.changes = environment.changes({TOOL: predicate.product}, {TOOL: environment.product_digest()})
