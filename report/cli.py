@@ -24,7 +24,7 @@ from prereg.terminal import progress, say
 @key_option
 @click.option("--check-tools", is_flag=True, help="Only check that a PDF can be typeset here.")
 def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools: bool) -> None:
-    """Verify, then write results/report.pdf."""
+    """Write results/report.pdf, which carries the signed study."""
     from prereg.cli import summary
     from prereg.verify import verification
     from report import pango, publish
@@ -59,7 +59,13 @@ def _wanted(context: click.Context, option: click.Parameter, texts: tuple[str, .
     callback=_wanted,
     help="Say how many replications give this Monte Carlo error; of the bias, unless a measure is named.",
 )
-@click.option("--replications", metavar="N", type=click.IntRange(min=2), default=100, help="Default 100.")
+@click.option(
+    "--replications",
+    metavar="N",
+    type=click.IntRange(min=2),
+    default=100,
+    help="For each condition; default 100.",
+)
 @click.option("--once", is_flag=True, help="Skip the second pass, which tests that the study repeats.")
 @jobs_option
 @timeout_option
@@ -71,7 +77,7 @@ def pilot(
     jobs: int | None,
     timeout: float | None,
 ) -> None:
-    """Try the study, small and unregistered; forecast its time and errors."""
+    """Try the study at a small size, and forecast its time and errors."""
     from prereg.cli import pilot_summary
     from prereg.run import piloting
     from prereg.run.execution import Resources
@@ -101,7 +107,7 @@ def pilot(
 def export(
     target: Path, out: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
-    """Verify, then write the numbers and figures for a manuscript."""
+    """Write the numbers and figures as files, for a manuscript."""
     from prereg.verify import verification
     from report import export as exporting
 
@@ -123,9 +129,14 @@ def _sample(context: click.Context, option: click.Parameter, text: str) -> int |
     metavar="N",
     default="60",
     callback=_sample,
-    help="Conditions to replay, or 'all'; default 60.",
+    help="How many conditions to simulate again, or 'all'; default 60.",
 )
-@click.option("--tolerance", type=click.FloatRange(0, 1e-3), default=1e-6, help="Relative; default 1e-6.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1e-3),
+    default=1e-6,
+    help="By what share two numbers may differ and count as equal; default 1e-6.",
+)
 @click.option(
     "--out", metavar="FILE", type=click.Path(path_type=Path), help="Where to write the certificate."
 )
@@ -145,7 +156,7 @@ def audit(
     jobs: int | None,
     timeout: float | None,
 ) -> None:
-    """Run the author's code: replay conditions, rebuild tables and pages.
+    """Run the author's code again, and compare its results and pages with the report.
 
     The verdict is confirmed (exit code 0), contradicted (1) or inconclusive (4).
     """

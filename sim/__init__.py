@@ -1,4 +1,4 @@
-"""Simulation: an engine, performance measures, survival estimators, and the flagship study."""
+"""Simulation: an engine, performance measures, survival estimators, and studies built on them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

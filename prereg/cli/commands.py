@@ -24,6 +24,13 @@ from prereg.errors import BadInput, PreregError
 from prereg.terminal import progress, say
 
 
+_SECTIONS = {
+    "To run your own study, in this order": ("init", "pilot", "sign", "run", "report"),
+    "Further steps for an author": ("amend", "timestamp", "export", "challenge"),
+    "To check someone's report": ("verify", "audit", "explain", "extract"),
+}
+
+
 def _as_sentence(error: PreregError | OSError) -> PreregError:
     if isinstance(error, PreregError):
         return error
@@ -61,6 +68,16 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *sorted(self._offered().names)]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        grouped = {name for names in _SECTIONS.values() for name in names}
+        others = tuple(name for name in self.list_commands(ctx) if name not in grouped)
+        for heading, names in (*_SECTIONS.items(), ("Statistics on your own files", others)):
+            commands = ((name, self.get_command(ctx, name)) for name in names)
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name, command.get_short_help_str(200)) for name, command in commands if command]
+                )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands:
@@ -107,7 +124,7 @@ def main() -> None:
 @folder_argument
 @key_option
 def sign(folder: Path, key: Path | None) -> None:
-    """Register the protocol and its code."""
+    """Register the study: sign its protocol and code, before any result."""
     from prereg.cli import summary
     from prereg.run import register
 
@@ -120,7 +137,7 @@ def sign(folder: Path, key: Path | None) -> None:
 @click.option("-m", "--message", "reason", metavar="REASON", required=True, help="Why the study changes.")
 @key_option
 def amend(folder: Path, reason: str, key: Path | None) -> None:
-    """Chain a new registration to the last one."""
+    """Sign a change to a registered study, with your reason."""
     from prereg.cli import summary
     from prereg.run import register
 
@@ -131,7 +148,9 @@ def amend(folder: Path, reason: str, key: Path | None) -> None:
 @main.command()
 @folder_argument
 @click.option(
-    "--url", required=True, help="An RFC 3161 authority's address, or digicert, identrust or sigstore."
+    "--url",
+    required=True,
+    help="A time-stamping service: its address (RFC 3161), or digicert, identrust or sigstore.",
 )
 def timestamp(folder: Path, url: str) -> None:
     """Have a third party date the newest registration."""
@@ -154,14 +173,21 @@ def timestamp(folder: Path, url: str) -> None:
 @jobs_option
 @timeout_option
 @click.option(
-    "--scheduler", metavar="ADDRESS", help="Compute the engine's replications on this Dask cluster."
+    "--scheduler", metavar="ADDRESS", help="Compute the replications of sim.simulate on this Dask cluster."
 )
 @key_option
 @signer_option
 @click.option(
-    "--beacon", metavar="SOURCE", help="The promised round: a file, a relay's address, or 'download'."
+    "--beacon",
+    metavar="SOURCE",
+    help="If the seed is a round of the public beacon: that round's file, a relay's address, or 'download'.",
 )
-@click.option("--challenge", metavar="FILE", type=click.Path(path_type=Path), help="The challenger's reveal.")
+@click.option(
+    "--challenge",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="If the protocol promises a challenge: the file from `prereg challenge reveal`.",
+)
 def run(
     folder: Path,
     jobs: int | None,
@@ -172,7 +198,7 @@ def run(
     beacon: str | None,
     challenge: Path | None,
 ) -> None:
-    """Verify, then run the study or resume it."""
+    """Run the signed study, or resume it, and sign its results."""
     from prereg.run import runner
     from prereg.run.execution import Resources
     from prereg.verify import verification
@@ -207,20 +233,28 @@ def run(
     metavar="PEM",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="Also trust this time-stamping root.",
+    help="Also trust time stamps under this root certificate.",
 )
 @click.option(
     "--audit",
     "certificate",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Count this certificate from `prereg audit`.",
+    help="Add the verdict in this certificate, which `prereg audit` wrote.",
 )
 @click.option(
-    "--auditor", "auditors", metavar="S", multiple=True, help="Trust this key as an auditor's, not your own."
+    "--auditor",
+    "auditors",
+    metavar="KEY",
+    multiple=True,
+    help="The auditor's fingerprint or public key file; by default your own.",
 )
 @click.option(
-    "--challenger", "challengers", metavar="S", multiple=True, help="Trust this key as the challenger's."
+    "--challenger",
+    "challengers",
+    metavar="KEY",
+    multiple=True,
+    help="The challenger's fingerprint or public key file.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def verify(
@@ -234,7 +268,7 @@ def verify(
     challengers: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Check the evidence, offline, running none of the author's code."""
+    """Check that nothing changed since it was signed; runs none of the author's code."""
     from prereg.cli import summary, verdicts
     from prereg.folder import keyring
     from prereg.verify import published, verification

@@ -9,17 +9,22 @@ target_argument = click.argument(
     "target", metavar="[DIR or PDF]", default=".", type=click.Path(path_type=Path)
 )
 pin_option = click.option(
-    "--registration", metavar="DIGEST", help="Require the results to come from this registration."
+    "--registration",
+    metavar="DIGEST",
+    help="Fail unless the results come from the registration with this digest, which `sign` printed.",
 )
 key_option = click.option(
-    "--key", metavar="FILE", type=click.Path(path_type=Path), help="Your OpenSSH Ed25519 private key."
+    "--key",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Your OpenSSH Ed25519 private key; by default one is made for you.",
 )
 signer_option = click.option(
     "--signer",
     "signers",
-    metavar="S",
+    metavar="KEY",
     multiple=True,
-    help="Trust this public key file, list of keys or SHA256: fingerprint, not your own key. May be repeated.",
+    help="The author's fingerprint (SHA256:...) or public key file; by default your own. May be repeated.",
 )
 jobs_option = click.option(
     "--jobs", metavar="N", type=click.IntRange(min=1), help="Cores to use; default all."
@@ -37,5 +42,5 @@ timeout_option = click.option(
     metavar="SECONDS",
     type=float,
     callback=positive,
-    help="When one of the engine's replications counts as hung; by default the study says.",
+    help="Stop if one replication of sim.simulate takes longer; by default the study says.",
 )

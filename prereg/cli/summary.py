@@ -73,13 +73,13 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     else:
         yield "It will also carry the result tables that it prints or checks."
     if study.hash_only:
-        yield "Signed by hash only (to publish a file, list it under [files] publish):"
+        yield "It will carry only the names and hashes of these (to publish one, list it under [files] publish):"
         yield from _some(study.hash_only)
     if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
-        yield 'Left out, and unseen by the steps (to sign ignored data by hash only: [files] inputs = ["data/"]):'
+        yield 'Not signed, so the steps will not find these (to sign private data, add [files] inputs = ["data/"]):'
         yield from _some(left_out)
     if unanswered := [key for key, text in study.protocol.ademp.items() if not text]:
-        yield f"ADEMP sections unanswered: {', '.join(unanswered)}."
+        yield f"The protocol leaves these sections empty: {', '.join(unanswered)}."
     if number := record.predicate.beacon_round:
         due = beacon.time_of(number)
         told = (
@@ -88,7 +88,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
             else "That is past, so the seed will count as your choice"
         )
         yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
-    yield "Publish the registration's digest before you run, so that an auditor can pin it."
+    yield "Before you run, publish the registration's digest (above) where you cannot edit it. Readers can then check that the results come from this plan."
 
 
 def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
@@ -219,7 +219,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     if document["environment_differences"]:
         yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
-        yield "Not checked (absent, or signed by no record):"
+        yield "Not checked, since they are not here or no record signs them:"
         yield from _some(document["not_checked"])
     if document["findings"]:
         yield "Findings:"
@@ -229,6 +229,8 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         for number, failure in enumerate(document["failed_checks"], 1):
             yield f"  F{number}  {lettering.quoted(failure['title'])}. {failure['extent']} The rule: {failure['rule']}"
     yield from document["unchecked"]
+    if document["verified"] and document["has_results"] and not audit:
+        yield "Nothing has changed since it was signed. Whether the code gives these results is for `prereg audit` to test."
     if audit:
         yield ""
         yield f"The audit by {audit.certificate.fingerprint}:"

@@ -171,7 +171,7 @@ class Tables:
         if name not in self._read:
             digest = self.digest(name)
             if not self.has(name):
-                raise RuleError(f"{path_of(name)} is signed, but was not published with the report")
+                raise RuleError(f"{path_of(name)} does not travel in the report; see [files] publish_results")
             room = MOST_CELLS - sum(len(table.rows) * len(table.columns) for table in self._read.values())
             table = load(name, Path(self._paths[path_of(name)]), digest, room)
             self._read[name] = replace(table, varying=tuple(v for v in self._varying if v.is_of(name)))
