@@ -89,7 +89,7 @@ def pilot(
             folder, piloting.PilotOptions(Resources(jobs, timeout), replications, not once), watch
         )
     say(
-        f"Wrote {done.folder / 'report.pdf'}. A pilot is no evidence; it is logged, and the report discloses it."
+        f"Wrote {done.folder / 'report.pdf'}. This was a trial run; the final report will say how many there were."
     )
     for line in pilot_summary.as_text(done, wanted):
         say(line)

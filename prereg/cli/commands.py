@@ -23,7 +23,6 @@ from prereg.cli.options import (
 from prereg.errors import BadInput, PreregError
 from prereg.terminal import progress, say
 
-
 _SECTIONS = {
     "To run your own study, in this order": ("init", "pilot", "sign", "run", "report"),
     "Further steps for an author": ("amend", "timestamp", "export", "challenge"),
@@ -126,10 +125,16 @@ def main() -> None:
 def sign(folder: Path, key: Path | None) -> None:
     """Register the study: sign its protocol and code, before any result."""
     from prereg.cli import summary
+    from prereg.folder import keyring
     from prereg.run import register
 
+    is_new = key is None and not keyring.default_path().exists()
     for line in summary.of_signing(register.sign(folder, key)):
         say(line)
+    if is_new and keyring.default_path().exists():
+        say(
+            "Made your signing key: prereg/id_ed25519, in your configuration folder. Keep a copy, and keep it secret."
+        )
 
 
 @main.command()

@@ -15,6 +15,7 @@ from prereg.tables.simulations import Standard
 from prereg.verify import seeds
 
 DEFAULT_WANTED = {"cover": 0.01}
+_SPELT = {"empse": "empirical SE", "cover": "coverage"}
 _SHARES = ("cover", "becover", "power")
 
 
@@ -46,7 +47,8 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
     assessed = Assessment(plan, pilot.tables)
     yield from (assessed.plain(statement) for statement in assessed.statements if not statement.is_evaluated)
     for failure in assessed.failures:
-        yield f"Check not met at this size: {failure.check.title}. {assessed.extent(failure)}"
+        opening = "Mend this check before you sign" if failure.obstacle else "Check not met at this size"
+        yield f"{opening}: {failure.check.title}. {assessed.extent(failure)}"
 
 
 def require_repeatable(pilot: Pilot) -> None:
@@ -103,12 +105,8 @@ def _failures(simulation: Standard) -> Iterator[str]:
         failed[row["method"]] += int(row["failed"])
         attempted[row["method"]] += int(row["attempted"])
     counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
-    yield f"The tables have {len(simulation.levels('condition'))} conditions, and the methods {', '.join(attempted)}."
-    yield (
-        f"Failures: {counts}. The step's log gives causes."
-        if counts
-        else "None of their replications failed."
-    )
+    yield f"Conditions in the tables: {len(simulation.levels('condition'))}. Methods: {', '.join(attempted)}."
+    yield (f"Failures: {counts}. The step's log gives causes." if counts else "No replication failed.")
     if failed == attempted:
         raise StepFailed(
             "Every replication failed. Read the logs in results/pilot/logs/, and correct the study."
@@ -131,9 +129,11 @@ def _errors(simulation: Standard, planned: int | None, wanted: Mapping[str, floa
         raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(variances)}.")
     shown = [name for name in dict.fromkeys(("bias", "empse", "cover", *wanted)) if name in variances]
     if planned and shown:
-        errors = ", ".join(f"{name} {math.sqrt(variances[name] / planned):.2g}" for name in shown)
+        errors = ", ".join(
+            f"{_SPELT.get(name, name)} {math.sqrt(variances[name] / planned):.2g}" for name in shown
+        )
         yield f"Largest Monte Carlo errors to expect from {planned:,} replications: {errors}."
     for name, error in (wanted or DEFAULT_WANTED).items():
         if name in variances:
             needed = max(2, math.ceil(variances[name] / error**2))
-            yield f"For an error of {error:g} in {name} everywhere: about {needed:,} replications."
+            yield f"For a Monte Carlo error of {error:g} in {_SPELT.get(name, name)}, in every condition: about {needed:,} replications."

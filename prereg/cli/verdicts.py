@@ -37,9 +37,9 @@ def as_text(
         yield f"  {replayed:,} of {total:,} conditions, replayed from their seeds"
     elif predicate.outputs_equal:
         yield "  every step, run again whole"
-    yield f"  tables and other outputs that came out equal, to a relative tolerance of {predicate.tolerance:g}: {predicate.outputs_equal:,}"
+    yield f"  tables and other outputs: {predicate.outputs_equal:,} equal, to a relative tolerance of {predicate.tolerance:g}"
     if predicate.pages_confirmed:
-        yield "  every page, which is that of a fresh rendering"
+        yield "  every page, against a fresh rendering"
     if predicate.varying:
         yield f"Registered as varying, and so not compared: {'; '.join(predicate.varying)}."
     if verdict != "confirmed":

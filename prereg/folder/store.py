@@ -35,7 +35,9 @@ def load(root: Path) -> Chain:
     if not stored:
         if not (root / "protocol.toml").exists():
             raise BadInput(f"{root} has no protocol.toml and no signatures. Name the study's folder.")
-        raise PreregError("The study is not registered: it has no signatures. Its author runs `prereg sign`.")
+        raise PreregError(
+            "The study is not registered: it has no signatures. If it is yours, run `prereg sign`."
+        )
     return trust.link(stored)
 
 

@@ -51,7 +51,7 @@ def parse(sentence: str) -> list[str | Slot]:
     for prose, field, spec, conversion in Formatter().parse(sentence):
         if figure := bare_figure(prose):
             raise ValueError(
-                f"bare figure in {figure!r}; cite it as {{column}}, or mark a name as {{'ZUMA-7'}}"
+                f"a finding may hold no typed number, as in {figure!r}; cite a column, as {{value}}, or mark a name, as {{'ZUMA-7'}}"
             )
         parts.append(prose)
         if field is None:

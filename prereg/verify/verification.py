@@ -67,7 +67,7 @@ class Verified:
     def run(self) -> Record[RunEnd]:
         if self.chain.current_run is None:
             raise PreregError(
-                "The newest registration has no complete run. Its author runs `prereg run` first."
+                "The newest registration has no complete run. If the study is yours, run `prereg run` first."
             )
         return self.chain.current_run
 

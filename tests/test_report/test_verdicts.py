@@ -664,7 +664,7 @@ HONEST = {
     ),
     "an archive with a date in it": (authored(ARCHIVED, CHECK + PUBLISHED), K, "every page"),
     "last digits in a withheld table": (authored(LAST_DIGITS), I, "only its hash is at hand"),
-    "the same, in the study's folder": (authored(LAST_DIGITS, folder=True), K, "came out equal"),
+    "the same, in the study's folder": (authored(LAST_DIGITS, folder=True), K, "2 equal"),
     "a private file that the script can do without": (
         authored(
             "put(\"tables/m.csv\", f\"m\\n{len(open('x.txt').read()) if os.path.exists('x.txt') else 0}\")",

@@ -27,7 +27,7 @@ print(30, file=open(os.environ["PREREG_FORECAST"], "w"))
     told = prereg("pilot", tmp_path, "--once", "--replications", 10, "--mcse", 0.01).output
     # The variance is 10/9, and the first step says that 30 s of its time grow a hundredfold.
     assert "from 1,000 replications: bias 0.033" in told
-    assert "error of 0.01 in bias everywhere: about 11,112 replications" in told
+    assert "error of 0.01 in bias, in every condition: about 11,112 replications" in told
     assert 50 <= int(re.search(r"should take at most about (\d+) minutes", told)[1]) < 90
 
 

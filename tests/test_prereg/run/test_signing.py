@@ -18,7 +18,7 @@ from prereg.folder import keyring
 
 def test_signing_twice_changes_nothing_and_a_change_points_to_amend(tmp_path):
     make(tmp_path)
-    prereg("sign", tmp_path, saying="ADEMP sections unanswered: aims")
+    prereg("sign", tmp_path, saying="leaves these sections empty: aims")
     first = (tmp_path / "signatures/registration-001.json").read_bytes()
     prereg("sign", tmp_path, saying="Already registered")
     write(tmp_path, {"more.py": ""})
@@ -133,7 +133,7 @@ def test_sign_refuses_by_name(tmp_path, cause):
         ("a = " + "[" * 5000, "protocol.toml"),
         (PROTOCOL.encode("utf-16"), "not UTF-8"),
         (PROTOCOL + '[[check]]\nid="a"\ntitle="a"\ntable="a"\nrule="open(1)"', "check[1].rule: the rule"),
-        (PROTOCOL + '[[finding]]\nid="a"\ntable="a"\ncase=[{text="It is 0.95."}]', "bare figure"),
+        (PROTOCOL + '[[finding]]\nid="a"\ntable="a"\ncase=[{text="It is 0.95."}]', "no typed number"),
     ],
     ids=range(11),
 )

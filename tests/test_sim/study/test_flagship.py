@@ -99,7 +99,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
     new_key(tmp_path / "auditor")
     covered = [
         "of 470 conditions",
-        "every page, which",
+        "every page, against",
         "Not confirmed:\n  the conditions outside the sample",
     ]
     options = "--sample", 30, "--key", tmp_path / "auditor"
