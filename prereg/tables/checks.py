@@ -130,7 +130,10 @@ class Assessment:
         table, groups = self.tables[outcome.check.table], []
         for column in outcome.check.by:
             words = dict.fromkeys(row[column] for row in outcome.failing)
-            groups.append(", ".join(lettering.attributed(self.names.inline(word, table)) for word in words))
+            between = " and " if any("," in word for word in words) else ", "  # a condition's name has commas
+            groups.append(
+                between.join(lettering.attributed(self.names.inline(word, table)) for word in words)
+            )
         return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
             f" ({'; '.join(groups)})." if groups else "."
         )
@@ -198,7 +201,7 @@ class Assessment:
         except RuleError as error:
             return CheckOutcome(check, 0, (), str(error))
         if not rows:
-            return CheckOutcome(check, 0, (), f"no row of the table {check.table} is selected")
+            return CheckOutcome(check, 0, (), _none_selected(table, check.where))
         return CheckOutcome(check, len(rows), tuple(row for row in rows if not _holds(check.rule, row)))
 
     def _state(self, finding: Finding, prefix: str) -> list[Statement]:
@@ -212,7 +215,7 @@ class Assessment:
             if rows:
                 return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
             if finding.if_no_rows is None:
-                raise RuleError(f"no row of the table {name} is selected")
+                raise RuleError(_none_selected(table, finding.where))
             words = (lettering.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
             return [Statement(finding, (*opening, *words))]
         except RuleError as error:
@@ -222,6 +225,15 @@ class Assessment:
 
 def _folder(prefix: str) -> str:
     return lettering.attributed(lettering.bounded(prefix[:-1], 60))
+
+
+def _none_selected(table: Table, where: str) -> str:
+    """With the words that the table does have, where the rule may have misspelt one."""
+    told = f"no row of the table {table.name} is selected"
+    for column in sorted(rules.columns(where) & {"measure", "method"}):
+        words = ", ".join(dict.fromkeys(row[column] for row in table.rows))
+        told += f"; its {column}s are {lettering.quoted(lettering.bounded(words, 200))}"
+    return told
 
 
 def _in_simulation(check: Check, prefix: str) -> Check:

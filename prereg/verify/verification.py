@@ -92,7 +92,7 @@ class Verified:
     def require_trust(self) -> None:
         if self.untrusted_keys:
             raise UntrustedSigner(
-                "The study is intact, but signed by a key that is not yours. Confirm the fingerprint with the "
+                "The study is intact, but signed by a key that is not yours, so nothing further is done with it. Confirm the fingerprint with the "
                 "author, by a channel other than this study, and pass it to --signer:",
                 self.untrusted_keys,
             )

@@ -109,3 +109,13 @@ def test_text_and_numbers_may_share_a_list_and_an_empty_cell_passes_no_check():
 def test_a_huge_table_is_refused_before_it_is_parsed(tmp_path):
     found = assess(tmp_path, "method,cover,cover_mcse\n" + "t,1,1\n" * 200_001)
     assert "over the limits" in found.extent(found.failures[0])
+
+
+def test_a_check_names_whole_conditions_and_the_measures_that_there_are(tmp_path):
+    table = 'condition,measure,value\n"n=1, p=2",mse,1\n"n=3, p=2",mse,1\n'
+    check = '[[check]]\nid="{0}"\ntitle="T"\ntable="cover"\nwhere="measure == \'{0}\'"\nrule="value < 1"\nby=["condition"]\n'
+    assessed = assess(tmp_path, table, check.format("mse") + check.format("rmse"))
+    assert [assessed.extent(outcome) for outcome in assessed.outcomes] == [
+        "Fails in 2 of 2 (n=1, p=2 and n=3, p=2).",
+        "Could not be evaluated: no row of the table cover is selected; its measures are “mse”.",
+    ]

@@ -54,7 +54,7 @@ def test_a_challenge_is_blind_only_on_the_word_of_a_challenger_whom_the_auditor_
     assert (study / "results/seen.toml").read_bytes() == EXAMPLE
     prereg("report", study)
     report = study / "results/report.pdf"
-    assert "Blind challenge for that command to say" in pages(report)[0]
+    assert "Blind challenge that command will say" in pages(report)[0]
     prereg("verify", report, *parties.named, saying=BLIND)
     prereg("audit", report, saying="Confirmed")
     for named in ((), ("--challenger", new_key(tmp_path / "other"))):
