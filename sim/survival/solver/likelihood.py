@@ -326,7 +326,7 @@ def _add_information(layout: Layout, b: int, work: Scratch, information: Floats)
                 add_tile(work.by_period, work.weight, k, values, slot, padded(at_risk[k]))
     for h in range(len(bounds) - 1):
         for g in range(h + 1):
-            length = 0
+            length = int(0)  # noqa: UP018, RUF046 (numba would compile the tiles again for a literal 0)
             for k in range(len(at_risk)):
                 factor = layout.shape[g, k] * layout.shape[h, k]
                 if length == 0 and factor != 0.0:
