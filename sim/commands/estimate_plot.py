@@ -1,41 +1,25 @@
 """Standardised survival beside every pipeline's interval."""
 
-import io
-import warnings
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from prereg import atomic
-from prereg.errors import BadInput
+from sim.commands import plotting
 from sim.commands.estimate_text import interval
 from sim.estimation.estimate import DISCRETISED, HEADLINE, UNADJUSTED, CohortEstimates
 
-_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_STYLE = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "estimate", "font.size": 9}
 _COLOURS = "#D55E00", "#0072B2"
-
-
-def file_format(path: Path) -> str:
-    if (kind := path.suffix[1:].lower()) not in _UNDATED:
-        raise BadInput(f"A plot cannot be written as {path}. End its name in .png, .svg or .pdf.")
-    return kind
 
 
 def plot(result: CohortEstimates, path: Path | str) -> None:
     """Write the figure as PNG, SVG or PDF, by the file's name."""
-    kind, buffer = file_format(Path(path)), io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        _figure(result).savefig(buffer, format=kind, dpi=150, metadata=_UNDATED[kind])
-    atomic.write(Path(path), buffer.getvalue())
+    atomic.write(Path(path), plotting.rendered(lambda: _figure(result), Path(path)))
 
 
 def _short(text: str) -> str:
-    text = "".join(filter(str.isprintable, text))
-    return text if len(text) <= 24 else text[:23] + "…"
+    return plotting.shortened(text, 24)
 
 
 def _figure(result: CohortEstimates) -> Figure:

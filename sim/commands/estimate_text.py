@@ -13,7 +13,10 @@ _ROLES = {HEADLINE: "the headline", UNADJUSTED: "unadjusted", DISCRETISED: "unad
 
 
 def as_csv(result: CohortEstimates) -> Iterator[str]:
-    """No cell holds a user's text, so none needs quoting or can become a formula."""
+    """The estimates as lines of CSV.
+
+    No cell holds a user's text, so none needs quoting or can become a formula.
+    """
     rows = result.rows()
     yield ",".join(rows[0])
     for row in rows:
@@ -81,7 +84,7 @@ def _digits(result: CohortEstimates) -> int:
 
 def _matching(result: CohortEstimates) -> str:
     how = "chosen by cross-validation" if result.validated else "as asked"
-    return f"The matched trace is {result.trace:.2f}, {how}. Matched fits compare representations; do not quote them as the effect, since shrinkage leaves some confounding behind and their intervals do not allow for it."
+    return f"The matched trace is {result.trace:.2f}, {how}. A trace is a fit's effective degrees of freedom. Matched fits are penalised to that trace, to compare representations (ways to lay out time and covariates as columns); do not quote them as the effect, since shrinkage leaves some confounding behind and their intervals do not allow for it."
 
 
 def _overlap(result: CohortEstimates) -> str:
@@ -92,7 +95,7 @@ def _overlap(result: CohortEstimates) -> str:
     for which in (0, 1):
         size, name = max((abs(pair[which]), name) for name, pair in balance.items())
         worst.append(f"{size:.2f} ({name})")
-    return f"Overlap: {result.overlap.extreme:.1%} of patients have a propensity outside {EXTREME:g} to {1 - EXTREME:g}. The largest standardised mean difference is {worst[0]}, and {worst[1]} after weighting."
+    return f"Overlap: {result.overlap.extreme:.1%} of patients have a propensity (a fitted chance of being treated) outside {EXTREME:g} to {1 - EXTREME:g}. The largest standardised mean difference is {worst[0]}, and {worst[1]} after weighting."
 
 
 def _model(result: CohortEstimates) -> str:

@@ -8,8 +8,6 @@ import click
 
 from prereg.terminal import say
 
-_PLOTS = (".png", ".svg", ".pdf")
-
 
 def _by_name(kind: Any) -> Any:
     def parse(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -42,27 +40,49 @@ _COUNTS = _by_name(click.IntRange(0, 10**9))
     multiple=True,
     required=True,
     callback=_by_name(_PATH),
-    help="An arm's curve: time and survival. Repeat it; the first arm is the reference.",
+    help="An arm's name, and a file of its curve's points: time and survival. Repeat it for each arm; the others are compared with the first.",
 )
-@click.option("--at-risk", metavar="TABLE.csv", type=_PATH, help="Time, and a column for each arm's name.")
+@click.option(
+    "--at-risk",
+    metavar="TABLE.csv",
+    type=_PATH,
+    help="The risk table: a column of times, and for each arm a column of numbers at risk, under its name.",
+)
 @click.option(
     "--size",
     "sizes",
     metavar="NAME=N",
     multiple=True,
     callback=_COUNTS,
-    help="An arm's size, if there is no risk table; or to confirm the table's first count.",
+    help="An arm's number of patients, if there is no risk table; or to confirm the table's first count.",
 )
-@click.option("--events", metavar="NAME=N", multiple=True, callback=_COUNTS, help="An arm's total of events.")
+@click.option(
+    "--events",
+    metavar="NAME=N",
+    multiple=True,
+    callback=_COUNTS,
+    help="An arm's total number of events, if the paper gives it.",
+)
 @click.option(
     "--corners",
     metavar="NAME=foot|top",
     multiple=True,
     callback=_by_name(click.Choice(["foot", "top"], case_sensitive=False)),
-    help="Which corner of each step was clicked, if the points leave it in doubt.",
+    help="Which corner of each step you clicked: its top, before the drop, or its foot, after it. Needed if the points leave it in doubt.",
 )
-@click.option("--out", metavar="PATIENTS.csv", type=_PATH, required=True, help="Gets time, event and arm.")
-@click.option("--published-hr", metavar="X", type=float, help="The paper's ratio, second arm against first.")
+@click.option(
+    "--out",
+    metavar="PATIENTS.csv",
+    type=_PATH,
+    required=True,
+    help="The file to write, with time, event and arm for each patient.",
+)
+@click.option(
+    "--published-hr",
+    metavar="X",
+    type=float,
+    help="The paper's hazard ratio, second arm against first, to compare with.",
+)
 @click.option(
     "--plot", metavar="FILE", type=_PATH, help="Draw the result over the input: .png, .svg or .pdf."
 )
@@ -70,7 +90,7 @@ _COUNTS = _by_name(click.IntRange(0, 10**9))
     "--method",
     type=click.Choice(["search", "guyot"]),
     default="search",
-    help="search, the default, meets the table and totals exactly; guyot is the algorithm of 2012.",
+    help="search, the default, meets the table and totals exactly; guyot is the algorithm of Guyot and others (2012).",
 )
 def reconstruct(
     arms: dict[str, Path],
@@ -83,25 +103,28 @@ def reconstruct(
     plot: Path | None,
     method: str,
 ) -> None:
-    """Rebuild patient data from Kaplan-Meier curves."""
+    """Rebuild patient data from Kaplan-Meier curves.
+
+    Give the points that you read off a published figure, and the numbers at risk printed under it. It writes
+    a row for each patient, and prints each arm's median and restricted mean survival time (RMST).
+    """
     from prereg import atomic
     from sim.commands import reconstruct_text
     from sim.curves.reconstruct import reconstruct as rebuild
 
     if published_hr is not None and not (0 < published_hr < float("inf") and len(arms) == 2):
         raise click.BadParameter("give a positive number, and exactly two arms", param_hint="--published-hr")
-    if plot and plot.suffix.lower() not in _PLOTS:
-        raise click.BadParameter(f"end its name with one of {', '.join(_PLOTS)}", param_hint="--plot")
     _check_output("--out", out, [*arms.values(), at_risk])
     if plot:
+        from sim.commands import plotting, reconstruct_plot
+
+        plotting.file_format(plot)
         _check_output("--plot", plot, [*arms.values(), at_risk, out])
 
     trial = rebuild(arms, at_risk, sizes=sizes, events=events, corners=corners, method=method)
     files = {out: trial.to_csv().encode()}
     if plot:
-        from sim.commands.reconstruct_plot import draw
-
-        files[plot] = draw(trial, plot.suffix.lower()[1:])
+        files[plot] = reconstruct_plot.draw(trial, plot)
     for path, content in files.items():
         atomic.write(path, content)
     for line in reconstruct_text.lines(trial, published_hr):

@@ -1,30 +1,29 @@
 """The reconstructed curves over the digitised points, with the numbers at risk beneath."""
 
-import io
-import warnings
+from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from sim.commands import plotting
 from sim.curves.reconstruct import ReconstructedTrial
 from sim.survival.reconstruction.digitised import as_share
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "svg.hashsalt": "prereg"}
 _MOST_COUNTS = 16
 
 
-@rc_context(_STYLE)  # type: ignore[arg-type]
-def draw(trial: ReconstructedTrial, kind: str) -> bytes:
-    """The figure as a file of this kind: png, svg or pdf."""
+def draw(trial: ReconstructedTrial, path: Path) -> bytes:
+    """The figure as PNG, SVG or PDF, by the name of the file that it is for."""
+    return plotting.rendered(lambda: _figure(trial), path)
+
+
+def _figure(trial: ReconstructedTrial) -> Figure:
     below = 0.22 * len(trial.arms)
     figure = Figure(figsize=(8, 5 + below), layout="constrained")
     curves, table = figure.subplots(2, sharex=True, height_ratios=[4.2, below])
-    names = [
-        "".join(filter(str.isprintable, name if len(name) < 30 else f"{name[:28]}…")) for name in trial.arms
-    ]
+    names = [plotting.shortened(name, 29) for name in trial.arms]
     handles = []
     for row, arm in enumerate(trial.arms.values()):
         colour, patients, published = _COLOURS[row % len(_COLOURS)], arm.patients, arm.published
@@ -46,12 +45,10 @@ def draw(trial: ReconstructedTrial, kind: str) -> bytes:
     curves.legend(handles, names, frameon=False)
     curves.tick_params(labelbottom=True)
     curves.spines[["top", "right"]].set_visible(False)
-    missed = any(arm.table_errors.any() for arm in trial.arms.values())
-    table.set_title("At risk, reconstructed" + " (published, where it differs)" * missed, loc="left", size=9)
+    title = "At risk, reconstructed"
+    if any(arm.table_errors.any() for arm in trial.arms.values()):
+        title += " (published, where it differs)"
+    table.set_title(title, loc="left", size=9)
     table.set(ylim=(len(names) - 0.5, -0.5), yticks=range(len(names)), yticklabels=names, frame_on=False)
     table.tick_params(length=0, labelbottom=False)
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the name is drawn as boxes, which says as much
-        figure.savefig(file, format=kind, dpi=150)
-    return file.getvalue()
+    return figure

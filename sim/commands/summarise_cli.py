@@ -10,31 +10,56 @@ from prereg.terminal import say
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--estimate", metavar="COL", required=True)
-@click.option("--se", metavar="COL", help="The standard error.")
-@click.option("--variance", metavar="COL", help="The estimate's variance, in place of --se.")
-@click.option("--truth", metavar="VALUE_OR_COL", required=True)
+@click.option("--estimate", metavar="COL", required=True, help="The column of estimates.")
+@click.option("--se", metavar="COL", help="The column of their standard errors.")
+@click.option("--variance", metavar="COL", help="The column of their variances, in place of --se.")
+@click.option("--truth", metavar="VALUE_OR_COL", required=True, help="The true value: a number, or a column.")
 @click.option(
-    "--truth-varies", is_flag=True, help="The truth is drawn in each replication, and is no factor."
+    "--truth-varies",
+    is_flag=True,
+    help="The column of truths is drawn anew in each replication, so do not group by it.",
 )
-@click.option("--method", metavar="COL")
-@click.option("--replication", metavar="COL", help="Pairs the methods' results, and shows up repeated rows.")
-@click.option("--by", metavar="COL", multiple=True, help="A factor of the conditions. May be repeated.")
+@click.option("--method", metavar="COL", help="The column that names the method, if there are several.")
 @click.option(
-    "--reference", metavar="NAME", help="The method for relative precision; default the first in order."
+    "--replication",
+    metavar="COL",
+    help="The column that names the simulated data set. It pairs the methods' results, and shows up repeated rows.",
 )
-@click.option("--lower", metavar="COL", help="With --upper: the intervals, in place of estimate ± z × SE.")
-@click.option("--upper", metavar="COL")
 @click.option(
-    "--df", metavar="COL", help="Degrees of freedom, for intervals of estimate ± t × SE; z where blank."
+    "--by",
+    metavar="COL",
+    multiple=True,
+    help="A column to group by, such as the sample size. May be repeated. Each combination of values is a condition.",
 )
-@click.option("--level", type=float, default=0.95, help="Of the intervals; default 0.95.")
-@click.option("--format", "style", type=click.Choice(["table", "csv"], case_sensitive=False), default="table")
+@click.option(
+    "--reference",
+    metavar="NAME",
+    help="The method with which the others' precision is compared; default the first in sorted order.",
+)
+@click.option(
+    "--lower",
+    metavar="COL",
+    help="The column of the intervals' lower limits. With --upper, it takes the place of estimate ± z × SE.",
+)
+@click.option("--upper", metavar="COL", help="The column of their upper limits.")
+@click.option(
+    "--df",
+    metavar="COL",
+    help="The column of degrees of freedom, for intervals of estimate ± t × SE; z where blank.",
+)
+@click.option("--level", type=float, default=0.95, help="The intervals' confidence level; default 0.95.")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["table", "csv"], case_sensitive=False),
+    default="table",
+    help="How to print the measures; default table.",
+)
 @click.option(
     "--tables",
     metavar="DIR",
     type=click.Path(path_type=Path),
-    help="Also write the standard report's tables here; in a step, results/tables by default.",
+    help="Also write the tables that `prereg report` draws on into this folder. Under `prereg run` or `prereg pilot`, the default is results/tables.",
 )
 def summarise(
     file: Path,
@@ -45,7 +70,11 @@ def summarise(
     truth_varies: bool,
     **columns: str,
 ) -> None:
-    """Performance measures, with Monte Carlo errors, from a file of estimates."""
+    """Performance measures, with Monte Carlo errors, from a file of estimates.
+
+    FILE has a row for each method in each replication, which is one simulated data set. The measures are bias,
+    coverage and the others of Morris, White and Crowther (2019), under the names that rsimsum gives them.
+    """
     from sim.commands import summarise_text
     from sim.simulation import standard_tables
     from sim.simulation import summarise as summarising

@@ -15,38 +15,46 @@ def as_csv(summary: FileSummary) -> str:
     def text(value: str | float) -> str:
         return value if isinstance(value, str) else f"{value + 0:.13g}" if math.isfinite(value) else ""
 
-    with_method = bool(summary.method_column)
-    keys = [*summary.cells[0].factors, *[summary.method_column or ""] * with_method]
-    rows = [
-        [*cell.factors.values(), *[cell.method] * with_method, *(text(row[name]) for name in _OWN)]
-        for cell in summary.cells
-        for row in standard_tables.measures(cell)
-    ]
-    return spreadsheet.as_csv([[*(key + "_" * (key in _OWN) for key in keys), *_OWN], *rows])
+    keys = list(summary.cells[0].factors)
+    if summary.method_column:
+        keys.append(summary.method_column)
+    rows = [[*(f"{key}_" if key in _OWN else key for key in keys), *_OWN]]
+    for cell in summary.cells:
+        labels = list(cell.factors.values())
+        if summary.method_column:
+            labels.append(cell.method)
+        rows += [[*labels, *(text(row[name]) for name in _OWN)] for row in standard_tables.measures(cell)]
+    return spreadsheet.as_csv(rows)
 
 
 def as_table(summary: FileSummary) -> Iterator[str]:
     for factors, cells in groupby(summary.cells, lambda cell: cell.factors):
-        found = {
+        by_method = {
             cell.method: {str(row["measure"]): row for row in standard_tables.measures(cell)}
             for cell in cells
         }
-        names = max((list(rows) for rows in found.values()), key=len)
+        names = max((list(rows) for rows in by_method.values()), key=len)
         columns = [["", *names]] + [
-            [method, *(_shown(rows[n]) + "*" * bool(rows[n]["note"]) if n in rows else "" for n in names)]
-            for method, rows in found.items()
+            [method, *(_starred(rows[n]) if n in rows else "" for n in names)]
+            for method, rows in by_method.items()
         ]
         notes = [
             f"* {m}, {n}: {row['note']}"
-            for m, rows in found.items()
+            for m, rows in by_method.items()
             for n, row in rows.items()
             if row["note"]
         ]
         widths = [max(map(len, column)) for column in columns]
-        yield from [standard_tables.condition_name(factors)] if factors else []
+        if factors:
+            yield standard_tables.condition_name(factors)
         yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*columns, strict=True))
         yield from (*notes, "")
     yield "Monte Carlo standard errors are in parentheses; relprec and relerror are percentages."
+
+
+def _starred(row: standard_tables.Row) -> str:
+    """A measure as it is shown, with a star if it has a note."""
+    return f"{_shown(row)}*" if row["note"] else _shown(row)
 
 
 def _shown(row: standard_tables.Row) -> str:
