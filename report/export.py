@@ -40,7 +40,7 @@ _HEADER = ("key", "id", "value", "mcse", "printed", "note", "declared_failures",
 
 
 def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
-    """Returns how many numbers and figures were written."""
+    """Write a report's numbers and figures into ``out``, and return how many there are of each."""
     with published.opened(target, expected) as study:
         study.require_trust()
         _require_apart(study, out)
@@ -69,7 +69,9 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
                     cell.table.digest,
                 )
             )
-            caveats = f"\\preregmark{{{marks}}}" * bool(marks) + f"\\preregnote{{{_tex(note)}}}" * bool(note)
+            caveats = f"\\preregmark{{{marks}}}" if marks else ""
+            if note:
+                caveats += f"\\preregnote{{{_tex(note)}}}"
             macros.append(f"\\preregset{{value}}{{{key}}}{{{_tex(cell.text())}{caveats}}}")
             if shown := cell.error_text():
                 macros.append(f"\\preregset{{mcse}}{{{key}}}{{{_tex(shown)}}}")
@@ -97,18 +99,23 @@ def _tex(text: str) -> str:
 
 
 def _keyed(tables: list[Table]) -> dict[str, Cell]:
-    found: dict[str, Cell] = {}
+    cells: dict[str, Cell] = {}
     for table in tables:
         for parts, cell in _numbers(table):
             key = re.sub(
                 r"[^A-Za-z0-9_.,=/+-]", lambda c: f"({ord(c[0]):x})", "/".join(parts).replace(" ", "")
             )
-            found[key + f"/{len(found)}" * (key in found)] = cell
-    return found
+            if key in cells:
+                key += f"/{len(cells)}"
+            cells[key] = cell
+    return cells
 
 
 def _numbers(table: Table) -> Iterator[tuple[tuple[str, ...], Cell]]:
-    """Each under the table's name, the labels of the leading columns that tell its row apart, and its column."""
+    """A table's numbers, each with its key.
+
+    The key is the table's name, the labels of the leading columns that tell its row apart, and its column.
+    """
     labels: list[str] = []
 
     def distinct(columns: list[str]) -> int:
@@ -126,11 +133,12 @@ def _numbers(table: Table) -> Iterator[tuple[tuple[str, ...], Cell]]:
     for place, row in enumerate(table.rows):
         for column in table.columns:
             if column not in skipped and (cell := Cell(table, place, column)).number is not None:
-                yield (table.name, *(row[label] for label in labels), *[column] * (column != "value")), cell
+                parts = (table.name, *(row[label] for label in labels))
+                yield (parts if column == "value" else (*parts, column)), cell
 
 
 def _require_apart(study: Verified, out: Path) -> None:
-    """A file added to a study would stop it from verifying."""
+    """Refuse a folder whose files would count as added to a study, which would then no longer verify."""
     place = out.resolve()
     root = next(
         (

@@ -44,7 +44,10 @@ class Ledger:
         return Markup('<a class="number" href="#{}">{}</a>').format(anchor, shown) + self._caveats(cell)
 
     def in_table(self, cell: Cell, spec: str = "", verbatim: bool = False) -> Markup:
-        """A key, or a number in a column of words, is ``verbatim``: it keeps the digits that it was written with."""
+        """A cell's markup, for a table.
+
+        A key, or a number in a column of words, is ``verbatim``: it keeps the digits that it was written with.
+        """
         return Markup("<!--column:{}-->").format(cell.column.encode().hex()) + self._cell(
             cell, spec, verbatim
         )

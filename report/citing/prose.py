@@ -35,7 +35,10 @@ class Prose:
         return set_apart(self._filled(words))
 
     def html(self, rendered: str) -> Markup:
-        """Parsed and written anew, so that an open tag or comment cannot swallow what follows."""
+        """The template's output as checked markup.
+
+        It is parsed and written anew, so that an open tag or comment cannot swallow what follows.
+        """
         root = tinyhtml5.parse(f"<body>{rendered}", namespace_html_elements=False)
         return set_apart(self._inside(root.find("body")))
 
@@ -45,13 +48,13 @@ class Prose:
         for place, piece in enumerate(pieces):
             if place % 2:
                 out.append(self._held[int(piece.translate(_TO_DIGITS))])
-            elif found := bare_figure(piece):
+            elif figure := bare_figure(piece):
                 raise ValueError(
-                    f"bare figure in “{found}”; print a result with cite(), a value of the protocol with "
+                    f"bare figure in “{figure}”; print a result with cite(), a value of the protocol with "
                     "setting(), or a name such as ZUMA-7 with label()"
                 )
             elif _OPEN in piece or _CLOSE in piece:
-                raise ValueError("a cited value cannot be altered by a filter")
+                raise ValueError("a cited value cannot be altered by a filter; remove the filter")
             else:
                 out.append(escape(legible(piece)))
         return Markup().join(out)

@@ -28,7 +28,7 @@ class Subject:
 
 
 def of_run(study: Verified, sealer: str) -> Subject:
-    """With only the tables that its report carries or, if it has none yet, that may travel."""
+    """A verified run, with only the tables that its report carries or, if it has none yet, that may travel."""
     if study.report:
         absent = set(names_among(study.report.seal.predicate.withheld))
     else:
@@ -46,15 +46,15 @@ def of_run(study: Verified, sealer: str) -> Subject:
 
 
 def of_pilot(pilot: Pilot) -> Subject:
-    found = pilot.manifest
-    private = privacy.private_tables(found.protocol, found.hash_only, pilot.tables)
+    manifest = pilot.manifest
+    private = privacy.private_tables(manifest.protocol, manifest.hash_only, pilot.tables)
     privacy.require_none(
-        found.protocol, found.hash_only, private & found.protocol.rests_on(pilot.tables.names)
+        manifest.protocol, manifest.hash_only, private & manifest.protocol.rests_on(pilot.tables.names)
     )
     return Subject(
-        found.protocol,
+        manifest.protocol,
         pilot.seed,
-        _template(found.protocol, found.listing.paths, found.files),
+        _template(manifest.protocol, manifest.listing.paths, manifest.files),
         pilot.tables.without(private),
         None,
     )

@@ -48,7 +48,7 @@ class Body:
         self._prose, self._painter = Prose(), figures.Painter(ledger)
 
     def context(self) -> dict[str, Any]:
-        """A template sees plain data and these functions, and no object that leads to a file."""
+        """The names that a template can use: plain data and these functions, and no object that leads to a file."""
         context = {name: getattr(self, name) for name in _CALLS} | {
             "tables": self._subject.tables.names,
             "sections": [key for key, text in self._subject.protocol.ademp.items() if text],
@@ -105,7 +105,7 @@ class Body:
         return self._prose.hold(escape(", ".join(shown)))
 
     def label(self, text: str) -> str:
-        """A name that holds digits."""
+        """Print a name that holds digits, such as ZUMA-7."""
         return self._prose.hold(escape(check_label(str(text))))
 
     def registered(self, section: str) -> str:
@@ -145,7 +145,7 @@ class Body:
         across: str | None = None,
         id: str | None = None,
     ) -> str:
-        """Each key and column is (name, heading) or (name, heading, format)."""
+        """Print rows of a result table. Each key and column is (name, heading) or (name, heading, format)."""
         source, rows = self._rows(name, where)
         key_columns, value_columns = (
             [
@@ -189,7 +189,7 @@ class Body:
         id: str | None = None,
         **plot: Any,
     ) -> str:
-        """The options are the fields of ``figures.Plot``."""
+        """Draw rows of a result table. The options are the fields of ``figures.Plot``."""
         source, rows = self._rows(name, where)
         for key in ("x_label", "y_label"):
             plot[key] = self._prose.text(plot.get(key, "")).striptags()
@@ -222,7 +222,7 @@ class Body:
         source = self._ledger.table(name)
         if rows := source.select(where):
             return source, rows
-        raise ValueError(f"no row of {name} has {where}")
+        raise ValueError(f"no row of {name} has {where}; widen `where`")
 
     def _cell(self, name: str, column: str, keys: Mapping[str, str | float]) -> Cell:
         source = self._ledger.table(name)
@@ -238,6 +238,6 @@ class Body:
         ]
         if len(rows) != 1:
             raise ValueError(
-                f"{len(rows)} rows of {name} have {dict(keys)}, and a citation needs exactly one"
+                f"{len(rows)} rows of {name} have {dict(keys)}, and a citation needs exactly one; give keys that pick one row"
             )
         return Cell(source, rows[0], column)

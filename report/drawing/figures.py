@@ -59,7 +59,10 @@ class Guide:
 
 @dataclass(frozen=True)
 class Plot:
-    """``dots``: y names categories. ``strip``: the same, for many rows to each. ``lines``, ``steps``, ``points``."""
+    """What a figure shows, and of which kind it is.
+
+    ``dots``: y names categories. ``strip``: the same, for many rows to each. ``lines``, ``steps``, ``points``.
+    """
 
     kind: Literal["dots", "strip", "lines", "steps", "points"]
     x: str
@@ -111,7 +114,7 @@ class Drawing:
         self.svg = _svg(figure, self._frame)
 
     def saved(self, kind: str) -> bytes:
-        """As a file for a manuscript."""
+        """The drawing as a file for a manuscript."""
         if kind == "svg" or self._figure is None:
             return self.svg
         out = io.BytesIO()

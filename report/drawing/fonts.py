@@ -55,7 +55,7 @@ def lacking_in(text: str) -> list[str]:
 
 
 def width(text: str, size: float, face: str = REGULAR) -> float:
-    """Of one line, in points, without kerning."""
+    """The width of one line, in points, without kerning."""
     return size * sum(_advance(character, face) for character in text)
 
 
@@ -102,7 +102,7 @@ def for_figures() -> Iterator[None]:
 
 @cache
 def _entries() -> list[font_manager.FontEntry]:
-    """Formulas need more of matplotlib's fonts than text does."""
+    """matplotlib's own fonts, as entries for its font manager. Formulas need more of them than text does."""
     names = sorted(path.stem for path in FOLDER.glob("*.ttf") if not path.name.startswith("LastResort"))
     entries = {name: font_manager.ttfFontProperty(_opened(name)) for name in names}
     return [*entries.values(), *(replace(entries[name], name=family) for name, family in _UPRIGHT.items())]
@@ -115,7 +115,7 @@ def _opened(name: str) -> ft2font.FT2Font:
 
 @cache
 def _advance(character: str, face: str) -> float:
-    """In ems. Any face may stand in for one that lacks the character, so the widest counts."""
+    """A character's width, in ems. Any face may stand in for one that lacks the character, so the widest counts."""
     if unicodedata.category(character) == "Cf":  # invisible
         return 0
     having = [name for name in (face, *_FILES) if _opened(name).get_char_index(ord(character))]

@@ -21,7 +21,7 @@ _MOST_GROWTH = 1.12  # of a figure, to take in its labels
 
 
 def wrap(text: str, room: float, size: float = 8.5) -> str:
-    """In lines no wider than ``room``. They break at a space or an underscore, or else inside a word."""
+    """The text in lines no wider than ``room``. They break at a space or an underscore, or else inside a word."""
     lines = [""]
     for word in re.findall(r"[^\s_]*_+|[^\s_]+ ?| ", " ".join(text.split())):
         for piece in [word] if fonts.width(word.rstrip(), size) <= room else word:
@@ -32,12 +32,15 @@ def wrap(text: str, room: float, size: float = 8.5) -> str:
 
 
 def lines(*texts: str) -> int:
-    """Of the longest of these wrapped texts."""
+    """The number of lines in the longest of these wrapped texts."""
     return max((text.count("\n") + 1 for text in texts), default=1)
 
 
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """Above the figure, in as many columns as fit. The figure grows by all but the legend's first line."""
+    """Put a legend above the figure, in as many columns as fit.
+
+    The figure grows by all but the legend's first line.
+    """
     size = 9 if len(names) <= 10 else 8
     names = [wrap(name, 72 * WIDTH / min(2, len(names)) - _HANDLE - 5, size) for name in names]
     needs = [max(fonts.width(line, size) for line in name.split("\n")) + _HANDLE for name in names]
@@ -56,7 +59,7 @@ def _is_long(value: float) -> bool:
 
 
 class Ticks(ticker.ScalarFormatter):
-    """Every tick carries its whole number, where matplotlib would put a factor or an offset in a corner."""
+    """Tick labels that each carry its whole number, where matplotlib would put a factor or an offset in a corner."""
 
     def __init__(self) -> None:
         super().__init__(useOffset=False)

@@ -42,7 +42,7 @@ class Naming:
         return [typeset.TableColumn(name, escape(self.heading(name))) for name in names]
 
     def label(self, kind: str, name: str) -> str:
-        """Of a condition or a method, in a figure."""
+        """The label of a condition or a method, in a figure."""
         return f"{kind} {self.numbers[kind][name]}" if kind in self.numbered else self._in_full(kind, name)
 
     def constants(self) -> Markup:

@@ -45,7 +45,10 @@ _CAPTIONS = {
 
 
 class Parts:
-    """In each, ``of`` names a simulation; it is left out where the study has one."""
+    """The standard report's tables, plots and sentences.
+
+    In each, ``of`` names a simulation; it is left out where the study has one.
+    """
 
     def __init__(self, subject: Subject, ledger: Ledger, prose: Prose, floats: Floats) -> None:
         self._subject, self._ledger, self._prose, self._floats = subject, ledger, prose, floats
@@ -55,17 +58,19 @@ class Parts:
     def outline(self) -> dict[str, object]:
         """What a template may know of the simulations: their shape, and none of their results."""
         names = (simulations.PERFORMANCE, simulations.FAILURES, simulations.ZIP)
-        own = {found.prefix + name for found in self._sets.values() for name in names}
+        own = {simulation.prefix + name for simulation in self._sets.values() for name in names}
         shapes = [
             {
                 "name": name,
                 "heading": self._prose.hold(escape(self._ledger.assessment.names.inline(name))),
-                "conditions": len(found.levels("condition")),
-                "methods": len(found.levels("method")),
-                "measures": found.levels("measure"),
-                "own_measures": [measure for measure in found.levels("measure") if measure not in HEADINGS],
+                "conditions": len(simulation.levels("condition")),
+                "methods": len(simulation.levels("method")),
+                "measures": simulation.levels("measure"),
+                "own_measures": [
+                    measure for measure in simulation.levels("measure") if measure not in HEADINGS
+                ],
             }
-            for name, found in self._sets.items()
+            for name, simulation in self._sets.items()
         ]
         others = [
             name
@@ -75,8 +80,8 @@ class Parts:
         return {"simulations": shapes, "other_tables": others}
 
     def failure_counts(self, of: str = "") -> str:
-        found = self._set(of)
-        source = self._ledger.table(found.failures.name)
+        simulation = self._set(of)
+        source = self._ledger.table(simulation.failures.name)
         failing = [place for place, row in enumerate(source.rows) if row["failed"] != "0"]
         rows, caption = list(range(len(source.rows))), "Replications that failed, by method and cause."
         if len(rows) > 24:
@@ -89,38 +94,38 @@ class Parts:
         columns = [
             typeset.TableColumn(name, escape(name.capitalize())) for name in ("attempted", "failed", "causes")
         ]
-        return self._table(found, source, rows, columns, None, escape(caption), None)
+        return self._table(simulation, source, rows, columns, None, escape(caption), None)
 
     def measures(self, caption: str, names: list[str], of: str = "", id: str | None = None) -> str:
         """A table of those of these measures that the study has."""
-        found = self._set(of)
-        source, rows = self._ledger.table(found.performance.name), found.rows(*names)
+        simulation = self._set(of)
+        source, rows = self._ledger.table(simulation.performance.name), simulation.rows(*names)
         words = self._prose.text(caption)
         for reference in {source.rows[row]["reference"] for row in rows} - {""}:
             words += f" The gain in precision is over {self._ledger.name(reference)}."
         value = [typeset.TableColumn("value", Markup())]
-        return self._table(found, source, rows, value, "measure", words, id) if rows else ""
+        return self._table(simulation, source, rows, value, "measure", words, id) if rows else ""
 
     def plot(self, kind: str, measure: str = "cover", of: str = "", id: str | None = None) -> str:
         if kind not in _CAPTIONS:
             raise ValueError(f"there is no plot {kind!r}; use {', '.join(_CAPTIONS)}")
-        found, heading = self._set(of), self._heading(measure)
-        source = self._ledger.table(found.performance.name)
-        if measure in found.levels("measure") and not any(
-            source.rows[row]["value"] for row in found.rows(measure)
+        simulation, heading = self._set(of), self._heading(measure)
+        source = self._ledger.table(simulation.performance.name)
+        if measure in simulation.levels("measure") and not any(
+            source.rows[row]["value"] for row in simulation.rows(measure)
         ):
             told = Markup("<p>{} cannot be plotted: too few replications succeeded.</p>")
             return self._prose.hold(told.format(heading))
-        design = self._design(found)
-        plots = Plots(self._ledger, found, design, "cover" if kind == "zip" else measure, heading)
-        if kind == "zip" and not self._subject.tables.has(found.prefix + simulations.ZIP):
+        design = self._design(simulation)
+        plots = Plots(self._ledger, simulation, design, "cover" if kind == "zip" else measure, heading)
+        if kind == "zip" and not self._subject.tables.has(simulation.prefix + simulations.ZIP):
             return self._prose.hold(Markup("<p>The conditions chosen for the zip plot have no interval.</p>"))
         if kind == "zip":
-            source = self._ledger.table(found.prefix + simulations.ZIP)
+            source = self._ledger.table(simulation.prefix + simulations.ZIP)
         drawing = plots.zip(source) if kind == "zip" else getattr(plots, kind)()
-        words = _CAPTIONS[kind].format(heading) + f" Methods that do not fit: {plots.left_out}." * bool(
-            plots.left_out
-        )
+        words = _CAPTIONS[kind].format(heading)
+        if plots.left_out:
+            words += f" Methods that do not fit: {plots.left_out}."
         id = id or "-".join(filter(None, (of, kind, measure)))
         if plots.linear_within:
             words += f" Beyond ±{labels.number(plots.linear_within)} the scale is logarithmic."
@@ -152,17 +157,17 @@ class Parts:
             raise NoSuchTable(f"neither sim.simulate nor `prereg summarise` wrote results/tables/{name}")
         return self._sets[name]
 
-    def _design(self, found: Standard) -> Naming:
-        if found.prefix not in self._designs:
-            self._designs[found.prefix] = Naming(self._ledger, self._floats, found)
-        return self._designs[found.prefix]
+    def _design(self, simulation: Standard) -> Naming:
+        if simulation.prefix not in self._designs:
+            self._designs[simulation.prefix] = Naming(self._ledger, self._floats, simulation)
+        return self._designs[simulation.prefix]
 
     def _heading(self, measure: str) -> str:
         return self._ledger.assessment.names.get(measure, HEADINGS.get(measure, measure))
 
     def _table(
         self,
-        found: Standard,
+        simulation: Standard,
         source: Table,
         rows: list[int],
         columns: list[typeset.TableColumn],
@@ -176,7 +181,7 @@ class Parts:
                 "<p>{} These are too many to print; <code>prereg export</code> gives them from <code>{}.csv</code>.</p>"
             )
             return self._prose.hold(told.format(caption, source.name))
-        design = self._design(found)
+        design = self._design(simulation)
         before, keys, numbers = design.constants(), design.columns([*design.factors, "method"]), None
         if design.factors and typeset.width_of_keys(self._ledger, source, rows, keys) > _MOST_FOR_KEYS:
             keys, numbers = design.columns(["condition", "method"]), design.numbers["condition"]

@@ -28,7 +28,7 @@ _DWARFS = 1e4  # a method whose values are so many times another's has diverged
 
 
 class Plots:
-    """Of one measure, under the heading that readers know it by."""
+    """The plots of one measure, under the heading that readers know it by."""
 
     def __init__(self, ledger: Ledger, tables: Standard, design: Naming, measure: str, heading: str) -> None:
         table = tables.performance
@@ -60,16 +60,10 @@ class Plots:
             for (condition, method), cell in self._cells.items():
                 style, value = self._methods.index(method), cell.number or 0
                 y, look = self._conditions.index(condition) + (style + 0.9) / gap - 0.5, _look(style)
-                ends = [_beside(cell, side) for side in ("lower", "upper")]
+                ends = [end for side in ("lower", "upper") if (end := _beside(cell, side)) is not None]
                 stem = [value if self._target is None else self._target, value]
                 axes.plot(stem, [y, y], color=look["color"], linewidth=1.2)
-                axes.plot(
-                    [end for end in ends if end is not None],
-                    [y] * (2 - ends.count(None)),
-                    "|",
-                    ms=5,
-                    color=look["color"],
-                )
+                axes.plot(ends, [y] * len(ends), "|", ms=5, color=look["color"])
                 face = "white" if self._ledger.assessment.marks(cell) else look["color"]
                 axes.plot(value, y, markerfacecolor=face, **look)
                 self._star(axes, cell, value, y)
@@ -270,7 +264,7 @@ class Plots:
         return self._design.label(kind, name)
 
     def _label_conditions(self, axes: Axes, offset: float, inches: float) -> None:
-        """Down the side: all of them, or as many at even steps as this height has room for."""
+        """Name the conditions down the side: all of them, or as many at even steps as this height has room for."""
         count = len(self._conditions)
         places = range(0, count, math.ceil(count * 8.5 * LINE / inches))
         axes.set_yticks(

@@ -17,7 +17,10 @@ class _Room(NamedTuple):
 
 
 def let_long_words_break(root: Element) -> None:
-    """A table that sets its own widths grows to hold its longest word, unless that word may break."""
+    """Let the cells that hold a long word break it.
+
+    A table that sets its own widths grows to hold its longest word, unless that word may break.
+    """
     for cell in (element for element in root.iter() if element.tag in ("td", "th")):
         if any(len(word) > _LONG_WORD for text in cell.itertext() for word in text.split()):
             cell.set("class", f"{cell.get('class', '')} long-words")
@@ -25,16 +28,16 @@ def let_long_words_break(root: Element) -> None:
 
 def refuse(pages: list[Any]) -> None:
     """Raise if any text or image of WeasyPrint's pages is out of its place."""
-    found = [
+    complaints = [
         f"page {number}: {complaint}"
         for number, page in enumerate(pages, 1)
         for complaint in _on_page(page._page_box)
     ]
-    if found:
+    if complaints:
         raise PreregError(
             "The report would hide part of what it prints. Shorten or divide what is named here, "
             "and try it with `prereg pilot`:",
-            list(dict.fromkeys(found))[:10],
+            list(dict.fromkeys(complaints))[:10],
         )
 
 

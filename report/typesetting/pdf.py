@@ -35,7 +35,7 @@ class Document:
 
 @contextlib.contextmanager
 def _strictly() -> Iterator[None]:
-    """WeasyPrint only logs a missing glyph, image or anchor. In a report, each is an error."""
+    """Raise an error for a missing glyph, image or anchor, which WeasyPrint only logs."""
     from report.drawing import fonts
 
     complaints: list[str] = []
@@ -56,13 +56,16 @@ def _strictly() -> Iterator[None]:
         logger.removeHandler(handler)
     if complaints:
         raise PreregError(
-            "The report cannot be typeset faithfully:",
+            "The report cannot be typeset faithfully. Correct what is named here, and try it with `prereg pilot`:",
             list(dict.fromkeys(complaints))[:10],
         )
 
 
 def _without_cid_sets(document: Any, pdf: Any) -> None:
-    """WeasyPrint adds these lists of glyphs for version 1.4. PDF/A-3 does not need them, and finds them incomplete."""
+    """Remove the fonts' CIDSet entries.
+
+    WeasyPrint adds these lists of glyphs for version 1.4. PDF/A-3 does not need them, and finds them incomplete.
+    """
     for item in pdf.objects:
         if isinstance(item, dict):
             item.pop("CIDSet", None)

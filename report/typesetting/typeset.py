@@ -145,14 +145,17 @@ def _kind(table: Table, rows: list[int], column: TableColumn) -> str:
 
 
 def _breakable(heading: Markup) -> Markup:
-    """A long heading, such as error_distribution, may wrap after an underscore."""
+    """The heading, free to wrap after an underscore if it is long, as error_distribution is."""
     if all(len(word) <= 12 for word in heading.split()):
         return heading
     return Markup(re.sub(r"(?<=[^\W_]_)(?=[^\W\d_]{2})(?![^<]*>)", "<wbr>", heading))
 
 
 def _part(strips: list[_Strip], labels: list[str] | None, repeat_keys: bool) -> Markup:
-    """Lines that share a label form a group, for which the first key is printed once."""
+    """The markup of one part of a table.
+
+    Lines that share a label form a group, for which the first key is printed once.
+    """
     needs, spans = [strip.need for strip in strips], []
     for over, members in groupby(range(len(strips)), lambda place: strips[place].over):
         places = list(members)

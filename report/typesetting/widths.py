@@ -28,7 +28,10 @@ class Need(NamedTuple):
 
 
 def of_cell(content: str, is_heading: bool = False, is_figure: bool = False) -> Need:
-    """A figure stays on one line with its error and its marks. Words, and a figure's note, may wrap."""
+    """The width that a cell needs.
+
+    A figure stays on one line with its error and its marks. Words, and a figure's note, may wrap.
+    """
     content = str(content)
     plain = (_SIZE, fonts.BOLD if is_heading else fonts.REGULAR)
     line = note = word = whole = 0.0

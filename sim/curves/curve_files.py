@@ -117,8 +117,8 @@ def _numeric(sheet: Sheet, needed: int, notes: list[str], keep: Sequence[str] = 
 
 
 def _named(columns: Sequence[str], pattern: re.Pattern[str]) -> str | None:
-    found = [column for column in columns if pattern.fullmatch(_letters(column))]
-    return found[0] if len(found) == 1 else None
+    matching = [column for column in columns if pattern.fullmatch(_letters(column))]
+    return matching[0] if len(matching) == 1 else None
 
 
 def _column_of(sheet: Sheet, arm: str) -> str | None:

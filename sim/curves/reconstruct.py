@@ -47,7 +47,10 @@ class ReconstructedTrial:
         return pandas.DataFrame(self.rows(), columns=["time", "event", "arm"])
 
     def to_csv(self) -> str:
-        """An arm's name that a spreadsheet would run as a formula gets an apostrophe before it."""
+        """The patients as CSV.
+
+        An arm's name that a spreadsheet would run as a formula gets an apostrophe before it.
+        """
         return spreadsheet.as_csv([("time", "event", "arm"), *([*map(str, row)] for row in self.rows())])
 
 

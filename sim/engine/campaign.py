@@ -47,12 +47,12 @@ class Replications:
         return generator(self.seed, self.campaign, self.condition, purpose)
 
 
-def means(condition: Any, found: Replications) -> dict[str, float]:
+def means(condition: Any, replications: Replications) -> dict[str, float]:
     """The mean of each output, as ``METHOD.OUTPUT``, over the replications that succeeded."""
     return {
         f"{method}.{name}": float(kept.mean()) if (kept := column[~np.isnan(column)]).size else math.nan
-        for name, values in found.outputs.items()
-        for method, column in zip(found.methods, values.T, strict=True)
+        for name, values in replications.outputs.items()
+        for method, column in zip(replications.methods, values.T, strict=True)
     }
 
 
@@ -128,7 +128,10 @@ class Chunk:
         return repr((self.seed, c.name, c.stream, self.condition, self.replications, [*c.methods], c.outputs))
 
     def compute(self, place: "list[int] | memoryview[int] | None" = None) -> Computed:
-        """``place`` is kept at the numbers of the replication and the method, for whoever watches."""
+        """Run every method on each of this chunk's replications.
+
+        ``place`` is kept at the numbers of the replication and the method, for whoever watches.
+        """
         campaign, place = self.campaign, place or [0, 0]
         condition, methods = campaign.conditions[self.condition], list(campaign.methods.values())
         blank, stream = [math.nan] * len(campaign.outputs), campaign.stream or campaign.name

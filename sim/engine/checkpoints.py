@@ -9,7 +9,10 @@ from prereg import atomic
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Each file opens with a hash of its address and content, so a damaged or misplaced one is ignored."""
+    """A folder of finished chunks.
+
+    Each file opens with a hash of its address and content, so a damaged or misplaced one is ignored.
+    """
 
     folder: Path | None
 

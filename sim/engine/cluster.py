@@ -69,7 +69,9 @@ class Bundle:
         space = workspace.Workspace(scratch, scratch, dict.fromkeys(self.files, ""))
         for name, (content, mode) in self.files.items():
             if not is_plain_path(name):
-                raise BrokenEvidence(f"A worker was sent {name!r}, which is no path in a study. Run again.")
+                raise BrokenEvidence(
+                    f"A worker was sent {name!r}, which is not a path inside a study. Run again."
+                )
             atomic.write(space.folder / name, content, mode=mode & 0o700)
         space.copy_evidence({}, gate.admit(space.folder, " ".join(self.given.signers)).challenge)
         launch = replace(
@@ -82,24 +84,29 @@ class Bundle:
 
 
 def versions() -> dict[str, str]:
-    """Of Python, this tool, and each package that this process has imported."""
+    """The versions of Python, this tool, and each package that this process has imported."""
     owners = metadata.packages_distributions()
     used = {name for module in list(sys.modules) for name in owners.get(module, ())}
     return {name: _version(name) for name in ("Python", TOOL, *sorted(used))}
 
 
 def differences(wanted: dict[str, str]) -> list[str]:
-    """Run on a machine of the cluster, and worded for the one that asked. ``prereg.scheduler`` asks too."""
-    found = {name: _version(name) for name in wanted}
+    """The packages whose versions are not those wanted.
+
+    It is run on a machine of the cluster, and worded for the one that asked. ``prereg.run.scheduler`` asks too.
+    """
+    installed = {name: _version(name) for name in wanted}
     return [
-        f"{name}: {found[name]} there, {wanted[name]} here" for name in wanted if found[name] != wanted[name]
+        f"{name}: {installed[name]} there, {wanted[name]} here"
+        for name in wanted
+        if installed[name] != wanted[name]
     ]
 
 
 def _version(name: str) -> str:
     if name in ("Python", TOOL):
         return platform.python_version() if name == "Python" else environment.product_digest()[:16]
-    return next((found.version for found in metadata.distributions(name=name)), "absent")
+    return next((package.version for package in metadata.distributions(name=name)), "absent")
 
 
 def _compute(bundle: Bundle, task: Task) -> Computed:

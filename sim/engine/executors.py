@@ -38,7 +38,10 @@ def chosen(executor: Executor | None, jobs: int, campaigns: Sequence[Campaign]) 
 def _watched(
     stack: ExitStack, campaigns: Sequence[Campaign], address: str | None, jobs: int, timeout: float | None
 ) -> Place:
-    """Workers are copies of this process where they can be, and otherwise new ones that are sent its settings."""
+    """Set up workers that are watched for a hang or a crash.
+
+    Workers are copies of this process where they can be, and otherwise new ones that are sent its settings.
+    """
     copies = stack.enter_context(closing(forking.Template(campaigns))) if forking.is_safe() else None
     launcher: Launcher
     if copies and not address and not forking.holds_fresh_code():
@@ -69,7 +72,7 @@ _limited = False
 
 
 def _on_one_thread(chunk: Chunk) -> Computed:
-    """The limit is set here, once the chunk's own libraries have been imported."""
+    """Compute a chunk on one thread. The limit is set here, once the chunk's own libraries have been imported."""
     global _limited
     if not _limited:
         threadpool_limits(1)

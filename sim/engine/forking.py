@@ -52,21 +52,26 @@ def holds_fresh_code() -> bool:
     """Whether numba compiled here what other processes load from its cache, with other last bits."""
     if not (module := sys.modules.get("numba.core.dispatcher")):
         return False
-    return any(found.stats.cache_path and found.stats.cache_misses for found in _alive(module.Dispatcher))
+    return any(
+        function.stats.cache_path and function.stats.cache_misses for function in _alive(module.Dispatcher)
+    )
 
 
 class Template:
-    """Make it in the thread that called the engine, since NumPy, decimal and others keep settings by thread."""
+    """A copy of the script's process, from which each worker is forked.
+
+    Make it in the thread that called the engine, since NumPy, decimal and others keep settings by thread.
+    """
 
     def __init__(self, campaigns: Sequence[Campaign]) -> None:
         self.may_compile, self.cache = "numba" in sys.modules, os.environ.get("NUMBA_CACHE_DIR")
         self._campaigns = {campaign.name: campaign for campaign in campaigns}
         inherited = _alive(np.random.BitGenerator, io.TextIOWrapper, io.BufferedWriter)
-        self._files = [found for found in inherited if isinstance(found, io.IOBase)]
+        self._files = [item for item in inherited if isinstance(item, io.IOBase)]
         self._generators = [
-            found
-            for found in inherited
-            if isinstance(found, np.random.BitGenerator) and found is not np.random.get_bit_generator()  # type: ignore[attr-defined]
+            item
+            for item in inherited
+            if isinstance(item, np.random.BitGenerator) and item is not np.random.get_bit_generator()  # type: ignore[attr-defined]
         ]
         serving.flush(self._files)  # or every copy would write what is waiting
         _stop_openmp_threads()
@@ -145,7 +150,7 @@ class _Copy:
 
 
 def _alive(*kinds: type) -> list[Any]:
-    return [found for found in gc.get_objects() if issubclass(type(found), kinds)]
+    return [item for item in gc.get_objects() if issubclass(type(item), kinds)]
 
 
 def _fork(life: Callable[[], None]) -> int:
@@ -157,14 +162,20 @@ def _fork(life: Callable[[], None]) -> int:
 
 
 def _stop_openmp_threads() -> None:
-    """GNU OpenMP would wait in a copy for the threads of the original. It starts new ones when it needs them."""
+    """End OpenMP's threads before a fork.
+
+    GNU OpenMP would wait in a copy for the threads of the original. It starts new ones when it needs them.
+    """
     for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
         if pause := getattr(library.dynlib, "omp_pause_resource_all", None):
             pause(_OMP_PAUSE_HARD)
 
 
 def _reopen_inputs() -> None:
-    """Copies share their position in an open file, such as an ``.npz``, so each opens its own."""
+    """Open again each file that is open for reading.
+
+    Copies share their position in an open file, such as an ``.npz``, so each opens its own.
+    """
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
             is_input = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY

@@ -52,7 +52,10 @@ class Gathered(Mapping[str, Floats]):
         self._done += len(rows) // methods
 
     def __getitem__(self, name: str) -> Floats:
-        """Many rows are mapped, not read, so that only the columns in use take memory."""
+        """One output, as replications by methods.
+
+        Many rows are mapped, not read, so that only the columns in use take memory.
+        """
         if name not in self._outputs:
             raise KeyError(name)
         offset = self._outputs.index(name) * self._size

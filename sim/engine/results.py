@@ -43,8 +43,8 @@ class Results:
         """For every method, even one that never failed, its failures by kind of exception."""
         counts: dict[str, Counter[str]] = {method: Counter() for method in self.campaign.methods}
         for row in self.rows:
-            for method, found in counts.items():
-                found.update(
+            for method, causes in counts.items():
+                causes.update(
                     {
                         cause: int(n)
                         for cause, n in (part.split("=") for part in row[f"{method}.causes"].split())
@@ -60,7 +60,7 @@ def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Ta
     with closing(Gathered(campaign)) as gathered:
         for rows in raw:
             gathered.add(rows)
-        found = campaign.summarise(
+        summary = campaign.summarise(
             campaign.conditions[condition],
             Replications(seed, campaign.name, condition, methods, gathered, gathered.failures),
         )
@@ -70,11 +70,14 @@ def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Ta
         row[f"{method}.causes"] = " ".join(f"{cause}={count}" for cause, count in own)
     for (method, _), example in gathered.examples.items():
         _log.info("%s failed in %s, first in %s", method, condition, example)
-    return {name: as_text(value) for name, value in {**row, **found}.items()}
+    return {name: as_text(value) for name, value in {**row, **summary}.items()}
 
 
 def as_text(value: str | float | np.floating) -> str:
-    """Ten digits, so that the last bits of a sum do not show. What is not finite is left empty."""
+    """A value as a table's cell.
+
+    A number has ten digits, so that the last bits of a sum do not show. What is not finite is left empty.
+    """
     return value if isinstance(value, str) else f"{value:.10g}" if math.isfinite(value) else ""
 
 

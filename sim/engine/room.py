@@ -14,7 +14,9 @@ from sim.engine.results import TextRow
 
 @dataclass(frozen=True)
 class Size:
-    """Of a table, counted as ``prereg.tables`` does: a line end, or a comma within quotes, counts wherever it is."""
+    """The size of a table, counted as ``prereg.tables`` does: a line end, or a comma within quotes, counts
+    wherever it is.
+    """
 
     rows: int = 0
     cells: int = 0
@@ -40,7 +42,7 @@ class Size:
 
 
 def applies() -> bool:
-    """Only in a step; and an audit replays what was signed, whatever its size."""
+    """Whether the limits apply: only in a step, and not in an audit, which replays whatever was signed."""
     given = step.given()
     return given.folder is not None and given.replay is None
 
@@ -50,7 +52,10 @@ def cells_in(paths: Iterable[Path]) -> int:
 
 
 def require(planned: Mapping[str, Size], written: int) -> None:
-    """``planned`` is by table. ``written`` counts the cells of earlier tables that are read together with them."""
+    """Refuse tables that would pass the limits.
+
+    ``planned`` is by table. ``written`` counts the cells of earlier tables that are read together with them.
+    """
     advice = "Use fewer conditions, methods or measures, or split the study in two."
     for name, size in planned.items():
         for count, limit, unit in (

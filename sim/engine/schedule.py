@@ -47,7 +47,7 @@ def run(
     that shrinks more than the replications gives the campaigns at ``full_size``, for the forecast of its time.
     """
     if len({campaign.name for campaign in campaigns}) < len(campaigns):
-        raise ValueError("two campaigns have the same name")
+        raise ValueError("two campaigns have the same name; rename one")
     jobs = jobs or step.given().jobs or 1
     given = checkpoints or step.given().checkpoint
     kept = Checkpoints(Path(given) if given else None)

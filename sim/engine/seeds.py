@@ -20,6 +20,9 @@ def generator(seed: str, *address: str | int) -> np.random.Generator:
 def generators(
     seed: str, address: tuple[str, ...], numbers: range
 ) -> Iterator[tuple[int, np.random.Generator]]:
-    """Made a few at a time, which takes half as long as making each between two replications."""
+    """Each number with its stream.
+
+    They are made a few at a time, which takes half as long as making each between two replications.
+    """
     for start in range(0, len(numbers), 64):
         yield from [(number, generator(seed, *address, number)) for number in numbers[start : start + 64]]

@@ -68,7 +68,7 @@ def serve(
 
 
 def serve_afresh(pipe: int, shared: int, carried: int) -> None:
-    """In a new interpreter, which takes on the script's settings with its first chunk."""
+    """Serve in a new interpreter, which takes on the script's settings with its first chunk."""
     with open(carried, "rb") as file:
         waiting = [file.read()]
 

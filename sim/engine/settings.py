@@ -35,7 +35,7 @@ Owner = tuple[str, str]  # a module's name, and that of a class in it or ""
 
 
 def study_folder() -> str | None:
-    """None outside a step."""
+    """The study's folder, or None outside a step."""
     folder = step.given().folder
     return str(folder) if folder else None
 
@@ -75,7 +75,10 @@ def gather() -> bytes:
 
 
 def apply(gathered: bytes) -> Callable[[], None]:
-    """Returns what sets the options. Call it after the functions are loaded: imports add warning filters."""
+    """Take on the script's settings, and return a function that sets the libraries' options.
+
+    Call that after the study's functions are loaded, since imports add warning filters.
+    """
     folder, environment, modules, values, options = _loads(gathered)
     for name, text in environment.items():
         if text is None:
@@ -113,46 +116,46 @@ def _environment() -> dict[str, str | None]:
 
 
 def _options() -> dict[str, Any]:
-    found = {
+    options = {
         "warnings": warnings.filters,
         "numpy": (np.geterr(), np.geterrcall(), np.get_printoptions()),
         "decimal": decimal.getcontext(),
         "recursion": sys.getrecursionlimit(),
     }
     if sklearn := sys.modules.get("sklearn"):
-        found["sklearn"] = sklearn.get_config()
+        options["sklearn"] = sklearn.get_config()
     if special := sys.modules.get("scipy.special"):
-        found["scipy.special"] = special.geterr()
+        options["scipy.special"] = special.geterr()
     if pandas := sys.modules.get("pandas"):
         with warnings.catch_warnings(action="ignore"):  # of deprecated options
             known = pandas._config.config._registered_options.items()
-            found["pandas"] = {
+            options["pandas"] = {
                 key: value for key, option in known if (value := pandas.get_option(key)) != option.defval
             }
-    return found
+    return options
 
 
-def _set_options(found: dict[str, Any]) -> None:
-    if "sklearn" in found:
-        import_module("sklearn").set_config(**found["sklearn"])
-    if "scipy.special" in found:
-        import_module("scipy.special").seterr(**found["scipy.special"])
-    for key, value in found.get("pandas", {}).items():
+def _set_options(options: dict[str, Any]) -> None:
+    if "sklearn" in options:
+        import_module("sklearn").set_config(**options["sklearn"])
+    if "scipy.special" in options:
+        import_module("scipy.special").seterr(**options["scipy.special"])
+    for key, value in options.get("pandas", {}).items():
         import_module("pandas").set_option(key, value)
-    errors, handler, printing = found["numpy"]
+    errors, handler, printing = options["numpy"]
     np.seterr(**errors)
     np.seterrcall(handler)
     np.set_printoptions(**printing)
-    decimal.setcontext(found["decimal"])
-    sys.setrecursionlimit(found["recursion"])
+    decimal.setcontext(options["decimal"])
+    sys.setrecursionlimit(options["recursion"])
     warnings.resetwarnings()
-    warnings.filters[:] = found["warnings"]  # type: ignore[index]
+    warnings.filters[:] = options["warnings"]  # type: ignore[index]
 
 
 def _variables(module: ModuleType) -> dict[str, Any]:
-    """Without waking a module that loads on first use."""
-    found: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return found
+    """A module's variables, read without waking a module that loads on first use."""
+    variables: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return variables
 
 
 def _members(module: ModuleType) -> Iterator[tuple[Owner, str, Any]]:
@@ -168,7 +171,7 @@ def _members(module: ModuleType) -> Iterator[tuple[Owner, str, Any]]:
 
 
 def _is_definition(module: ModuleType, name: str, value: Any) -> bool:
-    """Code that the import makes again under this name."""
+    """Whether the value is code that the import makes again under this name."""
     if type(value) is FunctionType:
         return value.__globals__ is vars(module) and value.__name__ == name
     is_code = callable(value) and hasattr(value, "__wrapped__")  # cached or compiled
@@ -240,7 +243,10 @@ def _loads(packed: bytes) -> Any:
 
 
 def _is_packed_as(value: Any, packed: bytes) -> bool:
-    """What the script left alone stays the very object that the import made."""
+    """Whether the value pickles to these bytes.
+
+    What the script left alone stays the very object that the import made.
+    """
     with suppress(Exception):
         return value is not _ABSENT and _dumps(value) == packed
     return False

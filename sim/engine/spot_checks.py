@@ -29,7 +29,9 @@ class Unrepeatable(BadInput):
 
 
 class SpotChecks:
-    """``launcher`` starts processes on this machine, and ``is_copy`` says that they are copies of the script.
+    """Computes chosen replications again, and compares the results.
+
+    ``launcher`` starts processes on this machine, and ``is_copy`` says that they are copies of the script.
 
     ``carried`` says that the workers under test are not, and were only sent its settings.
     """
@@ -116,15 +118,15 @@ def _chosen(campaign: Campaign, carried: bool) -> Iterator[tuple[str, str, int]]
 
 def _last(chunk: Chunk, computed: Computed) -> Values:
     rows = pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema)
-    found = {}
+    outcomes = {}
     for row in rows.slice(len(rows) - len(chunk.campaign.methods)).to_pylist():
-        found[row["method"], "failure"] = (row["failure"] or "none").partition(":")[0]
-        found |= {(row["method"], name): row[name] for name in chunk.campaign.outputs}
-    return found
+        outcomes[row["method"], "failure"] = (row["failure"] or "none").partition(":")[0]
+        outcomes |= {(row["method"], name): row[name] for name in chunk.campaign.outputs}
+    return outcomes
 
 
 def _here(chunk: Chunk) -> Computed:
-    """In the script's process itself, whose global generators are left as they were."""
+    """Compute a chunk in the script's process itself, whose global generators are left as they were."""
     numpy: Any = np.random
     bits, state, python = numpy.get_bit_generator(), np.random.get_state(legacy=False), random.getstate()
     try:

@@ -118,7 +118,9 @@ class Workers:
         return self._settled(task)
 
     def _settled(self, task: Task) -> Computed:
-        """Code that numba has just compiled, and the same code from its cache, differ in their last bits.
+        """Compute a task in a process that has compiled nothing.
+
+        Code that numba has just compiled, and the same code from its cache, differ in their last bits.
 
         So a process that saw the cache change is replaced, and its chunk computed again.
         """
@@ -158,8 +160,8 @@ class _Process:
             self._process = launch.start(theirs.fileno(), shared.fileno())
 
     def _cached(self) -> set[tuple[Path, int]]:
-        found = Path(self._cache).glob("*/*.nbi") if self._cache else ()
-        return {(path, path.stat().st_mtime_ns) for path in found}
+        indexes = Path(self._cache).glob("*/*.nbi") if self._cache else ()
+        return {(path, path.stat().st_mtime_ns) for path in indexes}
 
     def saw_compilation(self) -> bool:
         return self._cached() != self._compiled
@@ -200,7 +202,7 @@ class _Process:
         )
 
     def stop(self) -> int:
-        """Returns the exit code, which is the process's own if it had ended."""
+        """Kill the process, and return the exit code, which is the process's own if it had ended."""
         with self._ending:
             self._process.send_signal(signal.SIGKILL)
             return self._process.wait()

@@ -165,7 +165,7 @@ def estimate(
         raise BadInput(f"{periods} periods cannot be used. Give a whole number from 2 to {MAX_PERIODS}.")
     if edf is not None and not 2 < edf < math.inf:
         raise BadInput(
-            f"A trace of {edf:g} cannot be matched, as the intercept and treatment take 2. Give --edf more."
+            f"A trace (effective degrees of freedom) of {edf:g} cannot be matched, as the intercept and treatment take 2. Give an --edf above 2."
         )
     request = Request(
         time=time,
@@ -191,7 +191,7 @@ def estimate(
         return _estimate(people, request, float(horizon), int(periods), edf)
     except (FitError, np.linalg.LinAlgError):
         raise BadInput(
-            "These data do not determine a fit: the covariates all but separate events from survivals. Name fewer covariates, or use fewer --periods."
+            "These data do not determine a fit: the covariates predict almost perfectly who has an event. Name fewer covariates, or use fewer --periods."
         ) from None
 
 
@@ -230,14 +230,14 @@ def _estimate(
         t for t in adjusted.separating if t.kind == LINEAR and people.variables[t.rows[0]].continuous
     ]:
         raise BadInput(
-            f"Events are predicted perfectly from {listed(_sources(people, perfect))} (separation), so no interval would be honest. Leave out what was measured after treatment began, or name fewer covariates."
+            f"Events are predicted perfectly from {listed(_sources(people, perfect))} (separation), so no valid interval can be given. Leave out what was measured after treatment began, or name fewer covariates."
         )
     trace = matching.validated_trace(cohort, follow_up) if edf is None else edf
     fits = matching.matched(cohort, follow_up, trace)
     if edf is not None and not any(fit.reached for fit in fits.values()):
         most = min(fits[name].edf for name in matching.CONTENDERS)
         raise BadInput(
-            f"No representation reaches a trace of {edf:g} on these data. Give --edf at most {math.floor(most * 10) / 10:g}, or leave it out."
+            f"No representation reaches a trace of {edf:g} on these data: none has so many effective degrees of freedom. Give --edf at most {math.floor(most * 10) / 10:g}, or leave it out."
         )
     pipelines = {
         HEADLINE: PipelineEstimate(
@@ -298,7 +298,7 @@ def _arms(people: PatientRows, follow_up: FollowUp, horizon: float) -> tuple[Arm
     for label, rows in members.items():
         if not (people.event & (people.time < horizon))[rows].any():
             raise BadInput(
-                f"Arm {label!r} has no event before the horizon (separation), so no interval would be honest. Give a later --horizon, or check --event-value."
+                f"Arm {label!r} has no event before the horizon (separation), so no valid interval can be given. Give a later --horizon, or check --event-value."
             )
     return treated, reference
 
@@ -344,18 +344,18 @@ def _cautions(
     balance: Overlap,
     adjusted: flexible.Unpenalised,
 ) -> list[str]:
-    found = []
+    cautions = []
     if people.variables and balance.extreme > 0.1:
-        found.append(
-            f"Overlap is poor: {balance.extreme:.0%} of patients have a propensity outside {EXTREME:g} to {1 - EXTREME:g}. For them the estimate rests on the model, not on comparable patients."
+        cautions.append(
+            f"Overlap is poor: {balance.extreme:.0%} of patients have a propensity (a fitted chance of being treated) outside {EXTREME:g} to {1 - EXTREME:g}. For them the estimate rests on the model, not on comparable patients."
         )
     if adjusted.separating:
-        found.append(
-            f"A group of patients defined by {listed(_sources(people, adjusted.separating))} has no events, or nothing else (separation). Its hazard is taken as observed, as Kaplan-Meier does. Leave the column out if it was recorded after treatment began."
+        cautions.append(
+            f"A group of patients defined by {listed(_sources(people, adjusted.separating))} has no events, or only events (separation). Its hazard is taken as observed, as Kaplan-Meier does. Leave the column out if it was recorded after treatment began."
         )
     for arm in arms:
         if arm.at_risk < _FEW:
-            found.append(
+            cautions.append(
                 f"Of arm {arm.label!r}, follow-up reaches the horizon for only {arm.at_risk}. An earlier --horizon is safer."
             )
-    return found
+    return cautions

@@ -44,7 +44,11 @@ def _is_code(value: float) -> bool:
 
 
 def drawn_in(values: Floats) -> Floats:
-    """Unchanged within three interquartile ranges of the quartiles; beyond, logarithmic, and level for the last 0.5%."""
+    """The values with their tails drawn in.
+
+    They are unchanged within three interquartile ranges of the quartiles; beyond, logarithmic, and level for
+    the last 0.5%.
+    """
     low, high = np.quantile(values, (0.25, 0.75))
     if low == high:  # mostly one value, so the others set the scale
         reach = np.median(np.abs(values[values != low] - low))

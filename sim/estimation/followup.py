@@ -98,8 +98,8 @@ class FollowUp:
         widths = np.diff(self.edges)
         weights = np.append(widths * self.timing, 0) + np.append(0, widths * (1 - self.timing))
         treated, control = arms
-        found = g_formula(fit, treated, control, weights=weights)
-        return Effect(found.estimate, found.se, self.edges, found.treated, found.control)
+        effect = g_formula(fit, treated, control, weights=weights)
+        return Effect(effect.estimate, effect.se, self.edges, effect.treated, effect.control)
 
 
 def _cut(edges: Floats, times: Floats) -> Floats:

@@ -60,7 +60,7 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class PatientRows:
-    """In an order that their values fix, so that the order of the rows changes nothing."""
+    """The patients, in an order that their values fix, so that the order of the rows changes nothing."""
 
     time: Floats
     event: Flags
@@ -214,7 +214,7 @@ def _among(labels: Labels, keep: Flags) -> Labels:
 
 
 def _word(level: str) -> str:
-    """1.0 is 1, and Yes is yes."""
+    """A level in the form in which it is compared: 1.0 is 1, and Yes is yes."""
     try:
         return f"{float(level.replace(',', '.')):.15g}"
     except ValueError:
@@ -309,7 +309,7 @@ def _numeric(name: str, values: Floats, notes: list[str]) -> list[Variable]:
 
 
 def _indicators(name: str, labels: Labels) -> list[Variable]:
-    """One for each level but the commonest or, of two levels, the first."""
+    """An indicator for each level but the commonest or, of two levels, the first."""
     if len(labels.levels) > MAX_LEVELS:
         raise BadInput(
             f"Column {name!r} has {len(labels.levels):,} categories ({listed(labels.levels, 3)}), and the limit is {MAX_LEVELS}. Merge rare ones, turn a date into a number, or leave an identifier out."

@@ -15,7 +15,7 @@ EXTREME = 0.05
 
 @dataclass(frozen=True)
 class Overlap:
-    """From a logistic model of the propensity. Pairs give the treated arm, then the control arm.
+    """How alike the arms are, by a logistic model of the propensity. Pairs give the treated arm, then the control arm.
 
     Attributes:
         ranges: the lowest and highest propensity.

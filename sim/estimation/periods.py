@@ -32,7 +32,10 @@ def finer_and_finer(
 
 
 def _on_dates(time: Floats, event: Flags, dates: Floats) -> FollowUp:
-    """Each period holds one date, and a patient is at risk in it if followed to that date, as in Kaplan-Meier."""
+    """Follow-up with one period for each date.
+
+    A patient is at risk in a period if followed to that date, as in Kaplan-Meier.
+    """
     edges, timing = np.append(0.0, dates), np.ones(len(dates))
     if dates[0] == 0:  # a period needs a width, so events at time zero fall at the start of the first
         edges[1], timing[0] = dates[1] / 2, 0

@@ -58,14 +58,14 @@ def check_rows(
         numbers = _numbers(sheet, name)
         if numbers is not None and _could_be_starts(start := numbers[rows], time):
             first = int(np.argmax(start > 0))
-            found = f"{sheet.where(int(rows[first]))}: this row runs from {name!r} = {start[first]:g} to {roles[0]!r} = {time[first]:g}"
+            late_start = f"{sheet.where(int(rows[first]))}: this row runs from {name!r} = {start[first]:g} to {roles[0]!r} = {time[first]:g}"
             if not ids and _continues(start, time, event, named_start):
                 raise BadInput(
-                    f"{found}, and starts where another stops. So patients have several rows. {advice}"
+                    f"{late_start}, and starts where another stops. So patients have several rows. {advice}"
                 )
             if named_start and (start < time).mean() > _MOST:
                 raise BadInput(
-                    f"{found}. Delayed entry is not supported, as every patient counts as at risk from time 0. If treatment began at {name!r}, subtract it from the times and delete the column. If it is not a time of entry, rename it."
+                    f"{late_start}. Delayed entry is not supported, as every patient counts as at risk from time 0. If treatment began at {name!r}, subtract it from the times and delete the column. If it is not a time of entry, rename it."
                 )
         if not ids:
             try:

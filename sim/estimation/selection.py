@@ -138,7 +138,10 @@ def _bars(
 def _spare(
     cohort: Cohort, follow_up: FollowUp, left: Sequence[CovariateTerm], relevance: Floats, needed: int
 ) -> list[CovariateTerm]:
-    """The plain kinds before the finer ones, and within each, terms in the more relevant covariates first."""
+    """The terms to add untested.
+
+    The plain kinds come before the finer ones, and within each, terms in the more relevant covariates first.
+    """
 
     def rank(term: CovariateTerm) -> tuple[bool, float]:
         worth = _PLAIN_KINDS.get(term.kind, _FINER_KIND) * min(relevance[row] for row in term.rows)

@@ -39,7 +39,7 @@ class CovariateTerm:
         return not self.by_arm and self.by_time is None
 
     def values(self, x: Floats) -> Floats:
-        """For each patient, from the standardised covariates."""
+        """The term's value for each patient, from the standardised covariates."""
         values: Floats = x[self.rows[0]] if len(self.rows) == 1 else x[self.rows[0]] * x[self.rows[1]]
         return self.curve(values) if self.curve else values
 
@@ -53,7 +53,8 @@ def further_terms(cohort: Cohort, follow_up: FollowUp, rows: Sequence[int]) -> l
     x, cases, count = cohort.standardised, cohort.event, int(cohort.event.sum())
     smooth = [row for row in rows if row in cohort.schema.continuous_rows]
     unusual = [row[cases] != _commonest(row) for row in x]
-    common = [row for row in rows if _COMMON <= unusual[row].sum() <= count - _COMMON * (row not in smooth)]
+    most = {row: count if row in smooth else count - _COMMON for row in rows}
+    common = [row for row in rows if _COMMON <= unusual[row].sum() <= most[row]]
 
     def filled(a: int, b: int) -> bool:
         cells = np.bincount(2 * unusual[a] + unusual[b], minlength=4)
@@ -109,7 +110,10 @@ def _commonest(x: Floats) -> float:
 
 
 def _time_shapes(follow_up: FollowUp) -> list[Floats]:
-    """Log time, since a covariate's effect changes fastest early on, and then a spline's bends in it."""
+    """The shapes that an effect may have in time.
+
+    They are log time, since a covariate's effect changes fastest early on, and then a spline's bends in it.
+    """
     line = np.log(2 * follow_up.edges[1:] / follow_up.edges[-1])
     if np.count_nonzero(events := follow_up.events) < 4:
         return [line]

@@ -46,7 +46,10 @@ def critical_value(level: float) -> float:
 
 
 def wilson(successes: float, trials: float, level: float) -> tuple[float, float]:
-    """Written out, since importing statsmodels for it would take longer than summarising a million rows."""
+    """Wilson's interval for a share.
+
+    It is written out, since importing statsmodels for it would take longer than summarising a million rows.
+    """
     if not trials:
         return math.nan, math.nan
     z2 = critical_value(level) ** 2

@@ -69,9 +69,9 @@ def factorial_components(
     )
     total, common = means[:, 2].mean(axis=(2, 3)), (means[:, 0] * means[:, 1]).mean(axis=(2, 3))
     varying = (total - common) * worlds / max(worlds - 1, 1)
-    found: dict[tuple[int, ...], Floats] = {}
+    components: dict[tuple[int, ...], Floats] = {}
     for place, axes in enumerate(effects):
         if axes:
-            found[axes] = total[:, place] - varying[:, place]
-        found[(0, *axes)] = varying[:, place]
-    return found
+            components[axes] = total[:, place] - varying[:, place]
+        components[(0, *axes)] = varying[:, place]
+    return components

@@ -238,7 +238,7 @@ def _body(
 
 
 def _are_row_names(column: Any, *, quoted: bool) -> bool:
-    """As R writes them: quoted and distinct, or 1 to n."""
+    """Whether a column holds row names as R writes them: quoted and distinct, or 1 to n."""
     if quoted:
         return len(column.unique()) == len(column)
     return len(column) > 1 and all(cell.strip() == str(n) for n, cell in enumerate(column.to_pylist(), 1))

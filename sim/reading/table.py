@@ -91,14 +91,14 @@ class Sheet:
 
     def find(self, name: str) -> str:
         """The column of exactly this name, or else the one that differs only in case and spaces."""
-        found = [c for c in self.columns if c == name] or [
+        candidates = [c for c in self.columns if c == name] or [
             c for c in self.columns if name_key(c) == name_key(name)
         ]
-        if len(found) == 1:
-            return found[0]
-        if found:
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
             raise BadInput(
-                f"{self.source} has {len(found)} columns that {name!r} could mean ({listed(found)}). Rename all but one."
+                f"{self.source} has {len(candidates)} columns that {name!r} could mean ({listed(candidates)}). Rename all but one."
             )
         if not self.has_header:
             raise BadInput(
@@ -110,7 +110,7 @@ class Sheet:
         raise BadInput(f"{self.source} has no column {name!r}. {advice} {listed(self.columns, 30)}.")
 
     def numbers(self, name: str) -> Floats:
-        """NaN where a value is missing. A percent sign divides by 100: 95% is 0.95."""
+        """A column as numbers, with NaN where a value is missing. A percent sign divides by 100: 95% is 0.95."""
         cells = self._column(name)
         if _is_quantity(cells):
             return to_floats(cells)
@@ -126,7 +126,10 @@ class Sheet:
         return values
 
     def labels(self, name: str) -> Labels:
-        """Stray spaces go, and 1.0 is 1. Levels that differ only as Yes, yes and yes. do are refused."""
+        """A column as labels.
+
+        Stray spaces go, and 1.0 is 1. Levels that differ only as Yes, yes and yes. do are refused.
+        """
         encoded = self._text(name).dictionary_encode()
         rows = to_array(encoded.indices)
         levels: list[str] = []
@@ -154,7 +157,10 @@ class Sheet:
         return self.numeric_share(name) == 1
 
     def numeric_share(self, name: str) -> float:
-        """Of the values that are not missing. Near 1, suspect a slip, and let ``numbers`` name it."""
+        """The share of numbers among a column's values, less the missing.
+
+        Near 1, suspect a slip, and let ``numbers`` name it.
+        """
         cells = self._column(name)
         if _is_quantity(cells):
             return float(not np.isnan(to_floats(cells)).all())
@@ -215,7 +221,10 @@ class Sheet:
         return values
 
     def _comma_is_unsettled(self, cells: Any) -> bool:
-        """1,234 is a thousand and more only if some number in the table plainly has a decimal point."""
+        """Whether a comma in these cells could be either mark.
+
+        1,234 is a thousand and more only if some number in the table plainly has a decimal point.
+        """
         head = [c for column in self._cells if column.type == pa.string() for c in column[:1000].to_pylist()]
         return bool(matches(cells, ",").any()) and decimal_marks(head) != {"."}
 

@@ -51,7 +51,7 @@ class Call:
         except ValueError:  # one that is built in
             return cls(function, ())
         if len(parameters) < skip:
-            raise BadInput(f"{role} takes no argument. Its first one is the data.")
+            raise BadInput(f"{role} takes no argument. Give it a first parameter, for the data.")
         taken = {p.name for p in parameters[:skip]} | set(getattr(function, "keywords", ()))  # of a partial
         parameters = [p for p in parameters if p.name not in taken]
         for p in parameters:
@@ -109,7 +109,10 @@ class Draw:
 
 @dataclass(frozen=True)
 class Method:
-    """It gets its own copy of the data, and the generators as the drawing left them, whatever came before it."""
+    """An author's method, as the engine calls it.
+
+    It gets its own copy of the data, and the generators as the drawing left them, whatever came before it.
+    """
 
     call: Call
     extras: tuple[str, ...]
@@ -148,7 +151,7 @@ class Method:
         row.update(answer)
         if len(row) > size or "estimate" not in answer or ("lower" in answer) != ("upper" in answer):
             raise BadAnswer(
-                f"it has {', '.join(map(str, answer.keys()))}; give estimate, and at will se, lower with upper, "
+                f"it has {', '.join(map(str, answer.keys()))}; give estimate, and optionally se, lower with upper, "
                 "truth, and what `outputs` names"
             )
         if "se" in answer and not 0 <= row["se"] < math.inf:

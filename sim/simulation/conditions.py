@@ -22,7 +22,7 @@ class Condition:
 
 
 def named(conditions: Conditions) -> dict[str, Condition]:
-    """By name, which is part of each seed's address: adding a condition changes no other."""
+    """The conditions by name, which is part of each seed's address: adding a condition changes no other."""
     listed: Iterable[dict[str, tuple[str, Any]]]
     if isinstance(conditions, Mapping):
         crossed = product(*(_levels(name, levels) for name, levels in conditions.items()))
@@ -30,14 +30,17 @@ def named(conditions: Conditions) -> dict[str, Condition]:
     else:
         rows = conditions.to_dict("records") if hasattr(conditions, "to_dict") else conditions
         listed = ({name: (_label(name, value), value) for name, value in row.items()} for row in rows)
-    found = list(islice(listed, standard_tables.MOST_CELLS + 1))
-    if not found or any(row.keys() != found[0].keys() for row in found):
+    combinations = list(islice(listed, standard_tables.MOST_CELLS + 1))
+    if not combinations or any(row.keys() != combinations[0].keys() for row in combinations):
         raise BadInput(
             "There must be a condition, and every condition must have the same factors. Correct them."
         )
-    if taken := sorted({"rng", "data"} & found[0].keys()):
+    if taken := sorted({"rng", "data"} & combinations[0].keys()):
         raise BadInput(f"A factor cannot be called {taken[0]}, which functions ask for by name. Rename it.")
-    design = [Condition(*({name: row[name][part] for name in found[0]} for part in (0, 1))) for row in found]
+    design = [
+        Condition(*({name: row[name][part] for name in combinations[0]} for part in (0, 1)))
+        for row in combinations
+    ]
     names = Counter(standard_tables.condition_name(condition.labels) for condition in design)
     if len(names) < len(design):
         raise BadInput(
@@ -47,7 +50,10 @@ def named(conditions: Conditions) -> dict[str, Condition]:
 
 
 def require_used(design: Mapping[str, Condition], functions: Iterable[calls.Call | float]) -> None:
-    """A factor may be a mere label, so long as those that reach a function tell the conditions apart."""
+    """Refuse conditions that no function can tell apart.
+
+    A factor may be a mere label, so long as those that reach a function tell the conditions apart.
+    """
     used = {name for call in functions if isinstance(call, calls.Call) for name in call.names}
     seen: dict[tuple[str, ...], dict[str, str]] = {}
     for labels in (condition.labels for condition in design.values()):

@@ -127,7 +127,7 @@ def _given() -> tuple[Path, str, int]:
     given = step.given()
     if given.folder is None or given.seed is None:
         raise PreregError(
-            "A study runs only as a step. Try it with `prereg pilot`, or sign it and `prereg run`."
+            "A study runs only as a step: a command of the protocol, which prereg starts. Try it with `prereg pilot`, or sign it and `prereg run`."
         )
     if given.replications is None:
         raise BadInput(
@@ -153,7 +153,9 @@ def _check_names(
     ):
         raise BadInput('Give the methods by name, with no space around it: methods={"name": function}.')
     if reference not in methods:
-        raise BadInput(f"The reference {reference!r} is no method. Choose among {', '.join(methods)}.")
+        raise BadInput(
+            f"The reference {reference!r} is not one of the methods. Choose among {', '.join(methods)}."
+        )
     reserved = {
         *comparison.ORDER,
         *calls.OUTPUTS,
@@ -181,40 +183,43 @@ class _Summary:
     measures: Mapping[str, OwnMeasure]
     zipped: set[str]
 
-    def __call__(self, condition: Any, found: engine.Replications) -> dict[str, float]:
+    def __call__(self, condition: Any, replications: engine.Replications) -> dict[str, float]:
         row: dict[str, float] = {}
-        reference = _estimates(found, self.reference)
-        for place, method in enumerate(found.methods):
-            own = reference if method == self.reference else _estimates(found, method)
-            cells = comparison.numbers(own, reference if len(found.methods) > 1 else None, self.level)
+        reference = _estimates(replications, self.reference)
+        for place, method in enumerate(replications.methods):
+            own = reference if method == self.reference else _estimates(replications, method)
+            cells = comparison.numbers(own, reference if len(replications.methods) > 1 else None, self.level)
             if self.measures:
                 usable = own.usable
-                results = {name: found[name][usable, place] for name in found.outputs}
+                results = {name: replications[name][usable, place] for name in replications.outputs}
                 results["lower"], results["upper"] = own.interval(self.level, usable)
                 cells |= comparison.flat(
                     {
-                        name: _measured(name, f, results, found.rng("resampling"))
+                        name: _measured(name, f, results, replications.rng("resampling"))
                         for name, f in self.measures.items()
                     }
                 )
-            if found.condition in self.zipped:
+            if replications.condition in self.zipped:
                 cells |= comparison.zipped(own, self.level)
             row |= {f"{method}.{name}": value for name, value in cells.items()}
         return row
 
 
-def _estimates(found: engine.Replications, method: str) -> Estimates:
-    """A method that gives limits in a condition has failed wherever it left them out, which is counted here."""
-    place = found.methods.index(method)
+def _estimates(replications: engine.Replications, method: str) -> Estimates:
+    """One method's results in a condition.
+
+    A method that gives limits in a condition has failed wherever it left them out, which is counted here.
+    """
+    place = replications.methods.index(method)
 
     def column(name: str) -> Floats:
-        return found[name][:, place]
+        return replications[name][:, place]
 
     estimate, se, has_limits, limits = column("estimate"), column("se"), column(calls.HAS_LIMITS), None
-    if (has_limits == 1).any() or found.failures[method, calls.NoInterval.__name__]:
+    if (has_limits == 1).any() or replications.failures[method, calls.NoInterval.__name__]:
         limits = column("lower"), column("upper")
         if dropped := int((has_limits == 0).sum()):
-            found.failures[method, calls.NoInterval.__name__] += dropped
+            replications.failures[method, calls.NoInterval.__name__] += dropped
             estimate = np.where(has_limits == 1, estimate, np.nan)
     gives_se = (~np.isnan(se) & ~np.isnan(estimate)).any()
     return Estimates(estimate, column("truth"), se if gives_se else None, limits)
@@ -245,14 +250,17 @@ def _measured(
 
 
 def _cell(factors: Mapping[str, str], method: str, row: Mapping[str, str]) -> standard_tables.MethodResult:
-    """From the per-condition table alone, so that an audit rebuilds it from the signed rows."""
+    """One method's result in one condition.
+
+    It comes from the per-condition table alone, so that an audit rebuilds it from the signed rows.
+    """
     prefix = f"{method}."
     own = {name.removeprefix(prefix): text for name, text in row.items() if name.startswith(prefix)}
     causes, failed = own.pop("causes"), int(own.pop("failed"))
-    found = {
+    numbers = {
         name: float(text or "nan") for name, text in own.items() if re.fullmatch(r"(zip\d+\.)?\w+", name)
     }
     attempted = int(row["replications"])
-    if lacking := attempted - failed - int(found["nsim"]):
+    if lacking := attempted - failed - int(numbers["nsim"]):
         causes = f"{causes} NoStandardError={lacking}".strip()
-    return standard_tables.MethodResult(factors, method, found, attempted, causes, {})
+    return standard_tables.MethodResult(factors, method, numbers, attempted, causes, {})

@@ -45,13 +45,13 @@ def zipped_among(conditions: int) -> set[int]:
 
 def measures(cell: MethodResult) -> Iterator[Row]:
     """Each measure with its error, a Monte Carlo interval (Wilson's for a share) and any caveat."""
-    found = cell.numbers
-    for name in (name for name in dict.fromkeys((*ORDER, *found)) if f"{name}_mcse" in found):
-        value, error = found[name], found[f"{name}_mcse"]
+    numbers = cell.numbers
+    for name in (name for name in dict.fromkeys((*ORDER, *numbers)) if f"{name}_mcse" in numbers):
+        value, error = numbers[name], numbers[f"{name}_mcse"]
         reach = critical_value(_CERTAINTY) * error
         lower, upper, notes = value - reach, value + reach, [cell.caveats.get(name)]
         if name in SHARES:
-            count, lacking = int(found["intervals"]), int(found["nsim"] - found["intervals"])
+            count, lacking = int(numbers["intervals"]), int(numbers["nsim"] - numbers["intervals"])
             if not math.isnan(value):
                 lower, upper = wilson(value * count, count, _CERTAINTY)
             if value in (0, 1):
@@ -74,7 +74,10 @@ def write(folder: Path, cells: Sequence[MethodResult], level: float, reference: 
         short: Row = {"condition": condition_name(cell.factors), "method": cell.method}
         keys = (
             {"condition": short["condition"]}
-            | {name + "_" * (name in simulations.RESERVED): text for name, text in cell.factors.items()}
+            | {
+                (f"{name}_" if name in simulations.RESERVED else name): text
+                for name, text in cell.factors.items()
+            }
             | short
         )
         for row in measures(cell):
@@ -115,7 +118,7 @@ def require_readable(planned: Mapping[str, room.Size]) -> None:
 
 
 def require_room(folder: Path, cells: int, advice: str) -> None:
-    """Fail before the work, rather than after it."""
+    """Refuse, before the work, too many cells or a folder that already holds the tables."""
     if cells > MOST_CELLS:
         raise BadInput(
             f"{cells:,} conditions × methods are over the limit of {MOST_CELLS:,}. Split the study."

@@ -37,7 +37,10 @@ def summarise(
     planned: int = 0,
     truth_varies: bool = False,
 ) -> FileSummary:
-    """``planned`` is the number of replications that each method should have, if that is known."""
+    """Each method's measures in each condition, from a file of estimates.
+
+    ``planned`` is the number of replications that each method should have, if that is known.
+    """
     sheet = reading.read(
         path, [name for name in (*vars(columns).values(), *columns.by) if isinstance(name, str)]
     )
@@ -74,8 +77,8 @@ def summarise(
         picked = [_picked(read.estimates, *each) for each in zip(table, read.gives_se, strict=True)]
         against = picked[methods.levels.index(base)] if base else None
         for method, own_rows, own in zip(methods.levels, table, picked, strict=True):
-            found = comparison.numbers(own, against, level, paired=ids is not None)
-            found |= comparison.zipped(own, level) if place in zipped else {}
+            numbers = comparison.numbers(own, against, level, paired=ids is not None)
+            numbers |= comparison.zipped(own, level) if place in zipped else {}
             attempted, present = max(planned, len(own_rows)), own_rows[own_rows >= 0]
             lost = {cause: int(failed[present].sum()) for cause, failed in read.failed.items()}
             lost["NoRow"] = attempted - len(present)
@@ -84,7 +87,7 @@ def summarise(
             if ids is None:
                 repeats += _repeats(own)
                 caveats |= {"relprec": "its error needs --replication"} if method != base else {}
-            cells.append(standard_tables.MethodResult(labels, method, found, attempted, causes, caveats))
+            cells.append(standard_tables.MethodResult(labels, method, numbers, attempted, causes, caveats))
     if columns.se:
         spreads = [
             (cell.numbers["empse"], cell.numbers.get("modelse", 0))
@@ -103,16 +106,16 @@ def summarise(
 
 
 def _ordered(sheet: Sheet, name: str) -> Labels:
-    """With the levels sorted, numbers by value, so that the order of the rows changes nothing."""
-    found = sheet.labels(name)
-    refuse(sheet, found.codes < 0, f"{name!r} is empty, so the row belongs nowhere. Fill it in.")
+    """A column's labels, with the levels sorted, numbers by value, so that the order of the rows changes nothing."""
+    labels = sheet.labels(name)
+    refuse(sheet, labels.codes < 0, f"{name!r} is empty, so the row belongs nowhere. Fill it in.")
 
     def key(place: int) -> tuple[float, str]:
-        number = rules.as_number(found.levels[place])
-        return math.inf if number is None else number, found.levels[place].casefold()
+        number = rules.as_number(labels.levels[place])
+        return math.inf if number is None else number, labels.levels[place].casefold()
 
-    order = sorted(range(len(found.levels)), key=key)
-    return Labels(np.argsort(order)[found.codes], tuple(found.levels[place] for place in order))
+    order = sorted(range(len(labels.levels)), key=key)
+    return Labels(np.argsort(order)[labels.codes], tuple(labels.levels[place] for place in order))
 
 
 def _replications(sheet: Sheet, name: str) -> Floats | Ints:

@@ -61,7 +61,7 @@ def read(sheet: Sheet, columns: Columns, methods: Labels, level: float) -> Rows:
     remarks: list[str] = []
 
     def ever(given: Flags, what: str) -> Flags:
-        """For each method. One that never gives a thing is one that has none, not one that always fails."""
+        """Whether each method ever gives this. One that never does has none, and has not failed."""
         gives = np.bincount(methods.codes, given) > 0
         if not gives.any():
             raise BadInput(
@@ -169,7 +169,10 @@ def _truth(sheet: Sheet, given: str, estimate: Floats) -> Floats:
 
 
 def _t_quantiles(sheet: Sheet, name: str, level: float, used: Flags, remarks: list[str]) -> Floats:
-    """For each row. Blank degrees of freedom are infinite, which gives the normal quantile."""
+    """Student's critical value for each row.
+
+    Blank degrees of freedom are infinite, which gives the normal quantile.
+    """
     from scipy.special import stdtrit
 
     df = sheet.numbers(name)

@@ -10,7 +10,9 @@ _FEW = 5  # values
 
 
 def is_factor(name: str, truth: Floats, cells: list[Ints], planned: int) -> bool:
-    """Judged by how often each value comes in ``cells``, the rows of each method in each condition.
+    """Whether the truth is a factor of the design.
+
+    That is judged by how often each value comes in ``cells``, the rows of each method in each condition.
 
     A design repeats its levels equally often, and a draw has rare values. Between the two, more rows than
     ``planned`` replications show a design. Otherwise the column is refused.
@@ -32,7 +34,7 @@ def is_factor(name: str, truth: Floats, cells: list[Ints], planned: int) -> bool
         return True
     raise BadInput(
         f"The truth in {name!r} takes {len(levelled[0])} values within one condition, each many times. If they are "
-        f"levels of the design, add --by {name}. If it is drawn anew in each replication, add --truth-varies."
+        f"settings that you chose, add --by {name}. If it is drawn anew in each replication, add --truth-varies."
     )
 
 

@@ -17,7 +17,10 @@ _MOST_STEPS = 100  # of Newton's method, each of which moves a log ratio by at m
 
 @dataclass(frozen=True)
 class HazardRatio:
-    """Both are NaN where the likelihood has no maximum, as when an arm has no event."""
+    """A log hazard ratio and its standard error.
+
+    Both are NaN where the likelihood has no maximum, as when an arm has no event.
+    """
 
     log: float
     se: float

@@ -63,7 +63,10 @@ class Design:
     def from_columns(
         cls, subject: Floats, period: Floats, penalised: Flags, penalty_matrix: Floats | None = None
     ) -> "Design":
-        """For this package's own use: from arrays that are known to be sound, with a row for each column."""
+        """A design that is not checked, for this package's own use.
+
+        It is made from arrays that are known to be sound, with a row for each column.
+        """
         design = object.__new__(cls)
         vars(design).update(
             subject=subject.T, period=period.T, penalised=penalised, penalty_matrix=penalty_matrix

@@ -144,7 +144,7 @@ def fit_hazard(
 _FAULTS = {
     newton.SINGULAR: "column {column} is empty, repeats earlier columns, or with them separates the outcome; {remedy}",
     newton.SEPARATED: "column {column} separates events from survivals, so its coefficient is infinite; {remedy}",
-    newton.STALLED: "the fit did not converge; the columns may separate events from survivals",
+    newton.STALLED: "the fit did not converge; the columns may separate events from survivals, so remove some or raise the penalty",
 }
 
 

@@ -44,7 +44,7 @@ def publish(
     time, survival = patients.curve.time, patients.curve.survival
     if noise:
         if rng is None:
-            raise ValueError("noise needs a random generator")
+            raise ValueError("noise needs a random generator; pass one as rng")
         time = time + rng.normal(0, noise * time[-1], len(time))
         survival = survival + rng.normal(0, noise, len(time))
     times = np.asarray(risk_times, dtype=float)

@@ -168,7 +168,10 @@ def _outlined(curve: Curve, times: Floats, counts: Ints, events: int | None, not
 
 
 def _doubts(best: Outline, events: int, has_table: bool) -> list[str]:
-    """Several events among many patients make the same step as one among few. Only counts tell them apart."""
+    """Notes that ask for the total of events, where the curve leaves it in doubt.
+
+    Several events among many patients make the same step as one among few. Only counts tell them apart.
+    """
     drops, reasons = np.count_nonzero(best.level < best.entering), []
     if not has_table and events > max(_SEVERAL * drops, drops + 2):
         reasons.append(
@@ -194,13 +197,15 @@ def _strain(curve: Curve, times: Floats, counts: Ints, events: int | None, patie
     cost = error - np.abs(_errors(curve, free)).max()
     if cost < _SHOWS or free.event.sum() == events:
         return []
-    found = (
+    complaint = (
         f"The total of {counted(events, 'event')} contradicts the curve, which implies about {free.event.sum()}: "
         f"meeting it moves the curve by {error:.3f}."
     )
     if cost > risk_table.TOO_FAR and abs(free.event.sum() - events) > 2:
-        raise BadInput(f"{found} Check that the total is of this endpoint and follow-up, or leave it out.")
-    return [found]
+        raise BadInput(
+            f"{complaint} Check that the total is of this endpoint and follow-up, or leave it out."
+        )
+    return [complaint]
 
 
 def _misfit(curve: Curve, patients: Patients, method: str) -> list[str]:
@@ -208,14 +213,14 @@ def _misfit(curve: Curve, patients: Patients, method: str) -> list[str]:
     errors = np.abs(_errors(curve, patients))
     if errors.max() <= risk_table.TOO_FAR:
         return []
-    found = (
+    complaint = (
         f"The patients' curve misses the published one by {errors.max():.3f} at time "
         f"{curve.time[errors.argmax()]:g}. Check the curve and the numbers at risk there."
     )
     missed = errors * patients.at_risk(curve.time) / np.maximum(curve.before(curve.time), 1e-9)  # in patients
     if method == "search" and (missed[errors > risk_table.TOO_FAR] > _FEW_PATIENTS).any():
-        raise BadInput(found)
-    return [found]
+        raise BadInput(complaint)
+    return [complaint]
 
 
 def _errors(curve: Curve, patients: Patients) -> Floats:

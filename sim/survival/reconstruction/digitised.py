@@ -65,12 +65,15 @@ def looks_like_top_corners(time: Floats, survival: Floats, patients: int) -> boo
 
 
 def from_top_corners(curve: Curve) -> Curve:
-    """Each step falls to the height of the next point. The last point is the curve's end."""
+    """The curve whose top corners these points are.
+
+    Each step falls to the height of the next point. The last point is the curve's end.
+    """
     return Curve(curve.time, np.concatenate([curve.survival[:1], curve.survival[2:], curve.survival[-1:]]))
 
 
 def falling(time: Floats, survival: Floats) -> Curve:
-    """Of ordered points that share a time, the last is the curve."""
+    """The curve through ordered points. Of those that share a time, the last counts."""
     lowest = np.append(np.diff(time) > 0, True)
     return Curve(time[lowest], survival[lowest])
 
@@ -117,7 +120,10 @@ def _refuse_rise(time: Floats, survival: Floats, span: float) -> None:
 
 
 def _levelled(time: Floats, survival: Floats, span: float) -> tuple[Floats, Floats]:
-    """Either coordinate may be the one misread, so order the points along the staircase and mend both."""
+    """The points with their rises removed, by isotonic regression.
+
+    Either coordinate may be the one misread, so order the points along the staircase and mend both.
+    """
     from scipy.optimize import isotonic_regression  # slow to import, and a clean curve needs none of it
 
     order = np.argsort(time / span - survival, kind="stable")

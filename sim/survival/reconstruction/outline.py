@@ -172,7 +172,10 @@ def _continuations(time: Floats, size: Floats, known: Ints) -> tuple[Floats, Flo
 
 
 def _variance(paths: Floats, entering: Floats, known: Ints) -> Floats:
-    """Censoring is random about a path, so N is uncertain, the more so the further from where it is pinned."""
+    """The variance of N about each path, at each node.
+
+    Censoring is random about a path, so N is uncertain, the more so the further from where it is pinned.
+    """
     lost = np.cumsum(-np.diff(paths, prepend=paths[:, :1]) / np.maximum(entering, 1e-9), axis=1)
     interval = np.searchsorted(known, np.arange(len(entering)), side="right") - 1
     since = np.abs(lost - lost[:, known[interval]])

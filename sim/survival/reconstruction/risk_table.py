@@ -86,24 +86,24 @@ def contradictions(curve: Curve, times: Floats, counts: Ints) -> list[str]:
     levels, stops = _levels(curve, times), np.append(times[1:], curve.end)
     lowest = 1.0  # that the table lets the curve be
     for j, excess in enumerate(_excess(levels, counts)):
-        found = (
+        complaint = (
             f"The risk table contradicts the curve between times {times[j]:g} and {stops[j]:g}: the curve falls "
             f"from {levels[j]:.3f} to {levels[j + 1]:.3f}, "
         )
         if j + 1 < len(counts):
             lowest *= counts[j + 1] / counts[j]
-            found += f"which leaves at most {counts[j + 1] - excess:.0f} of {counts[j]}, but the table has {counts[j + 1]}."
+            complaint += f"which leaves at most {counts[j + 1] - excess:.0f} of {counts[j]}, but the table has {counts[j + 1]}."
         elif counts[j] == 0:
-            found += "but nobody is at risk."
+            complaint += "but nobody is at risk."
         else:
             break
         if excess >= _SHOWS:
             if lowest - levels[j + 1] > TOO_FAR and (excess > 1.5 or counts[j] == 0):
                 raise BadInput(
-                    f"{found} Check the counts, the unit of time, that the arms are not swapped, and that no "
+                    f"{complaint} Check the counts, the unit of time, that the arms are not swapped, and that no "
                     "step is skipped there."
                 )
-            notes.append(found)
+            notes.append(complaint)
         lowest = max(lowest, levels[j + 1])
     return notes
 
@@ -124,7 +124,7 @@ def heavy_censoring(stairs: Curve, times: Floats, counts: Ints) -> list[str]:
     drop = stairs.before(stairs.time) - stairs.survival
     notes = []
     for j in np.flatnonzero((lost >= _HEAVY[0]) & (censored >= _HEAVY[1])):
-        found = (
+        complaint = (
             f"The risk table falls from {counts[j]} to {counts[j + 1]} between times {times[j]:g} and "
             f"{times[j + 1]:g}, and the curve only from {levels[j]:.3f} to {levels[j + 1]:.3f}, so about "
             f"{lost[j]:.0%} are censored there"
@@ -133,11 +133,11 @@ def heavy_censoring(stairs: Curve, times: Floats, counts: Ints) -> list[str]:
         apart = np.count_nonzero(np.diff(later, prepend=-np.inf) > SLACK * stairs.end)
         if apart > 2 * counts[j + 1] + 3:
             raise BadInput(
-                f"{found}. But the curve has {apart} steps after that, too many for {counts[j + 1]} patients. "
+                f"{complaint}. But the curve has {apart} steps after that, too many for {counts[j + 1]} patients. "
                 "Check the counts."
             )
         if j + 1 < len(rate) and rate[j] >= _FAR_BEYOND * max(rate[j + 1], rate[abs(j - 1)]):
-            notes.append(f"{found}, far more than is usual. Check both counts.")
+            notes.append(f"{complaint}, far more than is usual. Check both counts.")
     return notes
 
 

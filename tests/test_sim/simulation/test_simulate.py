@@ -171,7 +171,7 @@ OUTSIDE = np.random.default_rng(0)
         ({"methods": {"m": lambda data, n=3: 0}}, "has a default for 'n'"),
         ({"generate": lambda n: (x for x in range(n))}, "cannot be copied"),
         ({"level": 95}, "such as 0.95"),
-        ({"reference": "median"}, "is no method"),
+        ({"reference": "median"}, "is not one of the methods"),
         ({"measures": {"bias": len}}, "cannot name an output or a measure"),
     ],
 )
