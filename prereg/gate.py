@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prereg import step
 from prereg.errors import BrokenEvidence, PreregError
-from prereg.evidence import records, trust
+from prereg.evidence import records, trust_rules
 from prereg.evidence.challenge import Opened
 from prereg.evidence.records import PilotPermit
 from prereg.folder import pilot_log, store
@@ -28,7 +28,7 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
     The seed and the pilot flag come from the signed record, not from the environment, so no variable
     can turn a registered run into something else. Earlier steps must have written under ``results/``.
     """
-    trusted = trust.Signers(frozenset(signers.split() if signers else step.given().signers), named=True)
+    trusted = trust_rules.Signers(frozenset(signers.split() if signers else step.given().signers), named=True)
     if not trusted.fingerprints:
         raise PreregError(
             "This study starts only after its signature verifies. Use `prereg run` or `prereg pilot`."
@@ -37,7 +37,7 @@ def admit(folder: Path, signers: str | None = None) -> Admission:
     permit_name = PilotPermit.file_name.format(1)
     if content := store.contents(folder).get(permit_name):
         permit = records.read_as(PilotPermit, permit_name, content)
-        trust.untrusted_keys([permit], trusted)
+        trust_rules.untrusted_keys([permit], trusted)
         sources = inspect_sources(folder, permit)
         if sources.faults:
             raise BrokenEvidence("The pilot's files have changed. Use `prereg pilot`.", sources.faults)

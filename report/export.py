@@ -8,7 +8,7 @@ from prereg import atomic
 from prereg.errors import BadInput
 from prereg.folder import patterns
 from prereg.folder.selection import RESULTS, SIGNATURES
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.tables import BY_CONDITION, Cell, Table, simulations, spreadsheet
 from prereg.tables.checks import Assessment
 from prereg.verify import published
@@ -60,7 +60,7 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
             rows.append(
                 (
                     key,
-                    lettering.legible(cell.id),
+                    legibility.legible(cell.id),
                     cell.raw,
                     error,
                     cell.text(),

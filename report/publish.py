@@ -5,7 +5,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from prereg import atomic
-from prereg.evidence import keys, seal, trust
+from prereg.evidence import keys, seal, trust_rules
 from prereg.evidence.records import Seal
 from prereg.evidence.seal import REPORT
 from prereg.folder import environment, keyring, store
@@ -18,7 +18,7 @@ from report.citing import subject
 from report.typesetting import pdf, toolchain
 
 
-def report(root: Path, trusted: trust.Signers, key_file: Path | None) -> list[str]:
+def report(root: Path, trusted: trust_rules.Signers, key_file: Path | None) -> list[str]:
     """Write results/report.pdf, and return the names of the study's files that it carries."""
     with store.locked(root):
         study = verification.verify_all_but_the_report(root, verification.Expectations(trusted))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from prereg import protocol
-from prereg.evidence import challenge, changes, keys, records, seal, trust
+from prereg.evidence import challenge, changes, keys, records, seal, trust_rules
 from prereg.evidence.records import Certificate, Environment, Registration, RunEnd, RunStart, Seal, Selection
 
 TABLE = "results/tables/t.csv"
@@ -23,7 +23,7 @@ def judge(stamp, message):
     """A stamp here is the hash of what it is for."""
     if stamp != sha(message).encode():
         raise ValueError("is a time stamp for other bytes")
-    return trust.Stamp(datetime(2027, 1, 1, tzinfo=UTC), timedelta(0), "an authority")
+    return trust_rules.Stamp(datetime(2027, 1, 1, tzinfo=UTC), timedelta(0), "an authority")
 
 
 class Repository:
@@ -97,7 +97,7 @@ class Repository:
         given = {name: content or given[f"challenge-{number}.json"] for name, content in given.items()}
         stamp = self.bent.get("stamp", registration.digest.encode())
         self.witnesses |= {f"inputs/{name}": content for name, content in given.items()}
-        self.witnesses[trust.stamp_name(registration)] = stamp
+        self.witnesses[trust_rules.stamp_name(registration)] = stamp
 
         own = {"registration": registration.digest}
         inputs = {name: sha(content) for name, content in given.items()}
@@ -120,22 +120,22 @@ class Repository:
 
     def verify(self, pin=None, signers=None, files=None, absent=(), carried=()):
         """Every rule, in the order of their numbers."""
-        chain = trust.link(self.records)
+        chain = trust_rules.link(self.records)
         found = changes.compare(chain.newest.files, chain.newest.files if files is None else files)
-        trust.check_files([*found.changed, *found.added, *found.missing], [])
-        trust.check_protocol(chain, self.plan)
-        trust.check_named_files(chain, self.witnesses)
-        trust.checked_stamps(chain, self.witnesses, judge)
-        trust.checked_seed(chain, self.witnesses)
-        trust.checked_challenges(chain, self.plan, self.witnesses)
-        trust.check_pin(chain, pin or chain.graded.digest)
-        trust.untrusted_keys(
-            chain.records, trust.Signers(frozenset(signers or chain.fingerprints), named=True)
+        trust_rules.check_files([*found.changed, *found.added, *found.missing], [])
+        trust_rules.check_protocol(chain, self.plan)
+        trust_rules.check_named_files(chain, self.witnesses)
+        trust_rules.checked_stamps(chain, self.witnesses, judge)
+        trust_rules.checked_seed(chain, self.witnesses)
+        trust_rules.checked_challenges(chain, self.plan, self.witnesses)
+        trust_rules.check_pin(chain, pin or chain.graded.digest)
+        trust_rules.untrusted_keys(
+            chain.records, trust_rules.Signers(frozenset(signers or chain.fingerprints), named=True)
         )
-        sealed = trust.checked_seal("report.pdf", self.pdf)
-        trust.check_report(chain, sealed)
-        trust.check_withheld(sealed.predicate.withheld, absent, [TABLE])
+        sealed = trust_rules.checked_seal("report.pdf", self.pdf)
+        trust_rules.check_report(chain, sealed)
+        trust_rules.check_withheld(sealed.predicate.withheld, absent, [TABLE])
         carried = [*(f"signatures/{name}" for name in (*self.records, *self.witnesses)), TABLE, *carried]
-        trust.check_carries_study("report.pdf", carried)
-        trust.check_carried("report.pdf", carried, chain, [*self.records, *self.witnesses])
-        trust.check_certificate(chain, sha(self.pdf), self.certificate)
+        trust_rules.check_carries_study("report.pdf", carried)
+        trust_rules.check_carried("report.pdf", carried, chain, [*self.records, *self.witnesses])
+        trust_rules.check_certificate(chain, sha(self.pdf), self.certificate)

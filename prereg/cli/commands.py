@@ -159,9 +159,9 @@ def amend(folder: Path, reason: str, key: Path | None) -> None:
 )
 def timestamp(folder: Path, url: str) -> None:
     """Have a third party date the newest registration."""
-    from prereg.run import dating
+    from prereg.run import timestamping
 
-    done = dating.stamp(folder, url)
+    done = timestamping.stamp(folder, url)
     say(f"{done.path} dates the registration {done.stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
     if not done.is_new:
         say(

@@ -10,7 +10,7 @@ from prereg.errors import AlteredPages
 from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
 from prereg.folder import environment, privacy
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from prereg.verify.verification import Verified
@@ -29,7 +29,7 @@ def _some(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _theirs(text: str, most: int) -> str:
-    return lettering.quoted(lettering.bounded(text, most))
+    return legibility.quoted(legibility.bounded(text, most))
 
 
 def _by_folder(names: Sequence[str]) -> Iterator[str]:
@@ -192,7 +192,7 @@ def _headline(document: dict[str, Any], audit: Audited | None) -> str:
 
 def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"{_headline(document, audit)}: {document['state']}."
-    yield f"  title         {_theirs(document['title'], lettering.LONGEST_TITLE)}"
+    yield f"  title         {_theirs(document['title'], legibility.LONGEST_TITLE)}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
     if document["report"]:
@@ -212,7 +212,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         yield f"Registered as varying, so that no audit compares them: {'; '.join(document['varying'])}."
     for change in document["amendments"]:
         when = "after a run had started" if change["after_a_run_started"] else "before any run"
-        yield f"Amended in registration {change['number']}, {when}: {lettering.quoted(lettering.legible(change['reason']))}"
+        yield f"Amended in registration {change['number']}, {when}: {legibility.quoted(legibility.legible(change['reason']))}"
         yield from _some(
             [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
         )
@@ -227,7 +227,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     if document["failed_checks"]:
         yield "Declared failures:"
         for number, failure in enumerate(document["failed_checks"], 1):
-            yield f"  F{number}  {lettering.quoted(failure['title'])}. {failure['extent']} The rule: {failure['rule']}"
+            yield f"  F{number}  {legibility.quoted(failure['title'])}. {failure['extent']} The rule: {failure['rule']}"
     yield from document["unchecked"]
     if document["verified"] and document["has_results"] and not audit:
         yield "Nothing has changed since it was signed. Whether the code gives these results is for `prereg audit` to test."

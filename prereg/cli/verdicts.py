@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prereg.errors import BrokenEvidence, Inconclusive
 from prereg.evidence.records import Certificate, Doubt, Verdict
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 
 _MEANING = {
     "confirmed": "Confirmed: everything that the report rests on was compared, and is equal.",
@@ -59,7 +59,7 @@ def _environments(changes: Sequence[tuple[str, str, str]]) -> Iterator[str]:
         return
     yield "How the two environments differ (the author's, then the auditor's):"
     yield from (
-        f"  {lettering.bounded(name, 60)}: {_short(a)}; {_short(b)}"
+        f"  {legibility.bounded(name, 60)}: {_short(a)}; {_short(b)}"
         for name, a, b in changes
         if "absent" not in (a, b)
     )
@@ -69,7 +69,7 @@ def _environments(changes: Sequence[tuple[str, str, str]]) -> Iterator[str]:
 
 
 def _short(value: str) -> str:
-    return value[:12] if len(value) == 64 and value.isalnum() else lettering.bounded(value, 60) or "none"
+    return value[:12] if len(value) == 64 and value.isalnum() else legibility.bounded(value, 60) or "none"
 
 
 def require_confirmed(verdict: Verdict) -> None:

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from prereg.evidence.records import (
-    Amendment,
-)
+from prereg.evidence.records import Amendment
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened, parts
 from prereg.evidence.records import Certificate, Doubt, Record, Verdict
 from prereg.evidence.seal import REPORT
-from prereg.evidence.trust import Signers, Stamp
+from prereg.evidence.trust_rules import Signers, Stamp
 
 
 @dataclass(frozen=True)

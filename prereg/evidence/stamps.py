@@ -17,7 +17,7 @@ from rfc3161_client import (
     decode_timestamp_response,
 )
 
-from prereg.evidence.trust import Stamp
+from prereg.evidence.trust_rules import Stamp
 
 UNSTATED_ACCURACY = timedelta(minutes=1)
 

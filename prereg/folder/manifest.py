@@ -11,7 +11,7 @@ from prereg import files, protocol
 from prereg.errors import BadInput
 from prereg.evidence.records import Selection
 from prereg.folder import attachment, leaks, output_folders, patterns, privacy, selection, source
-from prereg.folder.shadows import shadows
+from prereg.folder.shadowed_imports import shadows
 from prereg.tables.fairness import require_fair
 
 # What a reader needs in order to judge the study. All else is private unless the protocol publishes it.

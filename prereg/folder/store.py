@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prereg import atomic, files
 from prereg.errors import BadInput, PreregError
-from prereg.evidence import records, trust
+from prereg.evidence import records, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Predicate, Record
 from prereg.folder.selection import SIGNATURES, STATE
@@ -38,13 +38,13 @@ def load(root: Path) -> Chain:
         raise PreregError(
             "The study is not registered: it has no signatures. If it is yours, run `prereg sign`."
         )
-    return trust.link(stored)
+    return trust_rules.link(stored)
 
 
 def is_next(root: Path, record: Record[Predicate]) -> bool:
     """Whether the record follows the last one that is stored."""
     stored = contents(root)
-    return record.predicate.previous == (trust.link(stored).records[-1].digest if stored else None)
+    return record.predicate.previous == (trust_rules.link(stored).records[-1].digest if stored else None)
 
 
 def add(root: Path, record: Record[Predicate]) -> None:

@@ -20,7 +20,7 @@ from pydantic import (
 
 from prereg import rules
 from prereg.errors import BadInput
-from prereg.protocol import lettering, sentences
+from prereg.protocol import legibility, sentences
 
 FILE = "protocol.toml"
 LARGEST = 1 << 20
@@ -197,7 +197,7 @@ class Varying(Section):
         """What it exempts from an audit, with the author's words in quotation marks."""
 
         def quoted(words: str) -> str:
-            return lettering.quoted(lettering.bounded(words, 80))
+            return legibility.quoted(legibility.bounded(words, 80))
 
         if self.file:
             return f"the files {quoted(self.file)}"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from string import Formatter
 
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 
 NUMBER_FORMAT = re.compile(r"(\+?,?(\.\d)?[f%])?")
 
@@ -43,7 +43,7 @@ def _label(text: str) -> str:
     """A label is quoted if its digits could be read as a number, as in "95 percent" but not in "ZUMA-7"."""
     words = re.findall(r"\w[\w-]*", check_label(text))
     is_plain = all(word[0].upper() != word[0].lower() for word in words if bare_figure(word))
-    return text if is_plain else lettering.quoted(text)
+    return text if is_plain else legibility.quoted(text)
 
 
 def parse(sentence: str) -> list[str | Slot]:

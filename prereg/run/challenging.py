@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prereg import atomic, files, protocol
 from prereg.errors import BadInput, BrokenEvidence
-from prereg.evidence import challenge, records, trust
+from prereg.evidence import challenge, records, trust_rules
 from prereg.evidence.records import Commitment, Record
 from prereg.folder import keyring
 from prereg.folder.selection import SIGNATURES
@@ -68,7 +68,7 @@ def reveal(
     }
     path = _beside(file, "reveal")
     if path.exists():
-        old = trust.checked_reveal(str(path), files.read(path, 4 * challenge.LARGEST))
+        old = trust_rules.checked_reveal(str(path), files.read(path, 4 * challenge.LARGEST))
         earlier |= {old.record.predicate.registration} if own & challenge.parts(old.content) else set()
     if others := sorted(earlier - {frozen}):
         raise BrokenEvidence(

@@ -12,7 +12,7 @@ from prereg.folder import selection
 from prereg.folder.selection import EARLIER, PILOT, RESULTS
 from prereg.protocol import Step
 from prereg.run import collecting, workspace
-from prereg.run.straying import Lookout
+from prereg.run.leaving_the_copy import Lookout
 from prereg.step import Given, Watcher
 
 _SHOWN = 10  # paths in a message

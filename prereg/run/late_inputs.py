@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prereg import files
 from prereg.errors import BadInput, BrokenEvidence, StepFailed
-from prereg.evidence import beacon, challenge, trust
-from prereg.evidence.trust import INPUTS
+from prereg.evidence import beacon, challenge, trust_rules
+from prereg.evidence.trust_rules import INPUTS
 from prereg.folder.selection import SIGNATURES
 from prereg.protocol import Beacon, Protocol
 from prereg.verify.witnesses import LARGEST, Witnesses
@@ -19,7 +19,7 @@ def take_challenge(plan: Protocol, earlier: Witnesses, source: Path | None) -> c
             raise BadInput("The protocol promises no challenge. Leave out --challenge.")
         return None
     given = (
-        [trust.checked_reveal(str(source), files.read(source, LARGEST))]
+        [trust_rules.checked_reveal(str(source), files.read(source, LARGEST))]
         if source
         else earlier.challenges.values()
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from prereg import atomic, files
 from prereg.errors import BadInput, StepFailed
-from prereg.evidence import beacon, keys, records, trust
+from prereg.evidence import beacon, keys, records, trust_rules
 from prereg.evidence.challenge import Opened
 from prereg.evidence.records import Record, RunEnd, RunStart
 from prereg.folder import environment, keyring, patterns, pilot_log, privacy, source, store
@@ -33,7 +33,7 @@ class FinishedRun:
 
 def run(
     root: Path,
-    trusted: trust.Signers,
+    trusted: trust_rules.Signers,
     key_file: Path | None,
     resources: Resources,
     watch: Watcher,
@@ -66,7 +66,7 @@ def run(
         if opened := late_inputs.take_challenge(plan, study.witnesses, challenge_source):
             inputs[opened.input_name] = opened.record.content
         if log := pilot_log.as_bytes([*study.pilots, *pilot_log.logged(root)]):
-            inputs[trust.pilots_name(number)] = log
+            inputs[trust_rules.pilots_name(number)] = log
         if resources.scheduler:
             scheduler.require_ready(resources.scheduler)
         with workspace.fresh(
@@ -86,7 +86,7 @@ def run(
                     circumstances=environment.circumstances(
                         setting, resources.cores, bool(resources.scheduler)
                     ),
-                    stamp=study.witnesses.digest(trust.stamp_name(registration)),
+                    stamp=study.witnesses.digest(trust_rules.stamp_name(registration)),
                     inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
                 ),
                 {FILE: registration.files[FILE]},
@@ -96,7 +96,7 @@ def run(
                 raise StepFailed("Another prereg command added a record meanwhile. Wait for it to end.")
             _set_aside(root / RESULTS, number - 1)
             ending.remember(root, space.scratch)
-            late = {f"{trust.INPUTS}/{name}": content for name, content in inputs.items()}
+            late = {f"{trust_rules.INPUTS}/{name}": content for name, content in inputs.items()}
             for name, content in late.items():
                 atomic.write(root / SIGNATURES / name, content)
             store.add(root, start)
@@ -152,7 +152,9 @@ def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, d
 
 def _private(plan: Protocol, made: Iterable[str]) -> tuple[str, ...]:
     published = patterns.within(plan.files.publish_results)
-    public = {name for name in made if trust.is_table(name) or published(name.removeprefix(f"{RESULTS}/"))}
+    public = {
+        name for name in made if trust_rules.is_table(name) or published(name.removeprefix(f"{RESULTS}/"))
+    }
     return tuple(sorted(set(made) - public))
 
 

@@ -22,7 +22,7 @@ from prereg.folder import libraries, selection, startup
 from prereg.folder.selection import RESULTS, SIGNATURES, STATE
 from prereg.protocol import Step
 from prereg.run import collecting
-from prereg.run.straying import Lookout
+from prereg.run.leaving_the_copy import Lookout
 from prereg.step import PREFIX, Given, Progress, Watcher
 
 # Variables through which code or settings from elsewhere would reach a step.

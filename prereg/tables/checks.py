@@ -14,7 +14,7 @@ from prereg.protocol import (
     Marks,
     Protocol,
     crowding,
-    lettering,
+    legibility,
     sentences,
     tables_meant,
 )
@@ -44,9 +44,11 @@ class CheckOutcome:
     def rule(self) -> str:
         """What was tested, whatever the title says."""
         where = (
-            "" if self.check.where == "True" else f" where {lettering.legible(rules.spelt(self.check.where))}"
+            ""
+            if self.check.where == "True"
+            else f" where {legibility.legible(rules.spelt(self.check.where))}"
         )
-        return f"{self.check.table}{where}: {lettering.legible(rules.spelt(self.check.rule))}"
+        return f"{self.check.table}{where}: {legibility.legible(rules.spelt(self.check.rule))}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Assessment:
     def extent(self, outcome: CheckOutcome) -> str:
         """Where a check failed, in words."""
         if outcome.obstacle:
-            return f"Could not be evaluated: {lettering.legible(outcome.obstacle)}."
+            return f"Could not be evaluated: {legibility.legible(outcome.obstacle)}."
         if outcome.passed:
             return f"Holds in {outcome.tested} of {outcome.tested}."
         table, groups = self.tables[outcome.check.table], []
@@ -132,7 +134,7 @@ class Assessment:
             words = dict.fromkeys(row[column] for row in outcome.failing)
             between = " and " if any("," in word for word in words) else ", "  # a condition's name has commas
             groups.append(
-                between.join(lettering.attributed(self.names.inline(word, table)) for word in words)
+                between.join(legibility.attributed(self.names.inline(word, table)) for word in words)
             )
         return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
             f" ({'; '.join(groups)})." if groups else "."
@@ -144,7 +146,7 @@ class Assessment:
 
     def note(self, cell: Cell) -> str:
         """A cell's caveat, which the protocol cannot respell."""
-        return lettering.legible(cell.note)
+        return legibility.legible(cell.note)
 
     def speaks_as_tool(self, statement: Statement) -> bool:
         """Whether the author's words, with any that they quote from a table, hold a phrase of the tool's."""
@@ -152,7 +154,7 @@ class Assessment:
             part if isinstance(part, str) else part.cell.raw if part.cell.number is None else crowding.NUMBER
             for part in statement.parts
         )
-        return statement.is_evaluated and bool(lettering.tool_phrase("".join(words)))
+        return statement.is_evaluated and bool(legibility.tool_phrase("".join(words)))
 
     def plain(self, statement: Statement) -> str:
         """A statement as text, in which nothing beside a cited number can pass for a part of it."""
@@ -216,15 +218,15 @@ class Assessment:
                 return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
             if finding.if_no_rows is None:
                 raise RuleError(_none_selected(table, finding.where))
-            words = (lettering.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
+            words = (legibility.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))
             return [Statement(finding, (*opening, *words))]
         except RuleError as error:
-            told = f"The finding “{finding.id}” could not be evaluated: {lettering.legible(str(error))}."
+            told = f"The finding “{finding.id}” could not be evaluated: {legibility.legible(str(error))}."
             return [Statement(finding, (*opening, told), is_evaluated=False)]
 
 
 def _folder(prefix: str) -> str:
-    return lettering.attributed(lettering.bounded(prefix[:-1], 60))
+    return legibility.attributed(legibility.bounded(prefix[:-1], 60))
 
 
 def _none_selected(table: Table, where: str) -> str:
@@ -232,13 +234,13 @@ def _none_selected(table: Table, where: str) -> str:
     told = f"no row of the table {table.name} is selected"
     for column in sorted(rules.columns(where) & {"measure", "method"}):
         words = ", ".join(dict.fromkeys(row[column] for row in table.rows))
-        told += f"; its {column}s are {lettering.quoted(lettering.bounded(words, 200))}"
+        told += f"; its {column}s are {legibility.quoted(legibility.bounded(words, 200))}"
     return told
 
 
 def _in_simulation(check: Check, prefix: str) -> Check:
     """The check as it applies to the tables in one simulation's folder, with its words fit to print."""
-    title = lettering.attributed(lettering.bounded(check.title, lettering.LONGEST_CHECK_TITLE)) or check.id
+    title = legibility.attributed(legibility.bounded(check.title, legibility.LONGEST_CHECK_TITLE)) or check.id
     return check.model_copy(
         update={
             "table": check.table.replace(EVERY, prefix),
@@ -246,7 +248,7 @@ def _in_simulation(check: Check, prefix: str) -> Check:
                 m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks
             ),
             "title": f"{title} (in {_folder(prefix)})" if prefix else title,
-            "consequence": lettering.bounded(check.consequence, lettering.LONGEST_CONSEQUENCE),
+            "consequence": legibility.bounded(check.consequence, legibility.LONGEST_CONSEQUENCE),
         }
     )
 
@@ -257,7 +259,7 @@ def _fill(finding: Finding, table: Table, row: int) -> Iterator[str | Quote]:
         raise RuleError("none of its cases applies")
     for part in sentences.parse(case.text):
         if isinstance(part, str):
-            yield lettering.legible(part)
+            yield legibility.legible(part)
         else:
             table.require([part.column])
             yield Quote(Cell(table, row, part.column), part.format)

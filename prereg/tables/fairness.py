@@ -1,14 +1,14 @@
 """What a protocol may not say, because a reader could take it for the tool's words or for a result.
 
 These rules hold at signing. A protocol that is already signed is never refused: its text is neutralised where
-it is printed, by ``lettering``, ``names`` and ``crowding``.
+it is printed, by ``legibility``, ``names`` and ``crowding``.
 """
 
 import re
 from collections.abc import Iterator
 
 from prereg.errors import BadInput
-from prereg.protocol import FILE, Protocol, crowding, lettering, sentences
+from prereg.protocol import FILE, Protocol, crowding, legibility, sentences
 from prereg.tables import names
 
 
@@ -19,15 +19,18 @@ def require_fair(protocol: Protocol) -> None:
 
 
 def _faults(protocol: Protocol) -> Iterator[tuple[str, str | None]]:
-    yield "title", _on_first_page(protocol.title, lettering.LONGEST_TITLE)
-    yield "report.subtitle", _on_first_page(protocol.report.subtitle, lettering.LONGEST_TITLE)
+    yield "title", _on_first_page(protocol.title, legibility.LONGEST_TITLE)
+    yield "report.subtitle", _on_first_page(protocol.report.subtitle, legibility.LONGEST_TITLE)
     for key, text in protocol.ademp.items():
         yield key, _hidden(text)
     for word, name in protocol.report.names.items():
         yield f"report.names.{word}", names.fault(word, name)
     for number, check in enumerate(protocol.checks, 1):
-        yield f"check[{number}].title", _on_first_page(check.title, lettering.LONGEST_CHECK_TITLE)
-        yield f"check[{number}].consequence", _on_first_page(check.consequence, lettering.LONGEST_CONSEQUENCE)
+        yield f"check[{number}].title", _on_first_page(check.title, legibility.LONGEST_CHECK_TITLE)
+        yield (
+            f"check[{number}].consequence",
+            _on_first_page(check.consequence, legibility.LONGEST_CONSEQUENCE),
+        )
     for number, finding in enumerate(protocol.findings, 1):
         for place, case in enumerate(finding.cases, 1):
             yield f"finding[{number}].case[{place}].text", _in_sentence(case.text)
@@ -35,19 +38,19 @@ def _faults(protocol: Protocol) -> Iterator[tuple[str, str | None]]:
 
 
 def _hidden(text: str) -> str | None:
-    if character := lettering.hidden_character(text):
+    if character := legibility.hidden_character(text):
         return f"it holds {character}, which hides, reorders or overprints text; remove that character"
     return None
 
 
 def _borrowed(text: str) -> str | None:
-    if phrase := lettering.tool_phrase(text):
+    if phrase := legibility.tool_phrase(text):
         return f"“{phrase}” is how the tool itself speaks; reword it"
     return None
 
 
 def _on_first_page(text: str, most: int) -> str | None:
-    if (length := len(lettering.legible(text).strip())) > most:
+    if (length := len(legibility.legible(text).strip())) > most:
         return f"it has {length} characters; shorten it to {most}"
     return _hidden(text) or _borrowed(text)
 

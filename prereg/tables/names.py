@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from prereg import rules
-from prereg.protocol import lettering, sentences
+from prereg.protocol import legibility, sentences
 from prereg.tables.reading import Table
 
 LONGEST = 60
@@ -39,11 +39,11 @@ def fault(word: str, name: str) -> str | None:
         return "a number or a missing value cannot be renamed; remove this name"
     if word in TOOL_WORDS:
         return "the tool has its own heading for this word; remove this name"
-    if hidden := lettering.hidden_character(name):
+    if hidden := legibility.hidden_character(name):
         return f"it holds the hidden character {hidden}; remove that"
-    if not 0 < len(lettering.legible(name).strip()) <= LONGEST:
+    if not 0 < len(legibility.legible(name).strip()) <= LONGEST:
         return f"write a name of 1 to {LONGEST} characters"
-    if "[" in name or "]" in name or lettering.tool_phrase(name):
+    if "[" in name or "]" in name or legibility.tool_phrase(name):
         return "square brackets and the tool's own phrases are kept for the tool; reword it"
     if "±" in name or any(_is_figure(part, word) for part in name.split()):
         return "a name may hold no figure but the word's own digits, or those of a label such as ZUMA-7"
@@ -60,7 +60,7 @@ class Names:
 
     def __init__(self, registered: Mapping[str, str]) -> None:
         self._names = {
-            word: lettering.legible(name).strip()
+            word: legibility.legible(name).strip()
             for word, name in registered.items()
             if not fault(word, name)
         }
@@ -68,13 +68,13 @@ class Names:
 
     def get(self, word: str, default: str | None = None) -> str:
         """The name alone, for a table or a figure whose caption gives the signed word."""
-        return self._names.get(word) or lettering.legible(word if default is None else default)
+        return self._names.get(word) or legibility.legible(word if default is None else default)
 
     def inline(self, word: str, table: Table | None = None) -> str:
         """The name for running text: ``least squares [ols]``."""
         name = self.get(word)
         if word in self._names and (folded(name) != folded(word) or (table and word in self.changed(table))):
-            return f"{name} [{lettering.legible(word)}]"
+            return f"{name} [{legibility.legible(word)}]"
         return name
 
     def changed(self, table: Table) -> dict[str, str]:

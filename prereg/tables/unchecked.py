@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from prereg.protocol import Check, lettering
+from prereg.protocol import Check, legibility
 from prereg.rules import RuleError, as_number
 from prereg.tables.reading import Tables
 from prereg.tables.simulations import FAILURES, PERFORMANCE, ZIP
@@ -21,11 +21,11 @@ def sentences(checks: Sequence[Check], tables: Tables, is_shown: Callable[[str],
         if last != PERFORMANCE or failures not in names:
             continue
         if checks and not any(check.table in (name, failures, prefix + ZIP) for check in checks):
-            which = lettering.quoted(lettering.bounded(folder, 60)) if folder else "that has no name"
+            which = legibility.quoted(legibility.bounded(folder, 60)) if folder else "that has no name"
             yield f"No check reads the results of the simulation {which}."
         if any(check.table == failures and "failed" in check.columns for check in checks):
             continue
-        file = f"{lettering.bounded(failures, 70)}.csv"
+        file = f"{legibility.bounded(failures, 70)}.csv"
         if not is_shown(failures):
             yield f"No check reads the count of failed replications in {file}, and the report does not show it."
         elif _has_failures(tables, failures):

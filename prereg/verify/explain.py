@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from prereg.errors import BadInput
-from prereg.protocol.lettering import legible, quoted
+from prereg.protocol.legibility import legible, quoted
 from prereg.rules import RuleError
 from prereg.tables import BY_CONDITION, Cell, Tables, path_of
 from prereg.tables.checks import Assessment

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from prereg import atomic, files
 from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
-from prereg.evidence import seal, trust
+from prereg.evidence import seal, trust_rules
 from prereg.evidence.seal import REPORT
 from prereg.folder import attachment, patterns, privacy, store
 from prereg.folder.selection import RESULTS, SIGNATURES
@@ -36,7 +36,7 @@ def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
         )
         return bool(is_wanted) and name not in private and path in study.results.paths
 
-    return tuple(path for path in sorted(study.run.files) if trust.is_table(path) and not travels(path))
+    return tuple(path for path in sorted(study.run.files) if trust_rules.is_table(path) and not travels(path))
 
 
 def carried(study: Verified, withheld_tables: Collection[str]) -> dict[str, str]:
@@ -112,13 +112,13 @@ def _read(pdf: Path) -> bytes:
 
 @contextmanager
 def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
-    trust.untrusted_keys(
-        [trust.checked_seal(name, content)], expected.signers
+    trust_rules.untrusted_keys(
+        [trust_rules.checked_seal(name, content)], expected.signers
     )  # then no file of theirs is parsed
     with _unpacked(name, attachment.attachment(content)) as (root, carried):
         atomic.write(root / RESULTS / REPORT, content)
         study = verification.verify(root, expected)
-        trust.check_carried(name, carried, study.chain, study.evidence)
+        trust_rules.check_carried(name, carried, study.chain, study.evidence)
         yield study
 
 
@@ -126,10 +126,10 @@ def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verif
 def _unsealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
     with _unpacked(name, attachment.attachment(content, is_sealed=False)) as (root, carried):
         run = store.load(root).current_run
-        if absent := sorted(set(filter(trust.is_table, run.files if run else ())) - set(carried)):
+        if absent := sorted(set(filter(trust_rules.is_table, run.files if run else ())) - set(carried)):
             atomic.write(root / SIGNATURES / verification.ABSENT, "\n".join([*absent, ""]).encode())
         study = verification.verify(root, expected)
-        trust.check_carried(name, carried, study.chain, study.evidence)
+        trust_rules.check_carried(name, carried, study.chain, study.evidence)
         yield study
 
 
@@ -138,7 +138,7 @@ def _unpacked(name: str, packed: bytes) -> Iterator[tuple[Path, list[str]]]:
     with tempfile.TemporaryDirectory(prefix="prereg-") as scratch:
         root = Path(scratch).resolve()
         carried = attachment.unpack(packed, root)
-        trust.check_carries_study(name, carried)
+        trust_rules.check_carries_study(name, carried)
         yield root, carried
 
 

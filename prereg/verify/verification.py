@@ -1,4 +1,4 @@
-"""Verifying a folder: gather what is on disk, and put it to the rules in ``trust``."""
+"""Verifying a folder: gather what is on disk, and put it to the rules in ``trust_rules``."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from prereg import files, protocol
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
-from prereg.evidence import grades, records, seal, trust
+from prereg.evidence import grades, records, seal, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened
 from prereg.evidence.records import Certificate, Record, Registration, RunEnd, Seal
@@ -22,18 +22,18 @@ from prereg.verify.inspection import Inspection, inspect_results, inspect_source
 
 # Under signatures/ in a study that was recovered with no seal: the tables that its report did not carry.
 ABSENT = "absent.txt"
-_NOBODY = trust.Signers(frozenset(), named=False)
+_NOBODY = trust_rules.Signers(frozenset(), named=False)
 
 
 @dataclass(frozen=True)
 class Expectations:
     """What the person who verifies brings from outside the study."""
 
-    signers: trust.Signers
+    signers: trust_rules.Signers
     registration: str | None = None
     tsa_roots: tuple[Path, ...] = ()
     certificate: Path | None = None
-    auditors: trust.Signers = _NOBODY
+    auditors: trust_rules.Signers = _NOBODY
     challengers: frozenset[str] = frozenset()
 
 
@@ -98,10 +98,10 @@ class Verified:
             )
 
 
-def signers(named: Iterable[str], own_key: Path | None = None) -> trust.Signers:
+def signers(named: Iterable[str], own_key: Path | None = None) -> trust_rules.Signers:
     if chosen := keyring.named_fingerprints(named):
-        return trust.Signers(chosen, named=True)
-    return trust.Signers(keyring.own_fingerprints(own_key), named=False)
+        return trust_rules.Signers(chosen, named=True)
+    return trust_rules.Signers(keyring.own_fingerprints(own_key), named=False)
 
 
 def verify(root: Path, expected: Expectations) -> Verified:
@@ -121,7 +121,7 @@ def verify_before_a_run(root: Path, expected: Expectations) -> Verified:
     """Results that are missing, or that no complete run signs, are no fault: the run makes them again."""
     chain = store.load(root)
     sources, results = inspect_sources(root, chain.newest), inspect_results(root, chain, ())
-    trust.check_files(sources.faults, results.altered if chain.current_run else [])
+    trust_rules.check_files(sources.faults, results.altered if chain.current_run else [])
     return _verified(
         root, chain, expected, _Files(sources, results, read_protocol(sources, chain.newest)), None
     )
@@ -136,10 +136,10 @@ class _Files(NamedTuple):
 def _intact(root: Path, chain: Chain, report: SealedReport | None) -> _Files:
     withheld = [*(report.seal.predicate.withheld if report else ()), *_listed_as_absent(root)]
     sources, results = inspect_sources(root, chain.newest), inspect_results(root, chain, withheld)
-    trust.check_files(sources.faults, results.faults)
+    trust_rules.check_files(sources.faults, results.faults)
     plan = read_protocol(sources, chain.newest)
     made = names_among(chain.current_run.files) if chain.current_run else []
-    trust.check_withheld(withheld, results.not_checked, [path_of(name) for name in plan.rests_on(made)])
+    trust_rules.check_withheld(withheld, results.not_checked, [path_of(name) for name in plan.rests_on(made)])
     return _Files(sources, results, plan)
 
 
@@ -147,18 +147,18 @@ def _verified(
     root: Path, chain: Chain, expected: Expectations, at_hand: _Files, report: SealedReport | None
 ) -> Verified:
     sources, results, plan = at_hand
-    trust.check_protocol(chain, plan)
+    trust_rules.check_protocol(chain, plan)
     witnessed = witnesses.gather(root, chain, plan, expected.tsa_roots)
     if expected.registration is not None:
-        trust.check_pin(chain, _digest(expected.registration))
+        trust_rules.check_pin(chain, _digest(expected.registration))
 
     signed = [*chain.records, *([report.seal] if report else [])]
     authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
-    untrusted_keys = tuple(trust.untrusted_keys(signed, expected.signers))
+    untrusted_keys = tuple(trust_rules.untrusted_keys(signed, expected.signers))
     certificate = None
     if path := expected.certificate:
         certificate = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
-        trust.check_certificate(chain, report.digest if report else None, certificate)
+        trust_rules.check_certificate(chain, report.digest if report else None, certificate)
 
     claims = [
         grades.grade_bytes(
@@ -194,8 +194,8 @@ def _report(root: Path, chain: Chain) -> SealedReport | None:
     if not path.exists():
         return None
     content = files.read(path, seal.LARGEST)
-    sealed = trust.checked_seal(f"{RESULTS}/{REPORT}", content)
-    trust.check_report(chain, sealed)
+    sealed = trust_rules.checked_seal(f"{RESULTS}/{REPORT}", content)
+    trust_rules.check_report(chain, sealed)
     return SealedReport(hashlib.sha256(content).hexdigest(), sealed)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prereg import atomic, files
 from prereg.errors import BadInput, PreregError
-from prereg.evidence import keys, records, seal, trust
+from prereg.evidence import keys, records, seal, trust_rules
 from prereg.evidence.records import Certificate, Record
 from prereg.evidence.seal import REPORT
 from prereg.folder import attachment, environment, keyring
@@ -74,7 +74,7 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
         _require_same_digits(study, results)
         _require_every_table(study, results, pages)
         judged = results.judgement.joined(pages.judgement)
-        verdict = trust.verdict(judged.contradictions, judged.doubts)
+        verdict = trust_rules.verdict(judged.contradictions, judged.doubts)
         predicate = Certificate(
             number=run.predicate.number,
             previous=run.digest,

@@ -5,7 +5,7 @@ import re
 
 from markupsafe import Markup
 
-from prereg.protocol import crowding, lettering
+from prereg.protocol import crowding, legibility
 
 # Every string that comes here was written by `Ledger` or `Prose`, so its markup is known and its text escaped.
 _PIECE = re.compile(
@@ -28,7 +28,7 @@ def set_apart(content: Markup) -> Markup:
         if piece["number"]:
             line.append((crowding.RAISED if depth else "") + crowding.NUMBER)
         elif tag is None:
-            line.append(lettering.legible(html.unescape(piece[0])))
+            line.append(legibility.legible(html.unescape(piece[0])))
         elif tag in ("sub", "sup"):
             depth += -1 if piece["closes"] else 1
             line.append("" if piece["closes"] else crowding.RAISED)

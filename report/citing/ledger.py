@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from markupsafe import Markup, escape
 
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.protocol.sentences import check_format
 from prereg.tables import Cell, Table
 from prereg.tables.checks import ATTRIBUTION, Assessment, CheckOutcome, Statement
@@ -73,7 +73,7 @@ class Ledger:
         title, extent = outcome.check.title, self.assessment.extent(outcome)
         title = title[0].lower() + title[1:] if title[1:2].islower() else title
         told = Markup('<span class="ruled">The check {} <code class="rule">({})</code> {}{}</span>')
-        return told.format(lettering.quoted(title), outcome.rule, extent[0].lower() + extent[1:], mark)
+        return told.format(legibility.quoted(title), outcome.rule, extent[0].lower() + extent[1:], mark)
 
     def marks(self, numbers: Iterable[int]) -> Markup:
         links = [Markup('<a href="#failure-{0}">F{0}</a>').format(number) for number in numbers]

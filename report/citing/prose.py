@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import tinyhtml5
 from markupsafe import Markup, escape
 
-from prereg.protocol.lettering import legible
+from prereg.protocol.legibility import legible
 from prereg.protocol.sentences import bare_figure
 from report.citing.apart import set_apart
 

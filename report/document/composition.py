@@ -6,7 +6,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from prereg.evidence import beacon
 from prereg.folder import environment
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.tables import path_of, simulations
 from prereg.tables.checks import Assessment
 from prereg.verify import seeds
@@ -39,7 +39,7 @@ def compose(subject: Subject) -> Document:
     }
     unchecked = assessment.unchecked_among(travelling.__contains__)
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    frame.filters |= {"quoted": lettering.quoted, "bounded": lettering.bounded}
+    frame.filters |= {"quoted": legibility.quoted, "bounded": legibility.bounded}
     html = frame.get_template("frame.html").render(
         front=front(subject.protocol, assessment, unchecked),
         seed=subject.seed,
@@ -68,7 +68,7 @@ def compose(subject: Subject) -> Document:
         body=text,
     )
     return Document(
-        lettering.legible(html),  # whatever its way in; the tool writes its own special spaces as entities
+        legibility.legible(html),  # whatever its way in; the tool writes its own special spaces as entities
         body.floats.assets,
         dated,
         tuple(ledger.tables),

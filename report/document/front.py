@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from prereg.protocol import Protocol, lettering
+from prereg.protocol import Protocol, legibility
 from prereg.tables.checks import Assessment
 
 _LINES = 30  # for the title, the subtitle and the failures; the page has about 55
@@ -29,17 +29,17 @@ class Front:
 
 
 def front(protocol: Protocol, assessment: Assessment, unchecked: list[str]) -> Front:
-    title = lettering.bounded(protocol.title, lettering.LONGEST_TITLE)
-    subtitle = lettering.bounded(protocol.report.subtitle, lettering.LONGEST_TITLE)
+    title = legibility.bounded(protocol.title, legibility.LONGEST_TITLE)
+    subtitle = legibility.bounded(protocol.report.subtitle, legibility.LONGEST_TITLE)
     room = _LINES - 2 * _lines(title, 0.55) - _lines(subtitle, 0.8)
     failures: list[Failure] = []
     for outcome in assessment.failures:
         check = outcome.check
         failure = Failure(
-            lettering.quoted(check.title),
-            lettering.bounded(outcome.rule, _LONGEST_DETAIL),
-            lettering.bounded(assessment.extent(outcome), _LONGEST_DETAIL),
-            lettering.quoted(check.consequence) if check.consequence else "",
+            legibility.quoted(check.title),
+            legibility.bounded(outcome.rule, _LONGEST_DETAIL),
+            legibility.bounded(assessment.extent(outcome), _LONGEST_DETAIL),
+            legibility.quoted(check.consequence) if check.consequence else "",
         )
         room -= _lines(f"Not met: {failure.title} {failure.extent} {failure.consequence}")
         room -= _lines(failure.rule)

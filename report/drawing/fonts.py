@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib import font_manager, ft2font
 
 from prereg.errors import PreregError
-from prereg.protocol.lettering import legible
+from prereg.protocol.legibility import legible
 
 FOLDER = Path(matplotlib.get_data_path(), "fonts", "ttf")
 REGULAR, BOLD, ITALIC = "STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.tables import Table
 from prereg.tables.names import folded
 from report.citing.ledger import COLUMN, Ledger
@@ -56,7 +56,7 @@ class Floats:
             words += f" Rows with no value, and so no point: {drawing.missing}."
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
         self._ledger.named = set()
-        plain = lettering.legible(words.striptags().replace("\u2060", " "))
+        plain = legibility.legible(words.striptags().replace("\u2060", " "))
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
         anchor, number = self._numbered("Figure", id)
         self.illustrations.append(Illustration(id, drawing, plain))

@@ -7,7 +7,7 @@ from prereg import step
 from sim.engine.campaign import Campaign, Chunk
 
 
-class Progress:
+class Tally:
     def __init__(self, campaigns: Sequence[Campaign], skipped: Mapping[str, int]) -> None:
         self._total = sum((len(c.conditions) - skipped[c.name]) * c.replications * c.cost for c in campaigns)
         self._given, self._done = step.given(), 0.0

@@ -18,11 +18,11 @@ from threadpoolctl import threadpool_limits
 from prereg import step
 from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
-from sim.engine import executors, room
+from sim.engine import executors, table_limits
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
-from sim.engine.progress import Progress
+from sim.engine.progress import Tally
 from sim.engine.results import Results, TextRow, summarise, write_table
 from sim.engine.spot_checks import Unrepeatable
 
@@ -52,9 +52,9 @@ def run(
     given = checkpoints or step.given().checkpoint
     kept = Checkpoints(Path(given) if given else None)
     rows = {campaign.name: _signed_rows(campaign) for campaign in campaigns}
-    progress = Progress(campaigns, {name: len(signed) for name, signed in rows.items()})
-    sizes = room.ConditionTables(campaigns, folder / "tables" / BY_CONDITION)
-    must_succeed = room.applies()
+    progress = Tally(campaigns, {name: len(signed) for name, signed in rows.items()})
+    sizes = table_limits.ConditionTables(campaigns, folder / "tables" / BY_CONDITION)
+    must_succeed = table_limits.applies()
     (folder / "raw").mkdir(parents=True, exist_ok=True)
 
     def batches(campaign: Campaign) -> Iterator[pa.RecordBatch]:

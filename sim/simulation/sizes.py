@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prereg.tables import BY_CONDITION
 from prereg.tables.simulations import FAILURES, PERFORMANCE, ZIP
-from sim.engine import Campaign, room
-from sim.engine.room import Size
+from sim.engine import Campaign, table_limits
+from sim.engine.table_limits import Size
 from sim.measures.comparison import CENTILES, ORDER
 from sim.simulation import standard_tables
 
@@ -15,7 +15,7 @@ def require_room(
     tables: Path, campaign: Campaign, factors: Sequence[Mapping[str, str]], own: Sequence[str], reference: str
 ) -> None:
     """Refuse a study whose tables could not be read. Every method is taken to have every measure."""
-    if not room.applies():
+    if not table_limits.applies():
         return
     methods, names = list(campaign.methods), list(campaign.conditions)
     measures = [name for name in (*ORDER, *own) if name != "relprec" or len(methods) > 1]
@@ -43,9 +43,9 @@ def require_room(
         names
     )
     heading = Size(1, 2 + numbers + drawn, (numbers + drawn) * (max(map(len, methods)) + 20))
-    room.require(
+    table_limits.require(
         {f"{BY_CONDITION}/{campaign.name}": rows + heading + Size(0, 0, 16 * drawn) * len(zipped)},
-        room.cells_in((tables / BY_CONDITION).glob("*.csv")),
+        table_limits.cells_in((tables / BY_CONDITION).glob("*.csv")),
     )
 
 

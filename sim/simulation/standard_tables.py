@@ -10,7 +10,7 @@ import numpy as np
 from prereg import atomic, step
 from prereg.errors import BadInput
 from prereg.tables import BY_CONDITION, simulations
-from sim.engine import room
+from sim.engine import table_limits
 from sim.engine.results import as_csv, as_text
 from sim.measures.comparison import ORDER, SHARES
 from sim.measures.performance import critical_value, wilson
@@ -101,20 +101,20 @@ def write(folder: Path, cells: Sequence[MethodResult], level: float, reference: 
         for name, rows in tables.items()
         if rows
     }
-    require_readable({name: room.Size.of(content) for name, content in contents.items()})
+    require_readable({name: table_limits.Size.of(content) for name, content in contents.items()})
     for name, content in contents.items():
         atomic.write(folder / f"{name}.csv", content)
 
 
-def require_readable(planned: Mapping[str, room.Size]) -> None:
+def require_readable(planned: Mapping[str, table_limits.Size]) -> None:
     """In a step, refuse a set of the tables that a report could not read beside the earlier sets."""
-    if room.applies() and (folder := step.given().folder):
+    if table_limits.applies() and (folder := step.given().folder):
         top = folder / "results" / "tables"
         names = simulations.PERFORMANCE, simulations.FAILURES, simulations.ZIP
         earlier = (
             path for name in names for path in top.rglob(f"{name}.csv") if path.parent.name != BY_CONDITION
         )
-        room.require(planned, room.cells_in(earlier))
+        table_limits.require(planned, table_limits.cells_in(earlier))
 
 
 def require_room(folder: Path, cells: int, advice: str) -> None:

@@ -13,11 +13,11 @@ def main() -> None:
     import numpy as np
     from threadpoolctl import threadpool_limits
 
-    from sim.study import whole
+    from sim.study import run_all
 
     # A statistic that too few replications leave undefined is an empty cell, on which every check fails.
     with np.errstate(all="ignore"), threadpool_limits(1):
-        whole.run(admitted, Path("results"))
+        run_all.run(admitted, Path("results"))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from studies import CHECKOUT, PROTOCOL, finished, pages, prereg, rows, write
 
 from prereg import protocol
 from prereg.errors import BadInput
-from prereg.protocol import lettering
+from prereg.protocol import legibility
 from prereg.tables import Tables, names, path_of
 from prereg.tables.checks import Assessment
 from prereg.tables.fairness import require_fair
@@ -167,15 +167,15 @@ def test_names_leave_caveats_and_the_tools_headings_alone(study):
     ],
 )
 def test_nothing_hides_reorders_or_pads(text, printed):
-    assert lettering.legible(text) == printed
+    assert legibility.legible(text) == printed
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.text())
 def test_legible_text_is_settled(text):
-    once = lettering.legible(text)
-    assert lettering.hidden_character(once) is None
-    assert lettering.legible(once) == once
+    once = legibility.legible(text)
+    assert legibility.hidden_character(once) is None
+    assert legibility.legible(once) == once
 
 
 def test_hidden_characters_reach_no_page_by_any_way(study):

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 from prereg import files, rules, tables
 from prereg.folder.outputs import steady
 from prereg.protocol import Protocol
-from prereg.run.replay import contents
-from prereg.run.replay.contents import Columns, Unreadable
+from prereg.run.replay import file_formats
+from prereg.run.replay.file_formats import Columns, Unreadable
 
 TOLERANCE = 1e-6
 
@@ -127,8 +127,8 @@ def _reported_alike(name: str, *sides: Outputs) -> bool:
 
 def _read(plan: Protocol, name: str, side: Outputs) -> Columns:
     path, digest = Path(side.paths[name]), side.digests[name]
-    if os.path.getsize(path) > contents.LARGEST:
-        raise Unreadable(f"it is over {contents.LARGEST >> 20} MB")
+    if os.path.getsize(path) > file_formats.LARGEST:
+        raise Unreadable(f"it is over {file_formats.LARGEST >> 20} MB")
     if table_name := tables.name_of(name):  # as a report would read it
         try:
             table = tables.load(table_name, path, digest)
@@ -142,7 +142,7 @@ def _read(plan: Protocol, name: str, side: Outputs) -> Columns:
                 ]
                 for column in table.columns
             }
-    return contents.read(name, files.read_signed(path, digest, contents.LARGEST))
+    return file_formats.read(name, files.read_signed(path, digest, file_formats.LARGEST))
 
 
 def _sorted_rows(columns: Columns) -> list[str]:

@@ -7,7 +7,7 @@ It contradicts the study only if nothing else can explain it. Otherwise it is a 
    locale that they sort by.
 3. It cannot be compared, or it is of a kind that machines differ in: a time, a date, a name, the order of rows.
 4. The machines are alike, the code asks nothing unrecorded of them, and the study repeats. Then any other difference contradicts.
-5. Otherwise a number contradicts only if it is beyond its Monte Carlo error (see ``chance``).
+5. Otherwise a number contradicts only if it is beyond its Monte Carlo error (see ``monte_carlo``).
 """
 
 import math
@@ -20,7 +20,7 @@ from typing import NamedTuple
 from prereg import tables
 from prereg.evidence.records import Doubt
 from prereg.protocol import Protocol, tables_meant
-from prereg.run.replay import chance
+from prereg.run.replay import monte_carlo
 from prereg.run.replay.comparison import Difference, number, text
 
 _CLOCK = re.compile(
@@ -153,7 +153,7 @@ class _Judge:
                 else:
                     judged.contradictions[name] = difference.describe()
                 continue
-            errors = chance.Errors(difference, self._plan.replications)
+            errors = monte_carlo.Errors(difference, self._plan.replications)
             by_reason: dict[Reason | None, list[tuple[str, int]]] = defaultdict(list)
             for column, rows in difference.cells.items():
                 labels = self._labels(difference, column)
@@ -181,7 +181,7 @@ class _Judge:
         return self._unjudged("it differs in form") if self._cause else None
 
     def _of_cell(
-        self, errors: chance.Errors, column: str, row: int, labels: set[str] | None
+        self, errors: monte_carlo.Errors, column: str, row: int, labels: set[str] | None
     ) -> Reason | None:
         difference = errors.table
         if difference.name in self._unsteady or (difference.name, column, row) in self._unsteady_cells:
@@ -202,7 +202,7 @@ class _Judge:
             return None
 
         statistic = errors.statistic(column, row)
-        limit = chance.limit(self._comparisons, errors.replications(column, row))
+        limit = monte_carlo.limit(self._comparisons, errors.replications(column, row))
         if statistic is None or math.isinf(limit):
             return self._unjudged("it differs, with no Monte Carlo error to judge by")
         if statistic <= limit:

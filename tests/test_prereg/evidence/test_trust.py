@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from repository import STEP, TABLE, Repository
 
 from prereg.errors import BrokenEvidence
-from prereg.evidence import challenge, changes, records, trust
+from prereg.evidence import challenge, changes, records, trust_rules
 
 OTHER = "f" * 64
 ROUND = {"seed": None, "beacon_round": 5}
@@ -47,7 +47,7 @@ def pdf(edit):
 def later(kind):
     def add(study):
         if kind == "seal":
-            study.add(trust.checked_seal("", study.pdf))
+            study.add(trust_rules.checked_seal("", study.pdf))
         else:
             files = {"protocol.toml": OTHER}
             study.register("3", files, changes.amendment("Why", study.registration.files, files, True))
@@ -61,7 +61,7 @@ def another_commitment():
 
 
 def carrying_nothing():
-    trust.check_carries_study("report.pdf", [TABLE])
+    trust_rules.check_carries_study("report.pdf", [TABLE])
 
 
 FAULTS = {
@@ -155,7 +155,7 @@ def refusal(name):
 def test_the_honest_evidence_passes_every_rule():
     study = Repository()
     study.verify()
-    assert trust.link(study.records).current_run.digest == study.end.digest
+    assert trust_rules.link(study.records).current_run.digest == study.end.digest
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -167,7 +167,7 @@ def test_every_guard_has_a_fault_of_its_own():
     """So a guard that is added without a test, or one that can never refuse, fails here."""
     guards = {
         node.lineno
-        for node in ast.walk(ast.parse(inspect.getsource(trust)))
+        for node in ast.walk(ast.parse(inspect.getsource(trust_rules)))
         if isinstance(node, ast.Raise)
         or (isinstance(node, ast.Call) and getattr(node.func, "id", "").startswith("_require"))
     }
@@ -175,6 +175,8 @@ def test_every_guard_has_a_fault_of_its_own():
     for error in map(refusal, FAULTS):
         for raised in filter(None, (error, error.__context__)):
             frames = traceback.extract_tb(raised.__traceback__)
-            reached |= {frame.lineno for frame in frames if Path(frame.filename) == Path(trust.__file__)}
+            reached |= {
+                frame.lineno for frame in frames if Path(frame.filename) == Path(trust_rules.__file__)
+            }
     assert len(guards) > 30
     assert guards <= reached

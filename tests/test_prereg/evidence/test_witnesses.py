@@ -14,7 +14,7 @@ from asn1crypto import tsp
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 from studies import PROTOCOL, make, prereg, rewrite, statement, write
 
-from prereg.evidence import beacon, grades, stamps, trust
+from prereg.evidence import beacon, grades, stamps, trust_rules
 from prereg.folder import store
 from prereg.verify import authorities, network
 
@@ -366,7 +366,7 @@ def test_an_author_cannot_put_another_round_in_its_place(tmp_path, own_beacon):
 def test_the_stamp_must_precede_the_round_by_its_accuracy(tmp_path, lead, accuracy, proved):
     prereg("sign", promising(tmp_path, 1000))
     chain = store.load(tmp_path)
-    stamp = trust.Stamp(
+    stamp = trust_rules.Stamp(
         beacon.time_of(1000) - timedelta(seconds=lead), timedelta(seconds=accuracy), "someone"
     )
     assert grades.grade_dating(chain, {chain.newest.digest: stamp})[1].proved is proved

@@ -8,7 +8,7 @@ from studies import PREREG, PROTOCOL, SCRIPT, make, needs_r, prereg, wait_until,
 
 from prereg.errors import BrokenEvidence
 from prereg.folder import manifest, output_folders
-from prereg.run import straying, workspace
+from prereg.run import workspace
 
 PYTHON = "import os\nopen('kept', 'w')\nlive = os.environ['LIVE']\n"
 R = "cat(1, file = 'kept'); live <- Sys.getenv('LIVE');"

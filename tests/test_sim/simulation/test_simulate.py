@@ -15,7 +15,7 @@ from studies import PROTOCOL, outputs, prereg, rows, write
 
 import sim
 from sim import engine
-from sim.engine import room
+from sim.engine import table_limits
 
 
 def normal(rng, n):
@@ -258,7 +258,7 @@ def test_the_forecast_of_sizes_is_that_of_the_tables_and_counts_earlier_simulati
 ):
     for name, value in {"FOLDER": tmp_path, "SEED": 1, "REPLICATIONS": 7}.items():
         monkeypatch.setenv(f"PREREG_{name}", str(value))
-    planned, require = {}, room.require
+    planned, require = {}, table_limits.require
 
     def noting(sizes, written):
         planned.update(sizes | planned)

@@ -15,7 +15,7 @@ from studies import PROTOCOL, require
 from prereg import protocol
 from prereg.evidence.records import Circumstances
 from prereg.folder import arithmetic
-from prereg.run.replay import chance, contents, judgement, sampling
+from prereg.run.replay import file_formats, judgement, monte_carlo, sampling
 from prereg.run.replay.comparison import Difference
 
 
@@ -59,7 +59,7 @@ FORMATS = {  # each stores a value in one of two ways
 def test_content_is_told_from_how_it_is_stored(name):
     one, same, other = (FORMATS[name](*made) for made in ((1e-9, 0), (1e-9, 1), (2e-9, 1)))
     assert one != same
-    assert contents.read(name, one) == contents.read(name, same) != contents.read(name, other)
+    assert file_formats.read(name, one) == file_formats.read(name, same) != file_formats.read(name, other)
 
 
 def test_rs_files_are_compared_down_to_attributes_and_environments(tmp_path):
@@ -76,7 +76,7 @@ def test_rs_files_are_compared_down_to_attributes_and_environments(tmp_path):
     save(one, file = "one.RData")
     """
     subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
-    read = {path.name: contents.read(path.name, path.read_bytes()) for path in tmp_path.iterdir()}
+    read = {path.name: file_formats.read(path.name, path.read_bytes()) for path in tmp_path.iterdir()}
     assert read["one.rds"] == read["same.rds"]
     assert read["one.rds"]["fit.b"] == read["one.RData"]["fit.b"] == [None, 1.5]
     assert all(read[f"{change}.rds"] != read["one.rds"] for change in ("b", "level", "kept"))
@@ -84,8 +84,8 @@ def test_rs_files_are_compared_down_to_attributes_and_environments(tmp_path):
 
 @pytest.mark.parametrize("name", ["x.tex", "x.rds", "x.parquet", "x.png", "x.csv.gz"])
 def test_a_file_that_is_not_what_its_name_says_is_unreadable(name):
-    with pytest.raises(contents.Unreadable):
-        contents.read(name, b"\xff not that")
+    with pytest.raises(file_formats.Unreadable):
+        file_formats.read(name, b"\xff not that")
 
 
 def verdict_on(first, second):
@@ -122,8 +122,8 @@ def test_one_shifted_condition_among_thousands_is_contradicted_beyond_the_stated
 
 @pytest.mark.parametrize(("comparisons", "replications"), [(1, 20), (100, 50), (10**5, 2000)])
 def test_the_limit_is_wider_than_bonferronis_for_normal_data(comparisons, replications):
-    exact = stats.t.isf(chance.FALSE_ALARM / 2 / comparisons, 2 * replications - 2)
-    assert exact < chance.limit(comparisons, replications) < 1.6 * exact
+    exact = stats.t.isf(monte_carlo.FALSE_ALARM / 2 / comparisons, 2 * replications - 2)
+    assert exact < monte_carlo.limit(comparisons, replications) < 1.6 * exact
 
 
 def test_samples_are_even_unforeseeable_and_touch_every_campaign():

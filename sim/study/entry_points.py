@@ -51,7 +51,7 @@ def _declares_mechanisms(content: bytes) -> bool:
 
 
 def _described(content: bytes, plan: protocol.Protocol) -> list[str]:
-    from sim.study.model import sealed_mechanisms, study_settings  # these load NumPy and numba
+    from sim.study.model import sealed_mechanisms, study_settings
 
     _, worlds = sealed_mechanisms.read(content, study_settings.read(plan.study))
     lines, faults = [], []

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from prereg import atomic, files
 from prereg.errors import BrokenEvidence
-from prereg.evidence import envelope, trust
+from prereg.evidence import envelope, trust_rules
 from prereg.evidence.records import Record, Registration
-from prereg.evidence.trust import stamp_name
+from prereg.evidence.trust_rules import stamp_name
 from prereg.folder import store
 from prereg.folder.selection import SIGNATURES
 from prereg.verify.witnesses import LARGEST
@@ -16,7 +16,7 @@ from prereg.verify.witnesses import LARGEST
 @dataclass(frozen=True)
 class Stamping:
     path: Path
-    stamp: trust.Stamp
+    stamp: trust_rules.Stamp
     is_new: bool
     missed_by_the_run: bool
 
