@@ -36,14 +36,14 @@ def test_a_step_that_writes_in_the_live_study_fails_and_loses_nothing(tmp_path, 
 
 
 def test_a_step_that_strays_early_is_stopped_and_a_late_one_finishes(tmp_path, monkeypatch):
-    monkeypatch.setattr(straying, "GRACE", 0)
+    monkeypatch.setattr("prereg.run.leaving_the_copy.GRACE", 0)
     protocol = PROTOCOL.replace('"python", "study.py"', '"sh", "-c", "cd $LIVE; sleep $WAIT; touch done~"')
     prereg("sign", write(tmp_path, {"protocol.toml": protocol}))
     monkeypatch.setenv("LIVE", str(tmp_path))
     monkeypatch.setenv("WAIT", "100")
     prereg("run", tmp_path, expect=1, saying=f"entered {tmp_path}")
     assert not (tmp_path / "done~").exists()
-    monkeypatch.setattr(straying, "EARLY", 0)
+    monkeypatch.setattr("prereg.run.leaving_the_copy.EARLY", 0)
     monkeypatch.setenv("WAIT", "1.5")
     prereg("run", tmp_path, expect=1, saying="left its verified copy")
     assert (tmp_path / "done~").exists()

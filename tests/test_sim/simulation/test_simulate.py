@@ -264,7 +264,7 @@ def test_the_forecast_of_sizes_is_that_of_the_tables_and_counts_earlier_simulati
         planned.update(sizes | planned)
         require(sizes, written)
 
-    monkeypatch.setattr(room, "require", noting)
+    monkeypatch.setattr(table_limits, "require", noting)
     study = {"conditions": {"n": range(3, 11), "label": ["a,b"]}, "generate": normal, "truth": 1}
     sim.simulate(methods={"a": mean, "b": mean}, measures={"own": lambda r: r.se}, **study)
     assert len(planned) == 4
