@@ -113,7 +113,7 @@ def export(
 
     expected = verification.Expectations(verification.signers(signers, key), registration)
     numbers, figures = exporting.export(target, expected, out)
-    say(f"Wrote {numbers:,} numbers, as numbers.csv and numbers.tex, and {figures} figures into {out}.")
+    say(f"Wrote numbers.csv and numbers.tex into {out}. Numbers: {numbers:,}. Figures: {figures}.")
 
 
 def _sample(context: click.Context, option: click.Parameter, text: str) -> int | None:
