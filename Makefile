@@ -24,7 +24,7 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: packages setup platforms sign verify-and-run verify pilot test lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot test test-slurm lint bench
 .NOTPARALLEL:
 
 $(UV):
@@ -67,6 +67,10 @@ pilot: setup
 
 test: setup
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Needs root, `make packages`, and Debian's slurmctld, slurmd, slurm-client and munge. It installs nothing.
+test-slurm:
+	$(BIN)/pytest -q -p no:cacheprovider tests/slurm/job_array.py
 
 lint: packages
 	$(BIN)/ruff check .

@@ -17,6 +17,24 @@ SEED, REPLICATIONS, JOBS = f"{PREFIX}SEED", f"{PREFIX}REPLICATIONS", f"{PREFIX}J
 
 
 @dataclass(frozen=True)
+class Shard:
+    """One of several processes that divide a run's chunks among them. It is written ``3/100``, counting from 1."""
+
+    number: int
+    of: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        number, _, of = text.partition("/")
+        if not (number.isdecimal() and of.isdecimal() and 1 <= int(number) <= int(of)):
+            raise ValueError("give the shard's number, from 1, and the number of shards, such as 3/100")
+        return cls(int(number), int(of))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
+@dataclass(frozen=True)
 class Given:
     """What a step is told. Each field is the variable of its name in capitals, after the prefix."""
 
@@ -31,6 +49,10 @@ class Given:
     timeout: float | None = None  # seconds, after which a replication counts as hung
     scheduler: str | None = None  # the address of a Dask cluster
     checkpoint: Path | None = None  # a folder that survives until the run completes
+
+    shard: Shard | None = None
+    shard_chunks: Path | None = None  # the folder of finished chunks, which all shards have in common
+    shard_done: Path | None = None  # see Share
 
     progress: Path | None = None  # see Progress
     forecast: Path | None = None  # see Forecast
@@ -52,6 +74,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("replications", "jobs", "r_seed"), int),
     **dict.fromkeys(("folder", "challenge", "checkpoint", "progress", "forecast", "replay"), Path),
     **dict.fromkeys(("visits", "r_claims", "r_profile"), Path),
+    **dict.fromkeys(("shard_chunks", "shard_done"), Path),
+    "shard": Shard.parse,
     "timeout": float,
     "pilot": bool,
     "signers": lambda text: tuple(text.split()),
@@ -84,6 +108,28 @@ class Progress(NamedTuple):
 
 # Told the name of the step that is running, and its progress if it reports any.
 Watcher = Callable[[str, Progress | None], None]
+
+
+class Share(NamedTuple):
+    """A shard's word that its share is done: the one line ``COMPUTED CHUNKS LABEL`` in the file ``shard_done``.
+
+    Any process of the step may write it. The runner then stops the whole step, whose later code would need the
+    other shards' results.
+    """
+
+    computed: int  # the others were there already
+    chunks: int
+    label: str
+
+    def write(self, path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        partial.write_text(f"{self.computed} {self.chunks} {self.label}")
+        partial.replace(path)
+
+    @classmethod
+    def read(cls, path: Path) -> "Share | None":
+        line = Progress.read(path) if path.exists() else None
+        return cls(*line) if line else None
 
 
 class Forecast(NamedTuple):

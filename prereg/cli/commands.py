@@ -16,11 +16,13 @@ from prereg.cli.options import (
     jobs_option,
     key_option,
     pin_option,
+    shard_option,
     signer_option,
     target_argument,
     timeout_option,
 )
 from prereg.errors import BadInput, PreregError
+from prereg.step import Shard
 from prereg.terminal import progress, say
 
 _SECTIONS = {
@@ -180,6 +182,10 @@ def timestamp(folder: Path, url: str) -> None:
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Compute the replications of sim.simulate on this Dask cluster."
 )
+@shard_option
+@click.option(
+    "--start-shards", is_flag=True, help="Only sign the start of an attempt, so that its shards need no key."
+)
 @key_option
 @signer_option
 @click.option(
@@ -198,33 +204,33 @@ def run(
     jobs: int | None,
     timeout: float | None,
     scheduler: str | None,
+    shard: Shard | None,
+    start_shards: bool,
     key: Path | None,
     signers: tuple[str, ...],
     beacon: str | None,
     challenge: Path | None,
 ) -> None:
     """Run the signed study, or resume it, and sign its results."""
-    from prereg.run import runner
+    from prereg.cli import run_summary
+    from prereg.run import runner, shards
     from prereg.run.execution import Resources
+    from prereg.run.starting import Request
     from prereg.verify import verification
 
+    if sum(map(bool, (scheduler, shard, start_shards))) > 1:
+        raise click.UsageError("Give only one of --scheduler, --shard and --start-shards.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with progress() as watch:
-        done = runner.run(
-            folder,
-            verification.signers(signers, key),
-            key,
-            Resources(jobs, timeout, scheduler),
-            watch,
-            beacon,
-            challenge,
-        )
-    state = "was already complete" if done.was_complete else "is complete"
-    say(
-        f"Run {done.record.predicate.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."
-    )
-    if done.is_unblinded:
-        say("The challenge was revealed to another registration, so these results do not count as blind.")
+    resources = Resources(jobs, timeout, scheduler)
+    request = Request(folder, verification.signers(signers, key), key, resources, beacon, challenge)
+    done: run_summary.Done
+    if start_shards:
+        done = shards.start(request)
+    else:
+        with progress() as watch:
+            done = shards.compute(request, shard, watch) if shard else runner.run(request, watch)
+    for line in run_summary.lines(done):
+        say(line)
 
 
 @main.command()

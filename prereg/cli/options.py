@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from prereg.step import Shard
+
 folder_argument = click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 target_argument = click.argument(
     "target", metavar="[DIR or PDF]", default=".", type=click.Path(path_type=Path)
@@ -27,7 +29,10 @@ signer_option = click.option(
     help="The author's fingerprint (SHA256:...) or public key file; by default your own. May be repeated.",
 )
 jobs_option = click.option(
-    "--jobs", metavar="N", type=click.IntRange(min=1), help="Cores to use; default all."
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Cores to use; default all, or all that Slurm allots.",
 )
 
 
@@ -43,4 +48,19 @@ timeout_option = click.option(
     type=float,
     callback=positive,
     help="Stop if one replication of sim.simulate takes longer; by default the study says.",
+)
+
+
+def _shard(context: click.Context, option: click.Parameter, text: str | None) -> Shard | None:
+    try:
+        return None if text is None else Shard.parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+shard_option = click.option(
+    "--shard",
+    metavar="K/N",
+    callback=_shard,
+    help="Compute only share K of N of the replications, as a task of a job array. `prereg run` then finishes.",
 )

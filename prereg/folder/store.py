@@ -1,4 +1,4 @@
-"""A study's ``signatures/`` folder, and the lock that lets one command at a time write to a study."""
+"""A study's ``signatures/`` folder, and the locks that admit one command at a time, or many shards."""
 
 import errno
 import os
@@ -17,6 +17,7 @@ from prereg.folder.selection import SIGNATURES, STATE
 LARGEST_RECORD = 128 << 20
 MOST_RECORDS = 10_000
 _BUSY = "Another prereg command is at work in this study. Wait for it to end."
+_SHARDS_AT_WORK = "Shards are still at work in this study. Wait for them to end, or stop them: their finished chunks are kept."
 
 
 def contents(root: Path) -> dict[str, bytes]:
@@ -89,38 +90,61 @@ def _settle(root: Path, claim: Path) -> None:
 
 @contextmanager
 def locked(root: Path) -> Iterator[None]:
+    """Keep out every other command, and every shard."""
     from filelock import FileLock, Timeout
 
+    state = _state(root)
+    try:
+        lock = FileLock(state / "lock").acquire(timeout=0)
+    except Timeout:
+        raise PreregError(_BUSY) from None
+    # The lock on the study's folder itself outlasts the removal of .prereg/, but binds this machine only.
+    with lock, _flocked(state / "shards.lock", _SHARDS_AT_WORK), _flocked(root, _BUSY):
+        yield
+
+
+@contextmanager
+def locked_for_shards(root: Path) -> Iterator[None]:
+    """Keep out every command but other shards."""
+    with _flocked(_state(root) / "shards.lock", _BUSY, shared=True), _flocked(root, _BUSY, shared=True):
+        yield
+
+
+@contextmanager
+def turn_to_start(root: Path) -> Iterator[None]:
+    """Wait until no other shard is starting an attempt. This saves work: ``add`` alone decides who starts it."""
+    with _flocked(_state(root) / "start.lock", None):
+        yield
+
+
+def _state(root: Path) -> Path:
     if not (root / "protocol.toml").exists() and not (root / SIGNATURES).exists():
         raise BadInput(
             f"{root} has no protocol.toml. Name the study's folder, or start one with `prereg init`."
         )
     if not (root / STATE / ".gitignore").exists():
         atomic.write(root / STATE / ".gitignore", b"*\n")
-    try:
-        lock = FileLock(root / STATE / "lock").acquire(timeout=0)
-    except Timeout:
-        raise PreregError(_BUSY) from None
-    with lock, _folder_locked(root):
-        yield
+    return root / STATE
 
 
 @contextmanager
-def _folder_locked(root: Path) -> Iterator[None]:
-    """A lock on the study's folder itself. It outlasts the removal of .prereg/, but binds this machine only."""
+def _flocked(path: Path, refusal: str | None, *, shared: bool = False) -> Iterator[None]:
+    """Lock a file or a folder. If it is taken, raise ``refusal`` or, if there is none, wait."""
     if os.name != "posix":
-        yield  # on Windows, an open lock file cannot be removed
+        yield  # Windows runs no shards, and there an open lock file cannot be removed
         return
     import fcntl
 
-    descriptor = os.open(root, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(
+                descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if refusal else 0)
+            )
         except BlockingIOError:
-            raise PreregError(_BUSY) from None
+            raise PreregError(refusal or _BUSY) from None
         except OSError:
-            pass  # some network file systems lock no folders
+            pass  # some network file systems lock no folders, or nothing at all
         yield
     finally:
         os.close(descriptor)

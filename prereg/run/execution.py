@@ -42,8 +42,12 @@ class Resources:
 
     @property
     def cores(self) -> int:
-        every = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.jobs or every or 1
+        """Those asked for, or all that this process may use. Not every Slurm confines a job to what it allots."""
+        if self.jobs:
+            return self.jobs
+        every = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        allotted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+        return min(every, int(allotted) or every) if allotted.isdecimal() else every
 
     def given(self, seed: str, replications: int | None, signers: Iterable[str]) -> Given:
         """What every step of a run is told."""
@@ -97,7 +101,7 @@ def run_steps(
             (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
             outcome = space.run(step, replace(given, checkpoint=checkpoints / step.name), log, watch, lookout)
             done.steps.append(outcome)
-            _require_success(step, outcome, space, lookout, log, advice)
+            require_success(step, outcome, space, lookout, log, advice)
     except (StepFailed, BadInput, OSError, KeyboardInterrupt) as failure:
         done.fail(failure)
 
@@ -127,10 +131,20 @@ def run_steps(
     return done
 
 
-def _require_success(
+def require_success(
     step: Step, outcome: StepOutcome, space: workspace.Workspace, lookout: Lookout, log: Path, advice: str
 ) -> None:
     advice = f"{advice} " if advice else ""
+    require_conduct(step, space, lookout, advice)
+    if outcome.exit_code != 0:
+        raise StepFailed(
+            f"The step {step.name} failed with exit code {outcome.exit_code}. {advice}The end of {log}:",
+            _tail(log),
+        )
+
+
+def require_conduct(step: Step, space: workspace.Workspace, lookout: Lookout, advice: str = "") -> None:
+    """Raise if a step altered a signed file, or left its copy of the study."""
     if changed := space.altered():
         raise StepFailed(
             f"The step {step.name} altered signed files. If they are its outputs, move them out of the study or list them under [files] exclude:",
@@ -142,11 +156,6 @@ def _require_success(
             "verified or collected. Remove any setwd(), os.chdir() or cd to that folder, and use relative "
             f"paths. {advice}What it wrote there is left in place:",
             evidence[:_SHOWN],
-        )
-    if outcome.exit_code != 0:
-        raise StepFailed(
-            f"The step {step.name} failed with exit code {outcome.exit_code}. {advice}The end of {log}:",
-            _tail(log),
         )
 
 

@@ -16,6 +16,11 @@ class Checkpoints:
 
     folder: Path | None
 
+    def has(self, address: str) -> bool:
+        """Whether a chunk was saved. Only ``load`` tells whether it is sound."""
+        path = self._path(address)
+        return path is not None and path.is_file()
+
     def load(self, address: str) -> bytes | None:
         path = self._path(address)
         if path is None or not path.is_file():

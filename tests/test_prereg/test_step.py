@@ -17,6 +17,8 @@ def test_all_that_a_step_is_told_survives_the_environment():
             "progress",
             "forecast",
             "replay",
+            "shard_chunks",
+            "shard_done",
             "visits",
             "r_claims",
             "r_profile",
@@ -31,6 +33,7 @@ def test_all_that_a_step_is_told_survives_the_environment():
         timeout=0.5,
         scheduler="tcp://x",
         r_seed=3,
+        shard=step.Shard(3, 100),
         **paths,
     )
     variables = told.as_variables()

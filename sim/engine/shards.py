@@ -1,0 +1,120 @@
+"""A shard's part in a run: computing every Nth chunk into the checkpoints that all shards have in common."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from prereg import step
+from prereg.errors import BadInput
+from sim.engine import executors, schedule
+from sim.engine.campaign import Campaign, Chunk, Computed
+from sim.engine.checkpoints import Checkpoints
+from sim.engine.results import Results
+from sim.engine.spot_checks import Unrepeatable
+
+_PATIENCE = 60  # seconds to wait for the runner to stop the step
+
+
+def run(
+    campaigns: Sequence[Campaign],
+    seed: str,
+    folder: Path,
+    *,
+    jobs: int | None = None,
+    checkpoints: Path | None = None,
+    executor: Executor | None = None,
+    full_size: Sequence[Campaign] = (),
+) -> dict[str, Results]:
+    """Compute campaigns into ``folder``, as ``schedule.run`` describes.
+
+    Under ``prereg run --shard``, it returns only if every chunk was there already. Otherwise it computes the
+    shard's share, and the step ends here, so that no later code meets a part of the results.
+    """
+    given = step.given()
+    if given.shard and given.shard_done:
+        if checkpoints and Path(checkpoints) != given.checkpoint:
+            raise BadInput("Shards keep their chunks in the study's checkpoints. Leave out `checkpoints`.")
+        if given.shard_done.exists():
+            _await_the_end()
+        checkpoints = given.shard_chunks
+        kept = Checkpoints(checkpoints)
+        if not all(kept.has(chunk.address) for chunk in _chunks(campaigns, seed)):
+            share = _compute_share(campaigns, seed, given.shard, kept, jobs or given.jobs or 1, executor)
+            share.write(given.shard_done)
+            _await_the_end()
+    return schedule.run(
+        campaigns, seed, folder, jobs=jobs, checkpoints=checkpoints, executor=executor, full_size=full_size
+    )
+
+
+def _chunks(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
+    return (chunk for campaign in campaigns for chunk in campaign.chunks(seed))
+
+
+def _compute_share(
+    campaigns: Sequence[Campaign],
+    seed: str,
+    shard: step.Shard,
+    kept: Checkpoints,
+    jobs: int,
+    executor: Executor | None,
+) -> step.Share:
+    def own() -> Iterator[Chunk]:
+        return islice(_chunks(campaigns, seed), shard.number - 1, None, shard.of)
+
+    count, progress = sum(1 for _ in own()), step.given().progress
+    missing = {chunk.address for chunk in own() if kept.load(chunk.address) is None}
+    label = ", ".join(campaign.name for campaign in campaigns)
+    # Asking for two jobs gets workers that are spot-checked, which a shard needs even on one core.
+    with threadpool_limits(1), executors.chosen(executor, max(jobs, 2), campaigns) as place:
+        to_do = (chunk for chunk in own() if chunk.address in missing)
+        try:
+            for done, (chunk, computed) in enumerate(_as_finished(to_do, place, jobs), 1):
+                place.check(chunk, computed)
+                kept.save(chunk.address, computed.rows)
+                if done == 1 and _all_failed(chunk, computed):
+                    schedule._require_a_success(campaigns, seed, place)
+                if progress:
+                    step.Progress(done, len(missing), label).write(progress)
+        except Unrepeatable:
+            for address in missing:  # the same workers computed them, so no resume may use them
+                kept.discard(address)
+            raise
+    return step.Share(len(missing), count, label)
+
+
+def _as_finished(
+    chunks: Iterable[Chunk], place: executors.Place, jobs: int
+) -> Iterator[tuple[Chunk, Computed]]:
+    """Yield chunks as they finish. At most ``jobs`` are started and not yet taken, so a kill loses no more."""
+    running: dict[Future[Computed], Chunk] = {}
+
+    def drain(down_to: int) -> Iterator[tuple[Chunk, Computed]]:
+        while len(running) > down_to:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+    for chunk in chunks:
+        if future := place.start(chunk):
+            running[future] = chunk
+        else:
+            yield chunk, chunk.compute()
+        yield from drain(jobs - 1)
+    yield from drain(0)
+
+
+def _all_failed(chunk: Chunk, computed: Computed) -> bool:
+    return bool(pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema)["failure"].null_count == 0)
+
+
+def _await_the_end() -> NoReturn:
+    """The runner stops every process of the step. An exit would let a calling script, or a handler, carry on."""
+    time.sleep(_PATIENCE)
+    sys.exit("This shard's share is done, and the results are not complete.")
