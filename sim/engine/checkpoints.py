@@ -32,6 +32,17 @@ class Checkpoints:
         if path := self._path(address):
             atomic.write(path, _seal(address, content) + content)
 
+    def save_first(self, address: str, content: bytes) -> bytes:
+        """Save, unless another process has saved something sound there. Returns whichever stands."""
+        if path := self._path(address):
+            try:
+                atomic.write(path, _seal(address, content) + content, replace=False)
+            except FileExistsError:
+                if (earlier := self.load(address)) is not None:
+                    return earlier
+                self.save(address, content)
+        return content
+
     def discard(self, address: str) -> None:
         if path := self._path(address):
             path.unlink(missing_ok=True)

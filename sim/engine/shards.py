@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +21,8 @@ from sim.engine.results import Results
 from sim.engine.spot_checks import Unrepeatable
 
 _PATIENCE = 60  # seconds to wait for the runner to stop the step
+_WATCHED = 2  # with so many jobs, workers are spot-checked, which a shard needs even on one core
+_PROBES = "probes"  # a folder among the chunks
 
 
 def run(
@@ -38,7 +41,7 @@ def run(
     shard's share, and the step ends here, so that no later code meets a part of the results.
     """
     given = step.given()
-    if given.shard and given.shard_done:
+    if given.shard and given.shard_chunks and given.shard_done:
         if checkpoints and Path(checkpoints) != given.checkpoint:
             raise BadInput("Shards keep their chunks in the study's checkpoints. Leave out `checkpoints`.")
         if given.shard_done.exists():
@@ -46,9 +49,14 @@ def run(
         checkpoints = given.shard_chunks
         kept = Checkpoints(checkpoints)
         if not all(kept.has(chunk.address) for chunk in _chunks(campaigns, seed)):
+            _require_agreement(campaigns, seed, Checkpoints(checkpoints / _PROBES), executor)
             share = _compute_share(campaigns, seed, given.shard, kept, jobs or given.jobs or 1, executor)
             share.write(given.shard_done)
             _await_the_end()
+    elif given.checkpoint and (given.checkpoint / _PROBES).is_dir():
+        left_by_shards = Checkpoints(given.checkpoint / _PROBES)
+        if any(left_by_shards.has(probe.address) for probe in _probes(campaigns, seed)):
+            _require_agreement(campaigns, seed, left_by_shards, executor)
     return schedule.run(
         campaigns, seed, folder, jobs=jobs, checkpoints=checkpoints, executor=executor, full_size=full_size
     )
@@ -56,6 +64,44 @@ def run(
 
 def _chunks(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
     return (chunk for campaign in campaigns for chunk in campaign.chunks(seed))
+
+
+def _probes(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
+    """Two replications of each campaign, both among those that a spot check repeats."""
+    for campaign in campaigns:
+        first = next(campaign.chunks(seed))
+        last = next(campaign.chunks(seed, skip=set(list(campaign.conditions)[:-1])))
+        yield replace(first, replications=first.replications[-1:])
+        yield replace(last, replications=range(campaign.replications)[-1:])
+
+
+def _require_agreement(
+    campaigns: Sequence[Campaign], seed: str, kept: Checkpoints, executor: Executor | None
+) -> None:
+    """Refuse unless this process gets the same results for a few replications as the first shard did.
+
+    Each shard runs the script, and the steps before it, for itself. Chunks of two studies must never be mixed.
+    """
+    with threadpool_limits(1), executors.chosen(executor, _WATCHED, campaigns) as place:
+        for probe in _probes(campaigns, seed):
+            if (first := kept.load(probe.address)) is None:
+                _, ours = next(_as_finished([probe], place, 1))
+                if (first := kept.save_first(probe.address, ours.rows)) == ours.rows:
+                    continue
+            try:
+                place.check(probe, Computed(first, 0))
+            except Unrepeatable as error:
+                raise Unrepeatable(
+                    f"Replication {probe.replications[0]} of {probe.condition} has another result here than the "
+                    "first shard got, and one run cannot mix the two.",
+                    [
+                        "The script, or a step before it, may do something else each time, such as draw without "
+                        "the seed. `prereg pilot` tests that. Correct it, and amend the study.",
+                        "Or the result depends on the processor. Use one kind for the shards and the finishing "
+                        "run, or remove .prereg/checkpoints to compute everything again.",
+                        *error.details,
+                    ],
+                ) from None
 
 
 def _compute_share(
@@ -72,8 +118,7 @@ def _compute_share(
     count, progress = sum(1 for _ in own()), step.given().progress
     missing = {chunk.address for chunk in own() if kept.load(chunk.address) is None}
     label = ", ".join(campaign.name for campaign in campaigns)
-    # Asking for two jobs gets workers that are spot-checked, which a shard needs even on one core.
-    with threadpool_limits(1), executors.chosen(executor, max(jobs, 2), campaigns) as place:
+    with threadpool_limits(1), executors.chosen(executor, max(jobs, _WATCHED), campaigns) as place:
         to_do = (chunk for chunk in own() if chunk.address in missing)
         try:
             for done, (chunk, computed) in enumerate(_as_finished(to_do, place, jobs), 1):

@@ -21,9 +21,11 @@ from sim import engine
 def draw(shift, rng):
     with open(os.environ["DRAWS"], "a") as file:
         print(shift, file=file)
-    while os.path.getsize(os.environ["DRAWS"]) > int(os.environ.get("STALL_AFTER", 10**9)):
-        time.sleep(0.01)
-    return rng.normal(shift)
+    x = rng.normal(shift)
+    if "STALL" in os.environ and x == engine.generator(os.environ["PREREG_SEED"], "first", "a", 4).normal(shift):
+        pathlib.Path(os.environ["STALL"]).touch()
+        time.sleep(100)
+    return x
 
 def mean(name, shift):
     campaign = engine.Campaign(name, {"a": shift}, 12, draw, {"m": lambda x: {"x": x}}, ("x",), chunk=2)
@@ -90,12 +92,11 @@ def test_shards_that_race_and_one_that_is_killed_make_one_attempt_with_local_byt
     local, study = signed(tmp_path / "local"), signed(tmp_path / "study")
     prereg("run", local, "--jobs", 1)
 
-    # The first chunk takes two draws and one for its spot check. The second chunk then stalls.
-    (stalled := tmp_path / "stalled").touch()
-    with shard(study, "1/2", DRAWS=str(stalled), STALL_AFTER="6") as victim, shard(study, "2/2") as other:
+    stalled = tmp_path / "stalled"  # in replication 4, which is in the shard's second chunk
+    with shard(study, "1/2", STALL=str(stalled)) as victim, shard(study, "2/2") as other:
         try:
             assert "share of first: 3 chunks computed" in other.communicate()[0]
-            wait_until(lambda: stalled.stat().st_size > 6)
+            wait_until(stalled.exists)
             prereg("run", study, expect=1, saying="Shards are still at work")
             prereg("amend", study, "-m", "why", expect=1, saying="Shards are still at work")
         finally:
@@ -111,7 +112,7 @@ def test_shards_that_race_and_one_that_is_killed_make_one_attempt_with_local_byt
     with monkeypatch.context() as patch:
         elsewhere(patch, cpu="another processor")
         prereg("run", study, "--jobs", 1, saying="Run 1 is complete")
-    assert draws() - before == 8  # the four chunks that no shard took
+    assert draws() - before == 8 + 4  # the four chunks that no shard took, and two probes for each call
     assert outputs(study) == outputs(local)
     assert (attempts(study), on_a_cluster(study, 1), on_a_cluster(local, 1)) == (["complete"], True, False)
     logs = {path.parent.name: path.read_text() for path in study.glob("results/logs/shards/*/engine.log")}
@@ -122,12 +123,23 @@ def test_shards_that_race_and_one_that_is_killed_make_one_attempt_with_local_byt
 
 def test_a_shard_on_one_core_refuses_replications_that_depend_on_their_order(tmp_path, draws):
     script = STUDY.replace("def draw", "seen = []\ndef draw").replace(
-        "return rng.normal(shift)", "seen.append(1); return len(seen)"
+        "return x", "seen.append(1); return len(seen)"
     )
     study = write(tmp_path / "s", {"protocol.toml": PROTOCOL, "study.py": script, "shift.txt": "5"})
     prereg("sign", study)
     prereg("run", study, "--shard", "1/2", "--jobs", 1, expect=1, saying="depends on where it is computed")
     assert (chunks(study), attempts(study)) == ([], ["unfinished"])
+
+
+def test_shards_whose_scripts_set_up_different_studies_are_never_mixed(tmp_path, draws, monkeypatch):
+    script = STUDY.replace('open("shift.txt").read()', 'os.environ["SHIFT"]')
+    prereg("sign", study := make(tmp_path / "study", script=script))
+    monkeypatch.setenv("SHIFT", "5")
+    prereg("run", study, "--shard", "1/2")
+    monkeypatch.setenv("SHIFT", "6")
+    for options in (["--shard", "2/2"], []):
+        prereg("run", study, *options, expect=1, saying="another result here than the first shard got")
+    assert (len(chunks(study)), attempts(study)) == (3, ["failed"])
 
 
 def test_without_locks_the_shard_that_loses_the_race_joins_the_winner(idle, monkeypatch):
