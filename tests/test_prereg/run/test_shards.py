@@ -216,6 +216,19 @@ def test_an_amendment_closes_the_attempt_and_a_stray_file_is_never_signed(idle):
     assert attempts(idle) == ["unfinished", "unfinished"]
 
 
+def test_the_challenge_that_the_start_names_reaches_every_shard_and_the_finish(tmp_path):
+    key, file = tmp_path / "challenger", write(tmp_path, {"cases.dat": "n = 20"}) / "cases.dat"
+    new_key(key)
+    promise = "\n".join(prereg("challenge", "seal", file, "--key", key).stdout.splitlines()[-2:])
+    script = f"{IDLE}\nimport os, shutil; shutil.copy(os.environ['PREREG_CHALLENGE'], 'seen')"
+    prereg("sign", study := make(tmp_path / "study", promise, script))
+    prereg("challenge", "reveal", file, study, "--key", key)
+    prereg("run", study, "--start-shards", "--challenge", tmp_path / "cases.reveal.json")
+    prereg("run", study, "--shard", "1/2")
+    prereg("run", study, saying="Run 1 is complete")
+    assert (study / "results/seen").read_text() == "n = 20"
+
+
 def test_what_cannot_be_sharded_costs_no_attempt(tmp_path):
     prereg("sign", study := make(tmp_path / "study"))
     prereg("run", study, "--shard", "1/2", expect=2, saying="uses none of them")
