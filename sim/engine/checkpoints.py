@@ -16,6 +16,11 @@ class Checkpoints:
 
     folder: Path | None
 
+    def has(self, address: str) -> bool:
+        """Whether a chunk was saved. Only ``load`` tells whether it is sound."""
+        path = self._path(address)
+        return path is not None and path.is_file()
+
     def load(self, address: str) -> bytes | None:
         path = self._path(address)
         if path is None or not path.is_file():
@@ -26,6 +31,17 @@ class Checkpoints:
     def save(self, address: str, content: bytes) -> None:
         if path := self._path(address):
             atomic.write(path, _seal(address, content) + content)
+
+    def save_first(self, address: str, content: bytes) -> bytes:
+        """Save, unless another process has saved something sound there. Returns whichever stands."""
+        if path := self._path(address):
+            try:
+                atomic.write(path, _seal(address, content) + content, replace=False)
+            except FileExistsError:
+                if (earlier := self.load(address)) is not None:
+                    return earlier
+                self.save(address, content)
+        return content
 
     def discard(self, address: str) -> None:
         if path := self._path(address):
