@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sim.arrays import Floats
+from sim.arrays import Floats, Ints
 
 # "None", "null" and "-" can name a treatment or a scenario, so they are missing among numbers only.
 NO_LABEL = frozenset(("", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL", "."))
@@ -84,6 +84,12 @@ def to_flags(column: Any) -> Any:
 def to_mask(flags: Any) -> Any:
     return pa.Array.from_buffers(
         pa.bool_(), len(flags), [None, pa.py_buffer(np.packbits(flags, bitorder="little"))]
+    )
+
+
+def to_indices(rows: Ints) -> Any:
+    return pa.Array.from_buffers(
+        pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows, np.int64))]
     )
 
 

@@ -26,6 +26,7 @@ from sim.reading.cells import (
     tidy,
     to_array,
     to_flags,
+    to_indices,
     to_mask,
     unnamed_column,
 )
@@ -107,11 +108,11 @@ class Split(NamedTuple):
     notes: list[str]
     lines: Ints
     decimal: str | None
+    above: tuple[str, ...]
 
 
-def split(source: str, text: str, wanted: set[str]) -> Split:
+def split(source: str, text: str, wanted: set[str], separators: str = _SEPARATORS) -> Split:
     lines = text[:2_000_000].split("\n", _HEAD_LINES)[:_HEAD_LINES]
-    separators = _SEPARATORS
     if told := re.fullmatch(r'"?sep=([\t -~])"?[,;\s]*', lines[0], re.IGNORECASE):
         separators, lines[0] = told[1], ""
     head = max((_Head.split(lines, s) for s in separators), key=lambda head: head.merit(wanted))
@@ -126,7 +127,15 @@ def split(source: str, text: str, wanted: set[str]) -> Split:
     if titles := [line for n, line in enumerate(lines[:start]) if n != header and line.strip(_SEPARATORS)]:
         notes.append(f"Skipped above the data in {source}: {listed(titles, 3)}.")
 
-    cells, row_lines = _body(source, text, start, head, notes.append)
+    cells, row_lines = _body(
+        source, text, start, head, None if header is None else lines[header], notes.append
+    )
+    if header is not None and len(again := _header_rows(cells, head.rows[header])):
+        notes.append(_repeated_header(source, row_lines[again].tolist()))
+        kept = np.delete(np.arange(len(row_lines)), again)
+        cells, row_lines = [column.take(to_indices(kept)) for column in cells], row_lines[kept]
+        if not len(kept):
+            raise BadInput(f"{source} has a header but no rows of data. Check the export.")
     filled = [bool(pc.max(pc.binary_length(pc.utf8_trim_whitespace(c))).as_py()) for c in cells[-1:]]
     names = [""] * len(cells) if header is None else head.rows[header]
     if len(names) == len(cells) - 1 and filled[-1]:
@@ -150,7 +159,25 @@ def split(source: str, text: str, wanted: set[str]) -> Split:
     decimal = _decimal(
         [cell for column in cells for cell in column[:_HEAD_LINES].to_pylist()], head.separator
     )
-    return Split(columns, cells, header is not None, notes, row_lines, decimal)
+    above = head.rows.get(header - 1, []) if header else []
+    return Split(columns, cells, header is not None, notes, row_lines, decimal, tuple(above))
+
+
+def _header_rows(cells: Sequence[Any], names: Sequence[str]) -> Ints:
+    """The rows that repeat the header, as joining files leaves them."""
+    words = [place for place, name in enumerate(names[: len(cells)]) if is_word(name)]
+    if not words:
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(to_flags(pc.match_substring(cells[words[0]], names[words[0]])))
+    for column, name in zip(cells, names, strict=False):
+        alike = column.take(to_indices(rows)).dictionary_encode()
+        same = np.array([tidy(cell).strip('"') == name for cell in alike.dictionary.to_pylist()], bool)
+        rows = rows[same[to_array(alike.indices)]] if len(rows) else rows
+    return rows
+
+
+def _repeated_header(source: str, lines: Sequence[int]) -> str:
+    return f"Repeats of the header, skipped in {source}: {len(lines):,}, first at line {lines[0]}."
 
 
 def _decimal(cells: list[str], separator: str) -> str | None:
@@ -166,7 +193,7 @@ def _decimal(cells: list[str], separator: str) -> str | None:
 
 
 def _body(
-    source: str, text: str, start: int, head: _Head, note: Callable[[str], None]
+    source: str, text: str, start: int, head: _Head, header: str | None, note: Callable[[str], None]
 ) -> tuple[list[Any], Ints]:
     """The columns of text from line ``start`` on, less empty rows, and the line of each row."""
     separator, width = head.separator, head.width
@@ -183,6 +210,8 @@ def _body(
 
     def on_ragged(row: Any) -> str:
         ragged.append(row)
+        if row.text == header:  # R's is one name short
+            return "skip"
         return "skip" if _is_remark(row.text) or not row.text.strip(_SEPARATORS + '"\x1a') else "error"
 
     names = list(map(str, range(width)))
@@ -221,6 +250,8 @@ def _body(
     cells = [in_one_piece(column) for column in table.columns]
     if remarks := [row.text for row in ragged if _is_remark(row.text)]:
         note(f"Skipped in {source}: {listed(remarks, 3)}.")
+    if again := [start + row.number for row in ragged if row.text == header]:
+        note(_repeated_header(source, again))
     lines = np.delete(np.arange(table.num_rows + len(ragged)), [row.number - 1 for row in ragged]) + start + 1
     if quoted and data.count(b"\n", 0, -1) >= table.num_rows + len(ragged):
         breaks = sum(to_array(pc.count_substring(column, "\n")) for column in cells)

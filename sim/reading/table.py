@@ -1,15 +1,13 @@
-"""The one table reader: a user's file in, named columns out, and no silent guess between them."""
+"""A table's columns as numbers or as labels, with no silent guess at what a cell means."""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +15,6 @@ import pyarrow.csv
 
 from prereg.errors import BadInput
 from sim.arrays import Floats, Ints
-from sim.reading import delimited
 from sim.reading.cells import (
     NO_LABEL,
     NUMERALS,
@@ -31,25 +28,13 @@ from sim.reading.cells import (
     tidy,
     to_array,
     to_floats,
+    to_indices,
     to_mask,
     unnamed_column,
 )
 
-MAX_BYTES = 1_000_000_000
+_TRUE, _FALSE = "(?i)^(?:true|t|yes)$", "(?i)^(?:false|f|no)$"
 _TWO_READINGS = "could have a decimal mark or a thousands separator. If these are thousands, remove the separators. If they are decimals, add a zero to the end of this one."
-_OTHER_ENCODINGS = {"utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_BINARIES = {
-    b"PK\x03\x04": "an Excel workbook or another zip archive",
-    b"\xd0\xcf\x11\xe0": "an old Excel workbook",
-    b"\x1f\x8b": "compressed with gzip, or an R data file",
-    b"%PDF": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"<stata_dta>": "a Stata file",
-    b"$FL2": "an SPSS file",
-    b"ARROW1": "a Feather file",
-    b"SQLite format": "a database",
-}
 
 
 @dataclass(frozen=True)
@@ -74,6 +59,11 @@ class Sheet:
     _lines: Ints | None = field(default=None, repr=False)
     _decimal: str | None = "."
     """The decimal mark that the table as a whole shows, to settle 1,234 and 1.234."""
+    above: tuple[str, ...] = ()
+    """The cells of the row just above the header, in which a digitiser names its curves."""
+    _unit: str = "row"
+    sources: Labels | None = field(default=None, repr=False)
+    """The file of each row, if there are several."""
 
     def __len__(self) -> int:
         return len(self._cells[0])
@@ -82,12 +72,29 @@ class Sheet:
     def unnamed(self) -> tuple[str, ...]:
         return tuple(name for place, name in enumerate(self.columns) if name == unnamed_column(place))
 
-    def line(self, row: int) -> int:
-        """The line of the file on which a row starts; its number from 1 in a table with no lines."""
-        return int(row + 1 if self._lines is None else self._lines[row])
+    @property
+    def lines(self) -> Ints:
+        """The line of its file on which each row starts; its number from 1 in a table with no lines."""
+        return np.arange(1, len(self) + 1) if self._lines is None else self._lines
+
+    def place(self, row: int) -> str:
+        """A row as "line 6", and with its file if there are several."""
+        place = f"{self._unit} {self.lines[row]}"
+        return f"{self.sources.levels[self.sources.codes[row]]}, {place}" if self.sources else place
 
     def where(self, row: int) -> str:
-        return f"{self.source}, {'row' if self._lines is None else 'line'} {self.line(row)}"
+        return self.place(row) if self.sources else f"{self.source}, {self.place(row)}"
+
+    def part(self, places: Sequence[int], rows: Ints) -> "Sheet":
+        """The columns at these places, in these rows. It shares this table's notes."""
+        return replace(
+            self,
+            columns=tuple(self.columns[place] for place in places),
+            _cells=[self._cells[place].take(to_indices(rows)) for place in places],
+            _lines=self.lines[rows],
+            above=(),
+            sources=self.sources and Labels(self.sources.codes[rows], self.sources.levels),
+        )
 
     def find(self, name: str) -> str:
         """The column of exactly this name, or else the one that differs only in case and spaces."""
@@ -110,7 +117,7 @@ class Sheet:
         raise BadInput(f"{self.source} has no column {name!r}. {advice} {listed(self.columns, 30)}.")
 
     def numbers(self, name: str) -> Floats:
-        """A column as numbers, with NaN where a value is missing. A percent sign divides by 100: 95% is 0.95."""
+        """A column as numbers, with NaN where a value is missing. 95% is 0.95; TRUE and FALSE are 1 and 0."""
         cells = self._column(name)
         if _is_quantity(cells):
             return to_floats(cells)
@@ -189,8 +196,17 @@ class Sheet:
         cells = pc.utf8_trim_whitespace(cells)
         absent = no_number(cells)
         refuse = partial(self._refusal, name, cells)
+        if matches(cells[:1], _TRUE + "|" + _FALSE).all() or absent[0]:
+            true = matches(cells, _TRUE)
+            if (absent | true | matches(cells, _FALSE)).all():
+                return np.where(absent, np.nan, true)
         fits = {mark: absent | matches(cells, pattern) for mark, pattern in NUMERALS.items()}
         if (strays := ~(fits["."] | fits[","])).any():
+            if name_key(cells[int(strays.argmax())].as_py()) in map(name_key, self.columns):
+                raise refuse(
+                    strays,
+                    "is the name of a column, so a second header starts here, unlike the first. If you joined files, give them separately.",
+                )
             raise refuse(
                 strays, "is not a number. Write it plainly, as in -1234.5, or leave it empty if missing."
             )
@@ -233,25 +249,6 @@ class Sheet:
             self.notes.append(note)
 
 
-def read(path: Path, wanted: Sequence[str] = ()) -> Sheet:
-    """Read delimited text or Parquet. The names in ``wanted`` help to find the header under title rows."""
-    try:
-        with path.open("rb") as file:
-            data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
-        _check_size(path, max(path.stat().st_size, len(data)))
-    except OSError as error:
-        raise BadInput(f"{error.strerror} ({path}). Check the path and its permissions.") from None
-    if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        return _parquet(path, data)
-    text, encoding = _decoded(path, data)
-    sheet = Sheet(str(path), *delimited.split(str(path), text, set(map(name_key, wanted))))
-    if encoding in _OTHER_ENCODINGS:
-        sheet.notes.append(
-            f"{path} is not UTF-8, and is read as {_OTHER_ENCODINGS[encoding]}. If a label looks garbled, save it as UTF-8."
-        )
-    return sheet
-
-
 def from_frame(frame: Any, source: str = "the data frame") -> Sheet:
     """A pandas DataFrame, held to the same rules as a file."""
     if frame.empty:
@@ -264,44 +261,6 @@ def from_frame(frame: Any, source: str = "the data frame") -> Sheet:
             array = pa.array(column.astype("string"), from_pandas=True)
         cells.append(in_one_piece(array))
     return Sheet(source, tuple(map(str, frame.columns)), cells)
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise BadInput(
-            f"{path} holds more than {MAX_BYTES / 1e9:g} GB, which is the limit. Keep only the columns that you need."
-        )
-
-
-def _parquet(path: Path, data: bytes) -> Sheet:
-    from pyarrow import parquet
-
-    try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        _check_size(path, 4 * file.metadata.num_rows * file.metadata.num_columns)
-        table = file.read()
-    except (pa.ArrowException, OSError):
-        raise BadInput(f"{path} is a damaged Parquet file. Write it again.") from None
-    if not table.num_rows or not table.num_columns:
-        raise BadInput(f"{path} has no rows of data. Check the export.")
-    return Sheet(str(path), tuple(table.column_names), [in_one_piece(column) for column in table.columns])
-
-
-def _decoded(path: Path, data: bytes) -> tuple[str, str]:
-    for start, kind in _BINARIES.items():
-        if data.startswith(start):
-            raise BadInput(f"{path} is {kind}, not a text table. Save the table as CSV.")
-    # Left to weigh every code page, the library takes half a minute on a large file, and on a small one
-    # prefers Windows-1252 to valid UTF-8. With one character to weigh, it takes the first that decodes.
-    match = charset_normalizer.from_bytes(
-        data, 1, 1, threshold=9, cp_isolation=["utf_8", *_OTHER_ENCODINGS], preemptive_behaviour=False
-    ).best()
-    text = "" if match is None else str(match)
-    if match is None or len(re.findall("[\0-\x08]", text[:4000])) > len(text[:4000]) / 40:
-        raise BadInput(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save the table as CSV in UTF-8."
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
 
 
 def _perhaps_thousands(cells: Any, values: Floats) -> Any:

@@ -164,7 +164,7 @@ def _aligned(sheet: Sheet, rows: Ints, methods: Labels, ids: Floats | Ints | Non
     if (lost := table[whose, position] != rows).any():
         first = int(lost.argmax())
         raise BadInput(
-            f"{sheet.where(rows[first])} and line {sheet.line(table[whose[first], position[first]])} are duplicates: "
+            f"{sheet.where(rows[first])} and {sheet.place(table[whose[first], position[first]])} are duplicates: "
             f"the same replication, method and condition ({lost.sum():,} such rows in that condition). "
             "Remove repeated rows, or name what tells them apart with --by or --method."
         )

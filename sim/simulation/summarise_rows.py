@@ -120,7 +120,7 @@ def refuse_variances(sheet: Sheet, name: str, spreads: Floats) -> None:
 
 
 def _counted(sheet: Sheet, rows: Flags) -> str:
-    return f"{rows.sum():,}, first at line {sheet.line(int(rows.argmax()))}"
+    return f"{rows.sum():,}, first at {sheet.place(int(rows.argmax()))}"
 
 
 def _words(name: str) -> str:

@@ -135,7 +135,7 @@ def test_text_that_is_not_utf_8_is_noted(read, encoding, name):
 
 
 def test_the_size_limit(read, monkeypatch):
-    monkeypatch.setattr("sim.reading.table.MAX_BYTES", len(PLAIN) - 1)
+    monkeypatch.setattr("sim.reading.unpacking.MAX_BYTES", len(PLAIN) - 1)
     with pytest.raises(BadInput, match="which is the limit"):
         read(PLAIN)
 
