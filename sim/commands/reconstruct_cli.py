@@ -16,7 +16,8 @@ def _by_name(kind: Any) -> Any:
             # A name may hold the sign too, as in "Age>=65", and so may a path.
             cuts = [(pair[:at].strip(), pair[at + 1 :]) for at, c in enumerate(pair) if c == "="]
             name, value = next(
-                (cut for cut in cuts if os.path.exists(cut[1])), cuts[-1] if cuts else ("", "")
+                (cut for cut in cuts if os.path.exists(cut[1].partition("::")[0])),
+                cuts[-1] if cuts else ("", ""),
             )
             if not name or not value or not name.isprintable():
                 raise click.BadParameter(f"write {pair!r} as {option.metavar}")
@@ -40,13 +41,13 @@ _COUNTS = _by_name(click.IntRange(0, 10**9))
     multiple=True,
     required=True,
     callback=_by_name(_PATH),
-    help="An arm's name, and a file of its curve's points: time and survival. Repeat it for each arm; the others are compared with the first.",
+    help="An arm's name, and a file of its curve's points: time and survival. The file may hold all the curves, under the arms' names. Repeat it for each arm; the others are compared with the first.",
 )
 @click.option(
     "--at-risk",
     metavar="TABLE.csv",
     type=_PATH,
-    help="The risk table: a column of times, and for each arm a column of numbers at risk, under its name.",
+    help="The risk table: a column of times, and for each arm a column of numbers at risk, under its name; or a row of times and a row for each arm, as journals print it.",
 )
 @click.option(
     "--size",
@@ -109,17 +110,19 @@ def reconstruct(
     a row for each patient, and prints each arm's median and restricted mean survival time (RMST).
     """
     from prereg import atomic
+    from sim import reading
     from sim.commands import reconstruct_text
     from sim.curves.reconstruct import reconstruct as rebuild
 
     if published_hr is not None and not (0 < published_hr < float("inf") and len(arms) == 2):
         raise click.BadParameter("give a positive number, and exactly two arms", param_hint="--published-hr")
-    _check_output("--out", out, [*arms.values(), at_risk])
+    inputs = [file for path in (*arms.values(), at_risk) if path for file in reading.files_of(path)]
+    _check_output("--out", out, inputs)
     if plot:
         from sim.commands import plotting, reconstruct_plot
 
         plotting.file_format(plot)
-        _check_output("--plot", plot, [*arms.values(), at_risk, out])
+        _check_output("--plot", plot, [*inputs, out])
 
     trial = rebuild(arms, at_risk, sizes=sizes, events=events, corners=corners, method=method)
     files = {out: trial.to_csv().encode()}
@@ -133,10 +136,10 @@ def reconstruct(
     say(f"Wrote {' and '.join(map(str, files))}.")
 
 
-def _check_output(option: str, path: Path, others: list[Path | None]) -> None:
+def _check_output(option: str, path: Path, others: list[Path]) -> None:
     if path.exists() and not path.is_file():  # a rename would replace a device
         raise click.BadParameter(f"{path} is not a regular file; name one", param_hint=option)
-    for other in filter(None, others):
+    for other in others:
         same = path.exists() and other.exists() and path.samefile(other)
         if same or os.path.realpath(path) == os.path.realpath(other):
             raise click.BadParameter(f"it would overwrite {other}; choose another name", param_hint=option)

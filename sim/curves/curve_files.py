@@ -20,6 +20,60 @@ CURVE_HEADERS = ("time", "survival")
 TABLE_HEADERS = ("time", "at_risk", "trisk", "nrisk")
 
 
+def curve_of(sheet: Sheet, arm: str, notes: list[str]) -> Sheet:
+    """An arm's part of a table that holds several curves; or else the whole table."""
+    if sheet.sources:
+        raise BadInput(f"The curve of {arm!r} is given as several tables. Name the one that holds it.")
+    places, rows = range(len(sheet.columns)), np.arange(len(sheet))
+    if names := _names_over_pairs(sheet):
+        first = 2 * _place_among(names, arm, sheet)
+        pair = sheet.part([first, first + 1], rows)
+        if not sheet.above or len(set(pair.columns)) == 1 or pair.columns[0] == names[first // 2]:
+            pair.columns = CURVE_HEADERS
+        # A shorter curve is padded with empty cells.
+        filled = np.flatnonzero(~np.isnan([pair.numbers(name) for name in pair.columns]).all(axis=0))
+        if not len(filled):
+            raise BadInput(f"{sheet.source} has no points under {arm!r}. Check the export.")
+        notes.append(f"Took the curve of {arm!r} from columns {first + 1} and {first + 2} of {sheet.source}.")
+        return pair.part([0, 1], filled)
+    if (label := _named(sheet.columns, _ARM)) and len((labels := sheet.labels(label)).levels) > 1:
+        if (labels.codes < 0).any():
+            raise BadInput(f"{sheet.where(int(labels.codes.argmin()))} has no {label!r}. Fill it in.")
+        own = labels.codes == _place_among(labels.levels, arm, sheet)
+        return sheet.part([place for place in places if sheet.columns[place] != label], rows[own])
+    time, column = _named(sheet.columns, _TIME), _column_of(sheet, arm)
+    if len(places) > 2 and time and column and time != column and not _named(sheet.columns, _SURVIVAL):
+        heights = sheet.numbers(column)
+        given = ~np.isnan(heights)
+        if not given.any() or ((heights[given] % 1 == 0).all() and heights[given].max() not in (1, 100)):
+            raise BadInput(
+                f"Column {column!r} of {sheet.source} holds no survival curve. If it holds numbers at risk, give the file to --at-risk."
+            )
+        return sheet.part([sheet.columns.index(time), sheet.columns.index(column)], rows[given])
+    return sheet
+
+
+def _names_over_pairs(sheet: Sheet) -> Sequence[str]:
+    """The curves' names, if each stands over two columns, as in WebPlotDigitizer's export of all data sets."""
+    width = len(sheet.columns)
+    header = ["" if name in sheet.unnamed else name for name in sheet.columns]
+    for row in (sheet.above, header):
+        names = row[:width:2]
+        if width > 2 and width == 2 * len(names) and all(names) and not any(row[1::2]):
+            return names
+    return ()
+
+
+def _place_among(names: Sequence[str], arm: str, sheet: Sheet) -> int:
+    places = [place for place, name in enumerate(names) if plain(name) == plain(arm)]
+    if len(places) != 1:
+        raise BadInput(
+            f"{sheet.source} has several curves, {listed(names)}, and {len(places) or 'none'} of them named {arm!r}. "
+            "Name each arm as the file does, or give its curve a file of its own."
+        )
+    return places[0]
+
+
 def curve_points(sheet: Sheet, notes: list[str]) -> tuple[Floats, Floats]:
     """Time and survival: the columns so named, or else the only two that hold numbers, in that order."""
     columns = _numeric(sheet, 2, notes)
@@ -30,10 +84,6 @@ def curve_points(sheet: Sheet, notes: list[str]) -> tuple[Floats, Floats]:
         raise BadInput(
             f"{sheet.source} should have two columns of numbers, and has {len(columns)} among "
             f"{listed(sheet.columns)}. Keep time and survival only, or name them 'time' and 'survival'."
-        )
-    if (arm := _named(sheet.columns, _ARM)) and len(sheet.labels(arm).levels) > 1:
-        raise BadInput(
-            f"{sheet.source} has several values of {arm!r}. Give each arm's curve a file of its own."
         )
     if not sheet.has_header or len(sheet.columns) > 2 or (time, survival) != sheet.columns:
         how = "" if sheet.has_header else ", which has no header"
@@ -64,8 +114,8 @@ def risk_tables(
     count, label = _named(others, _COUNT), _named(sheet.columns, _ARM)
     labels = sheet.labels(label) if label else None
     if not own and count and labels and (len(arms) > 1 or len(labels.levels) > 1):
-        levels = [_plain(level) for level in labels.levels]
-        rows = {arm: labels.codes == levels.index(_plain(arm)) for arm in arms if _plain(arm) in levels}
+        levels = [plain(level) for level in labels.levels]
+        rows = {arm: labels.codes == levels.index(plain(arm)) for arm in arms if plain(arm) in levels}
         own = dict.fromkeys(rows, count)
     elif not own and len(arms) == 1 and (count or len(others) == 1):
         own = {arms[0]: count or others[0]}
@@ -77,7 +127,7 @@ def risk_tables(
         if arm not in own and (arm not in sized or not own):
             raise BadInput(
                 f"{sheet.source} has no numbers at risk for {arm!r}; its columns are {listed(sheet.columns)}. "
-                "Give it a column of times, and a column named after each arm."
+                "Give it a column of times, and a column named after each arm; or a row of times, and a row for each arm."
             )
     return {arm: _counts(sheet, time, column, rows[arm], arm, notes) for arm, column in own.items()}
 
@@ -122,7 +172,7 @@ def _named(columns: Sequence[str], pattern: re.Pattern[str]) -> str | None:
 
 
 def _column_of(sheet: Sheet, arm: str) -> str | None:
-    if sheet.has_header and any(_plain(column) == _plain(arm) for column in sheet.columns):
+    if sheet.has_header and any(plain(column) == plain(arm) for column in sheet.columns):
         return sheet.find(arm)
     return None
 
@@ -131,5 +181,6 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalpha, name.casefold()))
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """An arm's name, without regard to case and spaces."""
     return "".join(unicodedata.normalize("NFC", name).casefold().split())

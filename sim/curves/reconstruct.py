@@ -11,7 +11,7 @@ import numpy as np
 from prereg.errors import BadInput
 from prereg.tables import spreadsheet
 from sim import reading
-from sim.curves import curve_files
+from sim.curves import curve_files, printed_table
 from sim.survival.cox import HazardRatio, hazard_ratios
 from sim.survival.published import Published
 from sim.survival.reconstruction import Reconstruction, reconstruct_arm
@@ -77,15 +77,15 @@ def reconstruct(
     notes: list[str] = []
     tables = {}
     if at_risk is not None:
-        sheet = _sheet(at_risk, "the risk table", (*curve_files.TABLE_HEADERS, *arms))
+        sheet = _risk_sheet(at_risk, list(arms), list(sizes))
         tables = curve_files.risk_tables(sheet, list(arms), list(sizes), notes)
         notes += sheet.notes
 
     rebuilt = {}
     for name, source in arms.items():
         sheet = _sheet(source, f"the curve of {name!r}", curve_files.CURVE_HEADERS)
-        points = curve_files.curve_points(sheet, notes)
-        notes += sheet.notes
+        points = curve_files.curve_points(curve_files.curve_of(sheet, name, notes), notes)
+        notes += [note for note in sheet.notes if note not in notes]
         times, counts = tables.get(name, (np.zeros(0), np.zeros(0)))
         confirmed = name in sizes and 0 in times
         if not len(times) or times[0] > 0:
@@ -114,6 +114,16 @@ def reconstruct(
         )
     ratios = hazard_ratios([arm.patients for arm in rebuilt.values()])
     return ReconstructedTrial(method, rebuilt, dict(zip(list(arms)[1:], ratios, strict=True)), tuple(notes))
+
+
+def _risk_sheet(source: Any, arms: list[str], sized: list[str]) -> reading.Sheet:
+    """The risk table with its times in a column, however it was typed."""
+    printed = None
+    if isinstance(source, str | os.PathLike):
+        printed = printed_table.as_columns(str(source), reading.typed_text(Path(source)), arms, sized)
+    if printed is not None:
+        return printed
+    return _sheet(source, "the risk table", (*curve_files.TABLE_HEADERS, *arms))
 
 
 def _sheet(source: Any, title: str, wanted: tuple[str, ...]) -> reading.Sheet:
