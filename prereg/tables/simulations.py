@@ -1,33 +1,80 @@
 """The standard tables of a simulation study, as far as a pilot and a report need to know them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from prereg.rules import RuleError
 from prereg.tables.reading import Table, Tables
 
 PERFORMANCE, FAILURES, ZIP = "performance", "failures", "zip"
-NAMES = (PERFORMANCE, FAILURES, ZIP)
+DIFFERENCES, SENSITIVITY, WARNINGS, TIMING = "differences", "sensitivity", "warnings", "timing"
+ESTIMAND = "estimand"
+# The tables that only some studies have, each with its columns after the condition, any estimand, and the method.
+_FURTHER = {
+    DIFFERENCES: ("reference", "measure", "value", "mcse"),
+    SENSITIVITY: ("basis", "measure", "value", "mcse", "ranking"),
+    WARNINGS: ("attempted", "warned", "kinds"),
+    TIMING: ("seconds", "seconds_mcse"),
+}
+NAMES = (PERFORMANCE, FAILURES, ZIP, *_FURTHER)
 _MEASURED = ("method", "measure", "value", "mcse", "lower", "upper", "value_note", "target", "reference")
 RESERVED = frozenset({"condition", *_MEASURED, "attempted", "failed", "causes"})
 
 
 @dataclass(frozen=True)
 class Standard:
-    """One set of the tables. A study with several estimands keeps each set in a folder under ``tables/``."""
+    """One set of the tables. A study with several simulations keeps each set in a folder under ``tables/``."""
 
     prefix: str
     performance: Table
     failures: Table
+    estimand: str | None = None  # the one to which ``levels`` and ``rows`` are narrowed
 
     @property
     def factors(self) -> tuple[str, ...]:
-        return self.performance.columns[1 : -len(_MEASURED)]
+        return self.performance.columns[1 : -len(_MEASURED) - has_estimands(self.performance)]
+
+    def by_estimand(self) -> "list[Standard]":
+        """The set narrowed to each of its estimands; or itself, if it names none."""
+        if not has_estimands(self.performance):
+            return [self]
+        return [replace(self, estimand=estimand) for estimand in self.levels(ESTIMAND)]
+
+    def places(self, table: Table) -> list[int]:
+        """The rows of any of the set's tables that belong to this estimand."""
+        return [
+            place
+            for place, row in enumerate(table.rows)
+            if self.estimand is None or row.get(ESTIMAND, self.estimand) == self.estimand
+        ]
 
     def levels(self, column: str) -> list[str]:
-        return list(dict.fromkeys(row[column] for row in self.performance.rows))
+        rows = self.performance.rows
+        return list(dict.fromkeys(rows[place][column] for place in self.places(self.performance)))
 
     def rows(self, *measures: str) -> list[int]:
-        return [place for place, row in enumerate(self.performance.rows) if row["measure"] in measures]
+        rows = self.performance.rows
+        return [place for place in self.places(self.performance) if rows[place]["measure"] in measures]
+
+    def further(self, tables: Tables, kind: str) -> Table | None:
+        """One of the tables that only some studies have. An author's own table of that name is not it."""
+        try:
+            table = tables[self.prefix + kind] if tables.has(self.prefix + kind) else None
+        except RuleError:
+            return None
+        columns = tuple(name for name in table.columns if name != ESTIMAND) if table else ()
+        return table if columns == ("condition", "method", *_FURTHER[kind]) else None
+
+
+def has_estimands(performance: Table) -> bool:
+    """Whether it has a column of estimands. A factor of that name is part of the condition's name."""
+    if performance.columns[-len(_MEASURED) - 1] != ESTIMAND:
+        return False
+    return not all(row["condition"].endswith(f"{ESTIMAND}={row[ESTIMAND]}") for row in performance.rows)
+
+
+def is_rejection(measure: str) -> bool:
+    return bool(re.fullmatch(r"reject(_\d[\d.e-]+)?", measure))
 
 
 def is_performance(table: Table) -> bool:
@@ -36,7 +83,12 @@ def is_performance(table: Table) -> bool:
 
 def names(tables: Tables) -> set[str]:
     """Those of a run's tables that are standard ones."""
-    return {own.prefix + name for own in sets(tables).values() for name in NAMES}.intersection(tables.names)
+    return {
+        own.prefix + name
+        for own in sets(tables).values()
+        for name in NAMES
+        if name not in _FURTHER or own.further(tables, name)
+    }.intersection(tables.names)
 
 
 def sets(tables: Tables) -> dict[str, Standard]:

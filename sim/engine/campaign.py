@@ -3,9 +3,9 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from sim.arrays import Floats
 from sim.engine.seeds import generator, generators
 
 Method = Callable[[Any], Mapping[str, float]]
+Watch: TypeAlias = "list[int] | memoryview[int]"  # the numbers of the replication and the method under way
 
 
 class Misuse(BadInput):
@@ -74,13 +75,15 @@ class Campaign:
         cost: the relative work in one replication, for the estimate of time left.
         optional: outputs that need not be finite.
         timeout: the seconds after which a replication counts as hung, and stops the run.
+        summarise_rows: for a subclass that computes rows of its own form, and needs no functions under
+            ``generate`` and ``methods``: turns a condition's name and its raw rows into its row of the table.
     """
 
     name: str
     conditions: Mapping[str, Any]
     replications: int
-    generate: Callable[[Any, np.random.Generator], Any]
-    methods: Mapping[str, Method]
+    generate: Callable[[Any, np.random.Generator], Any] | None
+    methods: Mapping[str, Method | None]
     outputs: tuple[str, ...]
     summarise: Callable[[Any, Replications], Mapping[str, float]] = means
     stream: str | None = None
@@ -88,6 +91,7 @@ class Campaign:
     cost: float = 1.0
     optional: tuple[str, ...] = ()
     timeout: float | None = None
+    summarise_rows: Callable[[str, Iterable[pa.Table]], Mapping[str, str | float]] | None = None
 
     def __post_init__(self) -> None:
         if min(len(self.conditions), self.replications, len(self.methods), len(self.outputs), self.chunk) < 1:
@@ -102,10 +106,45 @@ class Campaign:
         types = (pa.string(), pa.int64(), pa.string(), pa.string(), *[pa.float64()] * len(self.outputs))
         return pa.schema(list(zip((*_KEYS, *self.outputs), types, strict=True)))
 
+    @property
+    def raw_columns(self) -> list[str]:
+        """Those of the schema that are written to the raw rows."""
+        return list(self.schema.names)
+
+    def compute(self, chunk: "Chunk", place: Watch) -> "Computed":
+        condition, methods = self.conditions[chunk.condition], list(self.methods.values())
+        generate: Any = self.generate
+        blank, stream = [math.nan] * len(self.outputs), self.stream or self.name
+        required = [n for n, name in enumerate(self.outputs) if name not in self.optional]
+        values: list[float] = []
+        failures: list[str | None] = []
+        times = [time.perf_counter()]
+        for replication, rng in generators(chunk.seed, (stream, chunk.condition), chunk.replications):
+            place[0], place[1] = replication, DRAWING
+            data, undrawn = _attempt(generate, condition, rng)
+            for number, method in enumerate(methods):
+                place[1] = number
+                row, failure = (
+                    (None, undrawn) if undrawn else _attempt(_answer, method, data, self.outputs, required)
+                )
+                values += row or blank
+                failures.append(failure)
+            times.append(time.perf_counter())
+        columns = [
+            [chunk.condition] * len(failures),
+            np.repeat(chunk.replications, len(methods)),
+            list(self.methods) * len(chunk.replications),
+            failures,
+            *np.array(values).reshape(len(failures), -1).T,
+        ]
+        return Computed.of(pa.record_batch(columns, schema=self.schema), times)
+
     def chunks(self, seed: str, skip: Container[str] = ()) -> Iterator["Chunk"]:
         for name in (name for name in self.conditions if name not in skip):
             # A worker is sent only what it needs.
-            alone = replace(self, conditions={name: self.conditions[name]}, summarise=means)
+            alone = replace(
+                self, conditions={name: self.conditions[name]}, summarise=means, summarise_rows=None
+            )
             for start in range(0, self.replications, self.chunk):
                 yield Chunk(alone, seed, name, range(start, min(start + self.chunk, self.replications)))
 
@@ -113,6 +152,12 @@ class Campaign:
 class Computed(NamedTuple):
     rows: bytes  # by replication and then method, as an Arrow record batch
     seconds: float  # that a replication takes
+
+    @classmethod
+    def of(cls, rows: pa.RecordBatch, times: Sequence[float]) -> "Computed":
+        """``times`` has the clock at the start, and after each replication."""
+        spans = np.diff(times)  # the first may have paid for imports and compilation
+        return cls(bytes(rows.serialize()), float(spans[len(spans) > 1 :].mean()))
 
 
 @dataclass(frozen=True)
@@ -127,41 +172,12 @@ class Chunk:
         c = self.campaign
         return repr((self.seed, c.name, c.stream, self.condition, self.replications, [*c.methods], c.outputs))
 
-    def compute(self, place: "list[int] | memoryview[int] | None" = None) -> Computed:
+    def compute(self, place: "Watch | None" = None) -> Computed:
         """Run every method on each of this chunk's replications.
 
         ``place`` is kept at the numbers of the replication and the method, for whoever watches.
         """
-        campaign, place = self.campaign, place or [0, 0]
-        condition, methods = campaign.conditions[self.condition], list(campaign.methods.values())
-        blank, stream = [math.nan] * len(campaign.outputs), campaign.stream or campaign.name
-        required = [n for n, name in enumerate(campaign.outputs) if name not in campaign.optional]
-        values: list[float] = []
-        failures: list[str | None] = []
-        times = [time.perf_counter()]
-        for replication, rng in generators(self.seed, (stream, self.condition), self.replications):
-            place[0], place[1] = replication, DRAWING
-            data, undrawn = _attempt(campaign.generate, condition, rng)
-            for number, method in enumerate(methods):
-                place[1] = number
-                row, failure = (
-                    (None, undrawn)
-                    if undrawn
-                    else _attempt(_answer, method, data, campaign.outputs, required)
-                )
-                values += row or blank
-                failures.append(failure)
-            times.append(time.perf_counter())
-        spans = np.diff(times)  # the first may have paid for imports and compilation
-        columns = [
-            [self.condition] * len(failures),
-            np.repeat(self.replications, len(methods)),
-            list(campaign.methods) * len(self.replications),
-            failures,
-            *np.array(values).reshape(len(failures), -1).T,
-        ]
-        rows = bytes(pa.record_batch(columns, schema=campaign.schema).serialize())
-        return Computed(rows, float(spans[len(spans) > 1 :].mean()))
+        return self.campaign.compute(self, place or [0, 0])
 
 
 class NotFinite(ValueError):
@@ -182,4 +198,12 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, str | 
     except NOT_DATA:
         raise
     except Exception as error:
-        return None, f"{type(error).__name__}: {error}"[:500].encode(errors="replace").decode()
+        return None, described(error)
+
+
+def described(error: Exception) -> str:
+    return shortened(f"{type(error).__name__}: {error}")
+
+
+def shortened(failure: str) -> str:
+    return failure[:500].encode(errors="replace").decode()

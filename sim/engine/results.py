@@ -57,6 +57,10 @@ def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Ta
     """A condition's row: its failures, and whatever the campaign makes of its replications."""
     methods = tuple(campaign.methods)
     row: dict[str, str | float] = {"condition": condition, "replications": campaign.replications}
+    if campaign.summarise_rows:
+        return {
+            name: as_text(value) for name, value in {**row, **campaign.summarise_rows(condition, raw)}.items()
+        }
     with closing(Gathered(campaign)) as gathered:
         for rows in raw:
             gathered.add(rows)

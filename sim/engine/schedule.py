@@ -69,7 +69,7 @@ def run(
 
     def written(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for group in groups:
-            writer.write_table(group)
+            writer.write_table(group.select(writer.schema.names))
             yield group
 
     results = {}
@@ -81,7 +81,8 @@ def run(
     ):
         for campaign in campaigns:
             own, partial = rows[campaign.name], folder / "raw" / f"{campaign.name}.partial"
-            with pq.ParquetWriter(partial, campaign.schema, compression="zstd") as writer:
+            schema = pa.schema(map(campaign.schema.field, campaign.raw_columns))
+            with pq.ParquetWriter(partial, schema, compression="zstd") as writer:
                 for condition in [name for name in campaign.conditions if name not in own]:
                     own[condition] = summarise(
                         campaign, seed, condition, written(row_groups(batches(campaign)))

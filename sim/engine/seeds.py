@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+RERUN = "SIM_REPLICATION"  # the variable that names one replication, for a script that is run by hand
+
 
 def generator(seed: str, *address: str | int) -> np.random.Generator:
     """The stream at an address such as (campaign, condition, replication).

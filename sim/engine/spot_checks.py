@@ -17,6 +17,7 @@ from prereg.errors import BadInput
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.workers import Launcher, Task, Workers
 
+_ABSENT = "absent"
 _FEWEST = 3  # conditions of a campaign
 _ONE_IN = 100  # replications, at most, where workers are not copies of the script
 _SAME_MACHINE, _ANY_MACHINE = 1e-9, 1e-6  # relative tolerances; the second is an audit's
@@ -65,12 +66,12 @@ class SpotChecks:
             return
         # What differs even between two new processes, such as a timing, was left behind by nothing.
         first, second = self._afresh(one), self._afresh(one)
-        self._noisy |= {key for key in first if repr(first[key]) != repr(second[key])}
+        self._noisy |= {key for key in first if repr(first[key]) != repr(second.get(key))}
         if differing := self._differing(theirs, ours):
             method, output = key = differing[0]
             raise Unrepeatable(
                 f"Replication {place[2]} of {chunk.condition} depends on where it is computed: the {output} of "
-                f"{method} is {theirs[key]} in a worker, and {ours[key]} in the script's own process.",
+                f"{method} is {theirs.get(key, _ABSENT)} in a worker, and {ours.get(key, _ABSENT)} in the script's own process.",
                 list(self._causes()),
             )
 
@@ -100,11 +101,15 @@ class SpotChecks:
 
     def _differing(self, theirs: Values, ours: Values) -> list[tuple[str, str]]:
         def agree(a: Any, b: Any) -> bool:
-            if isinstance(a, str) or math.isnan(a):
+            if isinstance(a, str) or isinstance(b, str) or math.isnan(a):
                 return str(a) == str(b)
             return math.isclose(a, b, rel_tol=self._tolerance, abs_tol=self._tolerance / 10)
 
-        return [key for key in theirs if key not in self._noisy and not agree(theirs[key], ours[key])]
+        return [
+            key
+            for key in {**theirs, **ours}
+            if key not in self._noisy and not agree(theirs.get(key, _ABSENT), ours.get(key, _ABSENT))
+        ]
 
 
 def _chosen(campaign: Campaign, carried: bool) -> Iterator[tuple[str, str, int]]:
@@ -119,9 +124,10 @@ def _chosen(campaign: Campaign, carried: bool) -> Iterator[tuple[str, str, int]]
 def _last(chunk: Chunk, computed: Computed) -> Values:
     rows = pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema)
     outcomes = {}
-    for row in rows.slice(len(rows) - len(chunk.campaign.methods)).to_pylist():
-        outcomes[row["method"], "failure"] = (row["failure"] or "none").partition(":")[0]
-        outcomes |= {(row["method"], name): row[name] for name in chunk.campaign.outputs}
+    for row in rows.filter(rows["replication"].to_numpy() == chunk.replications[-1]).to_pylist():
+        whose = f"{row['method']} [{row['estimand']}]" if row.get("estimand") else row["method"]
+        outcomes[whose, "failure"] = (row["failure"] or "none").partition(":")[0]
+        outcomes |= {(whose, name): row[name] for name in chunk.campaign.outputs}
     return outcomes
 
 

@@ -5,6 +5,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -19,7 +20,8 @@ from typing import Protocol
 
 from prereg.errors import StepFailed
 from sim.engine import packing, settings
-from sim.engine.campaign import DRAWING, Chunk, Computed
+from sim.engine.campaign import DRAWING, Campaign, Chunk, Computed
+from sim.engine.seeds import RERUN
 from sim.engine.serving import IDLE, ONE_THREAD, shared_place
 
 _START = (
@@ -41,12 +43,19 @@ class Task:
     address: tuple[str, str, str]  # seed, stream and condition
     methods: tuple[str, ...]
     timeout: float | None
+    is_study: bool = False  # of ``simulate``, whose script can rerun one replication
 
     @classmethod
     def of(cls, chunk: Chunk, packed: bytes, timeout: float | None) -> "Task":
         campaign = chunk.campaign
         address = chunk.seed, campaign.stream or campaign.name, chunk.condition
-        return cls(packed, address, tuple(campaign.methods), timeout or campaign.timeout)
+        return cls(
+            packed,
+            address,
+            tuple(campaign.methods),
+            timeout or campaign.timeout,
+            type(campaign) is not Campaign,
+        )
 
 
 class Child(Protocol):
@@ -195,10 +204,12 @@ class _Process:
             return Stopped(f"A worker {what} before its first replication of {task.address[2]}.")
         where = "while its data were drawn" if stage == DRAWING else f"in the method {task.methods[stage]}"
         seed = ", ".join(map(json.dumps, (*task.address, replication)))
+        address = shlex.quote("/".join((*task.address, str(replication))))
+        rerun = [f"To run it alone, start the script by hand with {RERUN}={address}"] if task.is_study else []
         return Stopped(
             f"Replication {replication} of {task.address[2]} {what}, {where}. Finished work is kept: "
             f"run again{how} to resume.",
-            [f"Its seed: rng = sim.engine.generator({seed})"],
+            [f"Its seed: rng = sim.engine.generator({seed})", *rerun],
         )
 
     def stop(self) -> int:

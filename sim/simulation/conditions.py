@@ -31,6 +31,10 @@ def named(conditions: Conditions) -> dict[str, Condition]:
         rows = conditions.to_dict("records") if hasattr(conditions, "to_dict") else conditions
         listed = ({name: (_label(name, value), value) for name, value in row.items()} for row in rows)
     combinations = list(islice(listed, standard_tables.MOST_CELLS + 1))
+    if len(combinations) > standard_tables.MOST_CELLS:
+        raise BadInput(
+            f"The conditions are over the limit of {standard_tables.MOST_CELLS:,}. Split the study."
+        )
     if not combinations or any(row.keys() != combinations[0].keys() for row in combinations):
         raise BadInput(
             "There must be a condition, and every condition must have the same factors. Correct them."
@@ -49,7 +53,7 @@ def named(conditions: Conditions) -> dict[str, Condition]:
     return dict(zip(names, design, strict=True))
 
 
-def require_used(design: Mapping[str, Condition], functions: Iterable[calls.Call | float]) -> None:
+def require_used(design: Mapping[str, Condition], functions: Iterable[object]) -> None:
     """Refuse conditions that no function can tell apart.
 
     A factor may be a mere label, so long as those that reach a function tell the conditions apart.

@@ -1,25 +1,35 @@
 """The sizes that the tables of ``simulate`` can reach, known before its first replication."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from prereg import step
 from prereg.tables import BY_CONDITION
-from prereg.tables.simulations import FAILURES, PERFORMANCE, ZIP
-from sim.engine import Campaign, table_limits
+from prereg.tables.simulations import DIFFERENCES, FAILURES, PERFORMANCE, SENSITIVITY, TIMING, WARNINGS, ZIP
+from sim.engine import table_limits
 from sim.engine.table_limits import Size
 from sim.measures.comparison import CENTILES, ORDER
-from sim.simulation import standard_tables
+from sim.simulation import further_tables, standard_tables
 
 
 def require_room(
-    tables: Path, campaign: Campaign, factors: Sequence[Mapping[str, str]], own: Sequence[str], reference: str
+    campaign: str,
+    design: Mapping[str, Mapping[str, str]],
+    methods: Sequence[str],
+    replications: int,
+    own: Sequence[str],
+    reference: str,
+    *,
+    has_fallback: bool,
 ) -> None:
-    """Refuse a study whose tables could not be read. Every method is taken to have every measure."""
-    if not table_limits.applies():
+    """Refuse a study whose tables could not be read.
+
+    Every method is taken to have every measure, and to fail and to warn in every condition.
+    """
+    if not table_limits.applies() or not (folder := step.given().folder):
         return
-    methods, names = list(campaign.methods), list(campaign.conditions)
+    names, factors = list(design), list(design.values())
     measures = [name for name in (*ORDER, *own) if name != "relprec" or len(methods) > 1]
-    zipped, ranks = standard_tables.zipped_among(len(names)), min(campaign.replications, CENTILES)
+    zipped, ranks = standard_tables.zipped_among(len(names)), min(replications, CENTILES)
 
     keys = [Size.line([name, *labels.values()]) for name, labels in zip(names, factors, strict=True)]
     cells = _crossed(keys, [Size.line([method]) for method in methods])
@@ -29,23 +39,43 @@ def require_room(
         [Size.line([names[place]]) for place in zipped], [Size.line([m], 3) for m in methods]
     )
     header = Size.line(["condition", *factors[0]])
+    short = [Size.line([name]) for name in names]
+    labels = [Size.line([method]) for method in methods]
+    paired = [*further_tables.PAIRED, *own] if len(methods) > 1 else []
+    again = [*further_tables.REPEATED, *own] * (1 + has_fallback) if len(methods) > 1 else []
+    further = {
+        DIFFERENCES: _crossed([_crossed(short, labels[1:])], [Size.line([reference, m], 2) for m in paired]),
+        SENSITIVITY: _crossed(
+            [_crossed(short, labels)], [Size.line(["fallback", m, "changed"], 2) for m in again]
+        ),
+        WARNINGS: _crossed([_crossed(short, labels)], [Size.line([""], 2)]),
+        TIMING: _crossed(short, [Size.line([method], 2) for method in methods]),
+    }
+    headers = {
+        DIFFERENCES: Size(1, 6, 50),
+        SENSITIVITY: Size(1, 7, 50),
+        WARNINGS: Size(1, 5, 50),
+        TIMING: Size(1, 4, 40),
+    }
     standard_tables.require_readable(
         {
             PERFORMANCE: _crossed([cells], rest) + header + Size(0, 9, 70),
             FAILURES: _crossed([cells], [Size.line([""], 2)]) + header + Size(0, 4, 40),
             ZIP: intervals * ranks + Size(1, 5, 40),
         }
+        | {name: size + headers[name] for name, size in further.items() if size.rows}
     )
 
     # For each method: its failures, their causes, its count of intervals, and each measure with its error.
     numbers, drawn = len(methods) * (3 + 2 * len(measures)), len(methods) * (1 + 2 * ranks)
+    numbers += 2 * len(paired) * (len(methods) - 1) + 2 * len(again) * len(methods)
     rows = sum((Size.line([name], 1 + numbers) for name in names), Size()) + Size(0, drawn, drawn) * len(
         names
     )
     heading = Size(1, 2 + numbers + drawn, (numbers + drawn) * (max(map(len, methods)) + 20))
     table_limits.require(
-        {f"{BY_CONDITION}/{campaign.name}": rows + heading + Size(0, 0, 16 * drawn) * len(zipped)},
-        table_limits.cells_in((tables / BY_CONDITION).glob("*.csv")),
+        {f"{BY_CONDITION}/{campaign}": rows + heading + Size(0, 0, 16 * drawn) * len(zipped)},
+        table_limits.cells_in((folder / "results" / "tables" / BY_CONDITION).glob("*.csv")),
     )
 
 

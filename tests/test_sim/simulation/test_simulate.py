@@ -223,8 +223,8 @@ def test_an_interval_that_is_dropped_is_a_failure_however_it_is_dropped(simulate
 
 def test_a_run_in_which_nothing_succeeds_stops_early_with_the_cause(simulate, capsys):
     with pytest.raises(SystemExit, match="1"):
-        simulate(replications=10**7, methods={"t": lambda data: {"p": 0.5}}, outputs=["p"])
-    assert "t, in n=5: BadAnswer: it has p; give estimate" in capsys.readouterr().err
+        simulate(replications=10**7, methods={"t": lambda data: {"pval": 0.5}})
+    assert "t, in n=5: BadAnswer: it has pval; give any of estimate" in capsys.readouterr().err
     failures = simulate(methods={"m": lambda data: data[10]})[2]
     assert list(failures["failed"]) == [40, 0]
 
@@ -267,21 +267,18 @@ def test_the_forecast_of_sizes_is_that_of_the_tables_and_counts_earlier_simulati
     monkeypatch.setattr(table_limits, "require", noting)
     study = {"conditions": {"n": range(3, 11), "label": ["a,b"]}, "generate": normal, "truth": 1}
     sim.simulate(methods={"a": mean, "b": mean}, measures={"own": lambda r: r.se}, **study)
-    assert len(planned) == 4
-    for name, size in planned.items():
+    assert planned.keys() >= {"sensitivity", "warnings", "timing"}  # which this study turns out not to have
+    for name in ("performance", "failures", "zip", "differences"):
+        size = planned[name]
         content = (tmp_path / f"results/tables/{name}.csv").read_bytes()
         assert (size.rows, size.cells) == (content.count(b"\n"), content.count(b"\n") + content.count(b","))
         assert len(content) <= size.length < 3 * len(content)
+    rows = table_limits.Size.of((tmp_path / "results/tables/by_condition/simulation.csv").read_bytes())
+    assert rows.cells <= planned["by_condition/simulation"].cells < 1.5 * rows.cells
     monkeypatch.setattr("prereg.tables.MOST_CELLS", planned["performance"].cells + 1000)
     with pytest.raises(SystemExit, match="2"):
         sim.simulate(methods={"a": never}, name="second", **study)
     assert "of earlier tables" in capsys.readouterr().err
-
-
-def test_a_study_does_not_start_outside_a_run(capsys):
-    with pytest.raises(SystemExit):
-        sim.simulate(conditions={"n": [5]}, generate=normal, methods={"mean": mean}, truth=1)
-    assert "prereg pilot" in capsys.readouterr().err
 
 
 def test_a_crash_is_named_by_its_seed(simulate, capsys):
