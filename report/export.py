@@ -124,8 +124,7 @@ def _numbers(table: Table) -> Iterator[tuple[tuple[str, ...], Cell]]:
     for column in table.columns:
         if not table.error_column(column) and distinct([*labels, column]) > distinct(labels):
             labels.append(column)
-    if simulations.is_performance(table):
-        labels = ["condition", "method", "measure"]
+    labels = simulations.keys(table) or labels
     skipped = {
         *table.columns[: table.columns.index(labels[-1]) + 1 if labels else 0],
         *map(table.error_column, table.columns),

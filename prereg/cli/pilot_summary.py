@@ -9,12 +9,15 @@ from prereg.errors import BadInput, StepFailed
 from prereg.run.piloting import Pilot
 from prereg.run.replay.repetition import proposals
 from prereg.step import REPLICATIONS, SEED, Forecast
-from prereg.tables import simulations
+from prereg.tables import Table, simulations
 from prereg.tables.checks import Assessment
+from prereg.tables.names import TOOL_WORDS
 from prereg.tables.simulations import Standard
 from prereg.verify import seeds
 
 DEFAULT_WANTED = {"cover": 0.01}
+_USUAL = ("bias", "empse", "cover")
+_MOST_OWN = 4  # of a study's own measures, whose errors are forecast
 _SPELT = {"empse": "empirical SE", "cover": "coverage"}
 _SHARES = ("cover", "becover", "power")
 
@@ -41,6 +44,7 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
     for name, simulation in sets.items():
         yield from ([f"{name}:"] if name else [])
         yield from _failures(simulation)
+        yield from _warnings(simulation.further(pilot.tables, simulations.WARNINGS))
         yield from _errors(simulation, plan.replications, wanted)
     if wanted and not sets:
         raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
@@ -101,11 +105,16 @@ def _duration(seconds: float) -> str:
 def _failures(simulation: Standard) -> Iterator[str]:
     failed: Counter[str] = Counter()
     attempted: Counter[str] = Counter()
+    is_named = simulations.has_estimands(simulation.performance)
     for row in simulation.failures.rows:
-        failed[row["method"]] += int(row["failed"])
-        attempted[row["method"]] += int(row["attempted"])
+        failed[_whose(row, is_named)] += int(row["failed"])
+        attempted[_whose(row, is_named)] += int(row["attempted"])
     counts = ", ".join(f"{method} {failed[method]:,} of {attempted[method]:,}" for method in +failed)
-    yield f"Conditions in the tables: {len(simulation.levels('condition'))}. Methods: {', '.join(attempted)}."
+    estimands = ", ".join(part.estimand for part in simulation.by_estimand() if part.estimand)
+    yield (
+        f"Conditions in the tables: {len(simulation.levels('condition'))}. Methods: {', '.join(simulation.levels('method'))}."
+        + (f" Estimands: {estimands}." if estimands else "")
+    )
     yield (f"Failures: {counts}. The step's log gives causes." if counts else "No replication failed.")
     if failed == attempted:
         raise StepFailed(
@@ -113,27 +122,58 @@ def _failures(simulation: Standard) -> Iterator[str]:
         )
 
 
+def _whose(row: Mapping[str, str], is_named: bool) -> str:
+    return (
+        f"{row['method']} for {row[simulations.ESTIMAND]}"
+        if is_named and row[simulations.ESTIMAND]
+        else row["method"]
+    )
+
+
+def _warnings(table: Table | None) -> Iterator[str]:
+    warned: Counter[str] = Counter()
+    for row in table.rows if table else ():
+        warned[_whose(row, simulations.ESTIMAND in row)] += int(row["warned"])
+    if warned:
+        counts = ", ".join(f"{method} {count:,}" for method, count in warned.items())
+        yield f"Replications with a warning: {counts}. The step's log gives the first of each kind."
+
+
 def _errors(simulation: Standard, planned: int | None, wanted: Mapping[str, float]) -> Iterator[str]:
-    """An error falls with the root of the replications, so each cell's variance per replication is all it takes."""
+    parts = [(part, _variances(part)) for part in simulation.by_estimand()]
+    known = dict.fromkeys(name for _, variances in parts for name in variances)
+    if unknown := sorted(wanted.keys() - known.keys()):
+        raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(known)}.")
+    for part, variances in parts:
+        tests, of = part.rejections(), f" for {part.estimand}" if part.estimand else ""
+        spelt = _SPELT | {name: f"rejection at {level}" for name, level in tests.items()}
+        own = [name for name in variances if name not in TOOL_WORDS and name not in tests]
+        shown = [
+            name for name in dict.fromkeys((*_USUAL, *tests, *own[:_MOST_OWN], *wanted)) if name in variances
+        ]
+        if planned and shown:
+            errors = ", ".join(
+                f"{spelt.get(name, name)} {math.sqrt(variances[name] / planned):.2g}" for name in shown
+            )
+            yield f"Largest Monte Carlo errors to expect{of} from {planned:,} replications: {errors}."
+        for name, error in (wanted or DEFAULT_WANTED | dict.fromkeys(tests, DEFAULT_WANTED["cover"])).items():
+            if name in variances:
+                needed = max(2, math.ceil(variances[name] / error**2))
+                yield f"For a Monte Carlo error of {error:g} in {spelt.get(name, name)}{of}, in every condition: about {needed:,} replications."
+
+
+def _variances(simulation: Standard) -> dict[str, float]:
+    """Each measure's largest variance per replication. An error falls with the root of the replications."""
     attempted = {(row["condition"], row["method"]): int(row["attempted"]) for row in simulation.failures.rows}
+    shares = (*_SHARES, *simulation.rejections())
     variances: dict[str, float] = {}
-    for row in simulation.performance.rows:
+    for place in simulation.places(simulation.performance):
+        row = simulation.performance.rows[place]
         error, name = rules.as_number(row["mcse"]), row["measure"]
         if error is not None:
             variance = error**2 * attempted[row["condition"], row["method"]]
-            if name in _SHARES:  # a pilot in which every interval covers does not show that the error is nil
+            if name in shares:  # a pilot in which every interval covers does not show that the error is nil
                 middle = (float(row["lower"]) + float(row["upper"])) / 2
                 variance = max(variance, middle * (1 - middle))
             variances[name] = max(variances.get(name, 0), variance)
-    if unknown := sorted(wanted.keys() - variances.keys()):
-        raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(variances)}.")
-    shown = [name for name in dict.fromkeys(("bias", "empse", "cover", *wanted)) if name in variances]
-    if planned and shown:
-        errors = ", ".join(
-            f"{_SPELT.get(name, name)} {math.sqrt(variances[name] / planned):.2g}" for name in shown
-        )
-        yield f"Largest Monte Carlo errors to expect from {planned:,} replications: {errors}."
-    for name, error in (wanted or DEFAULT_WANTED).items():
-        if name in variances:
-            needed = max(2, math.ceil(variances[name] / error**2))
-            yield f"For a Monte Carlo error of {error:g} in {_SPELT.get(name, name)}, in every condition: about {needed:,} replications."
+    return variances

@@ -36,7 +36,7 @@ class Standard:
 
     def by_estimand(self) -> "list[Standard]":
         """The set narrowed to each of its estimands; or itself, if it names none."""
-        if not has_estimands(self.performance):
+        if self.estimand is not None or not has_estimands(self.performance):
             return [self]
         return [replace(self, estimand=estimand) for estimand in self.levels(ESTIMAND)]
 
@@ -56,14 +56,39 @@ class Standard:
         rows = self.performance.rows
         return [place for place in self.places(self.performance) if rows[place]["measure"] in measures]
 
+    def rejections(self) -> dict[str, str]:
+        """The measures that are rejection rates of a p-value, each with its level."""
+        rows = (self.performance.rows[place] for place in self.places(self.performance))
+        return {
+            row["measure"]: row["target"] for row in rows if row["target"] and is_rejection(row["measure"])
+        }
+
     def further(self, tables: Tables, kind: str) -> Table | None:
         """One of the tables that only some studies have. An author's own table of that name is not it."""
         try:
             table = tables[self.prefix + kind] if tables.has(self.prefix + kind) else None
         except RuleError:
             return None
-        columns = tuple(name for name in table.columns if name != ESTIMAND) if table else ()
-        return table if columns == ("condition", "method", *_FURTHER[kind]) else None
+        return table if table and _is_further(table, kind) else None
+
+
+def _is_further(table: Table, kind: str) -> bool:
+    return tuple(name for name in table.columns if name != ESTIMAND) == (
+        "condition",
+        "method",
+        *_FURTHER[kind],
+    )
+
+
+def keys(table: Table) -> list[str] | None:
+    """The columns that name a row of a standard table of measures; None for any other table."""
+    if is_performance(table):
+        return ["condition", *([ESTIMAND] if has_estimands(table) else []), "method", "measure"]
+    if any(_is_further(table, kind) for kind in _FURTHER):
+        return [
+            name for name in table.columns if name in ("condition", ESTIMAND, "method", "basis", "measure")
+        ]
+    return None
 
 
 def has_estimands(performance: Table) -> bool:

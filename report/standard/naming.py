@@ -32,7 +32,7 @@ class Naming:
         self.numbered = [
             kind
             for kind, names in self._rows.items()
-            if any(fonts.width(self._in_full(kind, name), 8.5) > _LONGEST[kind] for name in names)
+            if any(fonts.width(self.in_full(kind, name), 8.5) > _LONGEST[kind] for name in names)
         ]
 
     def heading(self, factor: str) -> str:
@@ -43,7 +43,7 @@ class Naming:
 
     def label(self, kind: str, name: str) -> str:
         """The label of a condition or a method, in a figure."""
-        return f"{kind} {self.numbers[kind][name]}" if kind in self.numbered else self._in_full(kind, name)
+        return f"{kind} {self.numbers[kind][name]}" if kind in self.numbered else self.in_full(kind, name)
 
     def constants(self) -> Markup:
         """The sentence that states the constant factors, the first time that it is asked for."""
@@ -80,7 +80,7 @@ class Naming:
             self._floats, source, escape(f"The {kind}s, by number."), parts, None, len(rows) > 16
         )
 
-    def _in_full(self, kind: str, name: str) -> str:
+    def in_full(self, kind: str, name: str) -> str:
         spell, row = self._ledger.name, self._tables.performance.rows[self._rows[kind][name]]
         if kind == "method" or spell(name) != name:
             return " ".join(spell(name).split())

@@ -179,7 +179,8 @@ class Plots:
 
     def zip(self, table: Table) -> Drawing:
         panels: dict[tuple[str, str], list[Cell]] = {}
-        for place, row in enumerate(table.rows):
+        for place in self._tables.places(table):
+            row = table.rows[place]
             panels.setdefault((row["condition"], row["method"]), []).append(Cell(table, place, "centile"))
         conditions = list(dict.fromkeys(condition for condition, _ in panels))
         room = min(len(conditions), max(1, _MOST_ZIPS // len(self._methods)))

@@ -174,7 +174,7 @@ class Summary:
         gives_estimate = required(~np.isnan(estimate), "NoEstimate", lost_limits)
         gives_limits = required(has_limits == 1, NoInterval.__name__, lost_limits)
         gives_se = required(~np.isnan(se), "NoStandardError")
-        has_truth = gives_estimate and required(~np.isnan(truth), "NoTruth")
+        has_truth = gives_estimate and required(~np.isnan(truth), "NoTruth", not np.isnan(truth).all())
         if "p" in self.outputs:
             gives_p = bool((~np.isnan(p)).any() and not ((p < 0) | (p > 1)).any())
         else:

@@ -1,4 +1,7 @@
-"""The study's code. Its seed and its number of replications are in protocol.toml."""
+"""The study's code. Its seed and its number of replications are in protocol.toml.
+
+`python study.py` tries a few replications and prints them. `prereg pilot` and `prereg run` run the study.
+"""
 
 import numpy as np
 from scipy import stats
