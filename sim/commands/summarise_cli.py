@@ -1,6 +1,7 @@
 """``prereg summarise``."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,21 +10,53 @@ from prereg.terminal import say
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--estimate", metavar="COL", required=True, help="The column of estimates.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--estimate",
+    metavar="COL",
+    help="The column of estimates. If each method has its own, give a pattern such as 'est_{method}', here and in the other options.",
+)
 @click.option("--se", metavar="COL", help="The column of their standard errors.")
 @click.option("--variance", metavar="COL", help="The column of their variances, in place of --se.")
-@click.option("--truth", metavar="VALUE_OR_COL", required=True, help="The true value: a number, or a column.")
+@click.option(
+    "--truth",
+    metavar="VALUE_OR_COL",
+    multiple=True,
+    help="The true value: a number, or a column. With --estimand, it may be repeated as NAME=VALUE.",
+)
 @click.option(
     "--truth-varies",
     is_flag=True,
     help="The column of truths is drawn anew in each replication, so do not group by it.",
 )
-@click.option("--method", metavar="COL", help="The column that names the method, if there are several.")
+@click.option("--p", metavar="COL", help="The column of p-values, for the rate of rejection.")
+@click.option(
+    "--alpha",
+    metavar="A",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    multiple=True,
+    help="The level at which a p-value rejects; default 0.05. May be repeated.",
+)
+@click.option(
+    "--output",
+    metavar="COL",
+    multiple=True,
+    help="Any other column of numbers, or of TRUE and FALSE, whose mean is wanted. May be repeated.",
+)
+@click.option(
+    "--method",
+    metavar="COL",
+    multiple=True,
+    help="The column that names the method, if there are several. Repeat it if several columns do so together.",
+)
+@click.option(
+    "--estimand", metavar="COL", help="The column that names what is estimated, if there are several things."
+)
 @click.option(
     "--replication",
     metavar="COL",
-    help="The column that names the simulated data set. It pairs the methods' results, and shows up repeated rows.",
+    multiple=True,
+    help="The column that names the simulated data set. It pairs the methods' results, and shows up repeated rows. May be repeated.",
 )
 @click.option(
     "--by",
@@ -62,33 +95,43 @@ from prereg.terminal import say
     help="Also write the tables that `prereg report` draws on into this folder. Under `prereg run` or `prereg pilot`, the default is results/tables.",
 )
 def summarise(
-    file: Path,
+    files: tuple[Path, ...],
     reference: str | None,
     level: float,
+    alpha: tuple[float, ...],
     style: str,
     tables: Path | None,
     truth_varies: bool,
-    **columns: str,
+    **columns: Any,
 ) -> None:
-    """Performance measures, with Monte Carlo errors, from a file of estimates.
+    """Performance measures, with Monte Carlo errors, from files of results.
 
-    FILE has a row for each method in each replication, which is one simulated data set. The measures are bias,
-    coverage and the others of Morris, White and Crowther (2019), under the names that rsimsum gives them.
+    FILE has a row for each method in each replication, which is one simulated data set. It may be text, an R, Stata,
+    Excel or Parquet file, or compressed; several files are read as one. The measures are bias, coverage and the others
+    of Morris, White and Crowther (2019), under the names that rsimsum gives them; rates of rejection; and means.
     """
     from sim.commands import summarise_text
+    from sim.measures.comparison import ALPHA
     from sim.simulation import standard_tables
     from sim.simulation import summarise as summarising
-    from sim.simulation.summarise_rows import Columns
+    from sim.simulation.summarise_columns import Columns
 
     if not 0 < level < 1:
         raise click.BadParameter("give a number between 0 and 1, such as 0.95", param_hint="--level")
+    if alpha and not (columns["p"] and all(0 < at < 1 for at in alpha)):
+        raise click.BadParameter(
+            "give a number between 0 and 1, and the p-values with --p", param_hint="--alpha"
+        )
+    alpha = tuple(dict.fromkeys(alpha)) or ALPHA
+    tables = tables or (Path("results/tables") if step.given().folder else None)
     planned = step.given().replications or 0
-    done = summarising.summarise(file, Columns(**columns), reference, level, planned, truth_varies)  # type: ignore[arg-type]
-    if tables := tables or (Path("results/tables") if step.given().folder else None):
+    settings = summarising.Settings(reference, level, alpha, planned, truth_varies, compares=bool(tables))
+    done = summarising.summarise(files, Columns(**columns), settings)
+    if tables:
         standard_tables.require_room(
             tables, len(done.cells), "Name a new folder, such as --tables results/tables/slope."
         )
-        standard_tables.write(tables, done.cells, level, done.reference)
+        standard_tables.write(tables, done.cells, level, done.reference, alpha)
     if style == "csv":
         click.echo(summarise_text.as_csv(done).encode(), nl=False)
     else:

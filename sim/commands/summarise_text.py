@@ -16,11 +16,15 @@ def as_csv(summary: FileSummary) -> str:
         return value if isinstance(value, str) else f"{value + 0:.13g}" if math.isfinite(value) else ""
 
     keys = list(summary.cells[0].factors)
+    if summary.cells[0].estimand:
+        keys = [*(f"{key}_" if key == "estimand" else key for key in keys), "estimand"]
     if summary.method_column:
         keys.append(summary.method_column)
     rows = [[*(f"{key}_" if key in _OWN else key for key in keys), *_OWN]]
     for cell in summary.cells:
         labels = list(cell.factors.values())
+        if cell.estimand:
+            labels.append(cell.estimand)
         if summary.method_column:
             labels.append(cell.method)
         rows += [[*labels, *(text(row[name]) for name in _OWN)] for row in standard_tables.measures(cell)]
@@ -28,12 +32,14 @@ def as_csv(summary: FileSummary) -> str:
 
 
 def as_table(summary: FileSummary) -> Iterator[str]:
-    for factors, cells in groupby(summary.cells, lambda cell: cell.factors):
+    for (factors, estimand), cells in groupby(summary.cells, lambda cell: (cell.factors, cell.estimand)):
         by_method = {
             cell.method: {str(row["measure"]): row for row in standard_tables.measures(cell)}
             for cell in cells
         }
-        names = max((list(rows) for rows in by_method.values()), key=len)
+        names = list(
+            dict.fromkeys(n for rows in sorted(by_method.values(), key=len, reverse=True) for n in rows)
+        )
         columns = [["", *names]] + [
             [method, *(_starred(rows[n]) if n in rows else "" for n in names)]
             for method, rows in by_method.items()
@@ -47,9 +53,13 @@ def as_table(summary: FileSummary) -> Iterator[str]:
         widths = [max(map(len, column)) for column in columns]
         if factors:
             yield standard_tables.condition_name(factors)
+        if estimand:
+            yield f"Estimand: {estimand}"
         yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*columns, strict=True))
         yield from (*notes, "")
-    yield "Monte Carlo standard errors are in parentheses; relprec and relerror are percentages."
+    has_percentages = any("empse" in cell.numbers for cell in summary.cells)
+    percentages = "; relprec and relerror are percentages" if has_percentages else ""
+    yield f"Monte Carlo standard errors are in parentheses{percentages}."
 
 
 def _starred(row: standard_tables.Row) -> str:

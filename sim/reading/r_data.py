@@ -60,8 +60,7 @@ def sheet(source: str, table: Any) -> Sheet:
     else:
         names, row_names = _strings(attributes.get("names")), attributes.get("row.names")
         if table.info.type is RObjectType.VEC:
-            height = _height(table)
-            cells = [_column(column, height) for column in table.value]
+            cells = [_column(column, _height(table)) for column in table.value]
         else:
             values = _values(table)
             cells = [values.slice(place, 1) for place in range(len(values))]

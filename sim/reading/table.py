@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -95,6 +95,10 @@ class Sheet:
             above=(),
             sources=self.sources and Labels(self.sources.codes[rows], self.sources.levels),
         )
+
+    def with_numbers(self, columns: Mapping[str, Floats]) -> "Sheet":
+        cells = [pa.array(values, mask=np.isnan(values)) for values in columns.values()]
+        return replace(self, columns=(*self.columns, *columns), _cells=[*self._cells, *cells])
 
     def find(self, name: str) -> str:
         """The column of exactly this name, or else the one that differs only in case and spaces."""

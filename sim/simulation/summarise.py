@@ -1,130 +1,207 @@
-"""From a file with a row for each replication and method, to each method's measures in each condition."""
+"""From files with a row for each replication and method, to each method's measures in each condition."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from prereg import rules
 from prereg.errors import BadInput
 from sim import reading
-from sim.arrays import Floats, Ints
-from sim.measures import comparison
+from sim.arrays import Flags, Floats, Ints
+from sim.measures import comparison, paired
 from sim.measures.comparison import Estimates
 from sim.reading import Labels, Sheet
-from sim.simulation import standard_tables, summarise_rows, summarise_truth
-from sim.simulation.summarise_rows import Columns, refuse
+from sim.simulation import further_tables, standard_tables, summarise_rows, summarise_truth
+from sim.simulation import summarise_keys as keys
+from sim.simulation.standard_tables import MethodResult
+from sim.simulation.summarise_columns import Columns, lengthened
 
-_SUMMARISED = 100_000  # conditions × methods
+_SUMMARISED = 100_000  # conditions × estimands × methods
 _ENOUGH = 20  # replications, to tell variances from standard errors
 
 
 @dataclass(frozen=True)
+class Settings:
+    reference: str | None = None
+    level: float = 0.95
+    alpha: Sequence[float] = comparison.ALPHA
+    planned: int = 0  # the replications that each method should have, if that is known
+    truth_varies: bool = False
+    compares: bool = False  # also paired differences, and the measures where all methods succeeded
+
+
+@dataclass(frozen=True)
 class FileSummary:
-    cells: list[standard_tables.MethodResult]
+    cells: list[MethodResult]
     method_column: str | None
     reference: str | None
     remarks: list[str]
 
 
-def summarise(
-    path: Path,
-    columns: Columns,
-    reference: str | None,
-    level: float,
-    planned: int = 0,
-    truth_varies: bool = False,
-) -> FileSummary:
-    """Each method's measures in each condition, from a file of estimates.
+@dataclass(frozen=True)
+class _Design:
+    """What each row is."""
 
-    ``planned`` is the number of replications that each method should have, if that is known.
-    """
-    sheet = reading.read(
-        path, [name for name in (*vars(columns).values(), *columns.by) if isinstance(name, str)]
-    )
-    by, method_column = (
-        [*dict.fromkeys(map(sheet.find, columns.by))],
-        columns.method and sheet.find(columns.method),
-    )
-    if method_column in by:
-        raise BadInput(f"{method_column!r} is given to both --method and --by. Leave it out of --by.")
-    factors = {name: _ordered(sheet, name) for name in by}
-    one = Labels(np.zeros(len(sheet), np.int64), (sheet.find(columns.estimate),))
-    methods = _ordered(sheet, method_column) if method_column else one
-    read = summarise_rows.read(sheet, columns, methods, level)
-    base = _reference(reference, methods.levels if method_column else ())
-    ids = _replications(sheet, columns.replication) if columns.replication else None
-    groups = _groups(len(sheet), list(factors.values()))
-    remarks = read.remarks
-    truth = read.estimates.truth
-    if not truth_varies and np.nanmin(truth) < np.nanmax(truth):
-        name, by_method = sheet.find(columns.truth), _groups(len(sheet), [*factors.values(), methods])
-        if summarise_truth.is_factor(name, truth, by_method, planned):
-            factors[name] = _ordered(sheet, name)
-            groups = _groups(len(sheet), list(factors.values()))
-            if max(map(len, by_method)) <= planned:  # the levels share the planned replications
-                planned = 0
+    factors: dict[str, Labels]
+    estimands: Labels  # one level, "", if the file names none
+    methods: Labels
+    method_column: str | None
+    ids: Floats | Ints | None
+
+
+def summarise(paths: Sequence[Path], columns: Columns, settings: Settings) -> FileSummary:
+    """Each method's measures in each condition, from files of results."""
+    sheet, in_columns = lengthened(reading.read(paths, [*columns.values, *columns.keys]), columns)
+    design = _design(sheet, columns, in_columns)
+    read = summarise_rows.read(sheet, columns, design.methods, design.estimands, settings.level)
+    base = _reference(settings.reference, design.methods.levels if design.method_column else ())
+    remarks, factors, truth = read.remarks, design.factors, read.estimates.truth
+    if read.truth_column and not settings.truth_varies and np.nanmin(truth) < np.nanmax(truth):
+        name = read.truth_column
+        by_method = keys.groups(len(sheet), [*factors.values(), design.estimands, design.methods])
+        if summarise_truth.is_factor(name, truth, by_method, settings.planned):
+            factors[name] = keys.filled(sheet, name)
+            if max(map(len, by_method)) <= settings.planned:  # the levels share the planned replications
+                settings = replace(settings, planned=0)
             remarks.append(f"Each level of the truth is a condition of its own, as with --by {name}.")
-    if len(groups) * len(methods.levels) > _SUMMARISED:
+    conditions = keys.groups(len(sheet), list(factors.values()))
+    if len(conditions) * len(design.estimands.levels) * len(design.methods.levels) > _SUMMARISED:
         raise BadInput(f"There are over {_SUMMARISED:,} conditions × methods. Check --by and --method.")
 
-    cells, zipped, repeats = [], standard_tables.zipped_among(len(groups)), 0
-    for place, rows in enumerate(groups):
-        labels = {name: factor.levels[factor.codes[rows[0]]] for name, factor in factors.items()}
-        table = _aligned(sheet, rows, methods, ids)
-        picked = [_picked(read.estimates, *each) for each in zip(table, read.gives_se, strict=True)]
-        against = picked[methods.levels.index(base)] if base else None
-        for method, own_rows, own in zip(methods.levels, table, picked, strict=True):
-            numbers = comparison.numbers(own, against, level, paired=ids is not None)
-            numbers |= comparison.zipped(own, level) if place in zipped else {}
-            attempted, present = max(planned, len(own_rows)), own_rows[own_rows >= 0]
-            lost = {cause: int(failed[present].sum()) for cause, failed in read.failed.items()}
-            lost["NoRow"] = attempted - len(present)
-            causes = " ".join(f"{cause}={count}" for cause, count in lost.items() if count)
-            caveats = {"nsim": f"of {attempted}: {causes}"} if causes else {}
-            if ids is None:
-                repeats += _repeats(own)
-                caveats |= {"relprec": "its error needs --replication"} if method != base else {}
-            cells.append(standard_tables.MethodResult(labels, method, numbers, attempted, causes, caveats))
+    cells, repeats = [], 0
+    for cell, own in _results(sheet, design, read, conditions, replace(settings, reference=base)):
+        cells.append(cell)
+        repeats += _repeats(own) if design.ids is None and own.gives_estimate else 0
     if columns.se:
         spreads = [
-            (cell.numbers["empse"], cell.numbers.get("modelse", 0))
+            (cell.numbers.get("empse", 0), cell.numbers.get("modelse", 0))
             for cell in cells
             if cell.numbers["nsim"] >= _ENOUGH
         ]
         summarise_rows.refuse_variances(sheet, columns.se, np.reshape(spreads, (-1, 2)))
     remarks = [*sheet.notes, *remarks, *_remarks(cells, repeats)]
-    if (crossed := math.prod(len(factor.levels) for factor in factors.values())) > len(groups):
-        remarks.append(f"Only {len(groups):,} of the {crossed:,} combinations of --by have any row.")
-    if base and not reference:
+    crossed = math.prod(len(factor.levels) for factor in factors.values())
+    if crossed > len(conditions) and not any("" in factor.levels for factor in factors.values()):
+        remarks.append(f"Only {len(conditions):,} of the {crossed:,} combinations of --by have any row.")
+    if base and not settings.reference and columns.estimate:
         remarks.append(f"Relative precision is against {base}; --reference names another.")
-    if base and ids is None:
-        remarks.append("Without --replication the methods' rows cannot be paired, so relprec has no error.")
-    return FileSummary(cells, method_column, base, remarks)
+    if base and design.ids is None and (columns.estimate or settings.compares):
+        loss = "relprec has no error" if columns.estimate else "their differences are left out"
+        remarks.append(f"Without --replication the methods' rows cannot be paired, so {loss}.")
+    return FileSummary(cells, design.method_column, base, remarks)
 
 
-def _ordered(sheet: Sheet, name: str) -> Labels:
-    """A column's labels, with the levels sorted, numbers by value, so that the order of the rows changes nothing."""
-    labels = sheet.labels(name)
-    refuse(sheet, labels.codes < 0, f"{name!r} is empty, so the row belongs nowhere. Fill it in.")
+def _design(sheet: Sheet, columns: Columns, in_columns: Labels | None) -> _Design:
+    """``in_columns`` holds the methods that a wide file names in its header."""
+    roles: dict[str, str] = {}
+    options = {"--method": columns.method, "--estimand": filter(None, [columns.estimand]), "--by": columns.by}
+    for option, names in options.items():
+        for name in map(sheet.find, names):
+            if roles.setdefault(name, option) != option:
+                raise BadInput(
+                    f"{name!r} is given to both {roles[name]} and {option}. Leave it out of {option}."
+                )
+    found = {name: keys.ordered(sheet.labels(name)) for name in roles}
+    keys.refuse_stray_blanks(sheet, found)
 
-    def key(place: int) -> tuple[float, str]:
-        number = rules.as_number(labels.levels[place])
-        return math.inf if number is None else number, labels.levels[place].casefold()
+    zeros = np.zeros(len(sheet), np.int64)
+    parts = [("method", keys.ordered(in_columns))] if in_columns else []
+    parts += [(name, found[name]) for name in roles if roles[name] == "--method"]
+    methods = Labels(zeros, (sheet.find(columns.results[0]),))
+    if parts:
+        methods = keys.joined(sheet, [labels for _, labels in parts])
+    ids = keys.replications(sheet, columns.replication) if columns.replication else None
+    if ids is None and in_columns and not columns.method:  # a wide file's row is a replication
+        ids = np.arange(len(sheet)) % (len(sheet) // len(in_columns.levels))
+    return _Design(
+        {name: found[name] for name in roles if roles[name] == "--by"},
+        keys.filled(sheet, columns.estimand) if columns.estimand else Labels(zeros, ("",)),
+        methods,
+        "/".join(name for name, _ in parts) or None,
+        ids,
+    )
 
-    order = sorted(range(len(labels.levels)), key=key)
-    return Labels(np.argsort(order)[labels.codes], tuple(labels.levels[place] for place in order))
+
+def _results(
+    sheet: Sheet, design: _Design, read: summarise_rows.Rows, conditions: Sequence[Ints], settings: Settings
+) -> Iterator[tuple[MethodResult, Estimates]]:
+    zipped, methods = standard_tables.zipped_among(len(conditions)), design.methods
+    kinds, applies = _kinds(design)
+    for place, condition in enumerate(conditions):
+        labels = {name: factor.levels[factor.codes[condition[0]]] for name, factor in design.factors.items()}
+        for estimand, rows in _by_estimand(design.estimands, condition):
+            table = keys.aligned(sheet, rows, methods, design.ids)
+            present = np.flatnonzero(applies[kinds[rows[0]]])
+            found = {methods.levels[m]: read.picked(table[m], int(m), estimand) for m in present}
+            compared = _compared(found, settings) if settings.compares and design.ids is not None else {}
+            against = found.get(settings.reference or "")
+            for (method, own), own_rows in zip(found.items(), table[present], strict=True):
+                numbers = comparison.numbers(
+                    own, against, settings.level, paired=design.ids is not None, alpha=settings.alpha
+                )
+                numbers |= comparison.zipped(own, settings.level) if place in zipped else {}
+                attempted = max(settings.planned, len(own_rows))
+                causes = read.causes(own_rows, attempted)
+                caveats = {"nsim": f"of {attempted}: {causes}"} if causes else {}
+                if design.ids is None and method != settings.reference:
+                    caveats["relprec"] = "its error needs --replication"
+                differences, again = compared.get(method, ({}, {}))
+                cell = MethodResult(
+                    labels, method, numbers, attempted, causes, caveats, design.estimands.levels[estimand]
+                )
+                yield replace(cell, differences=differences, again=again), own
 
 
-def _replications(sheet: Sheet, name: str) -> Floats | Ints:
-    try:
-        ids = sheet.numbers(name)
-    except BadInput:
-        return _ordered(sheet, name).codes
-    # Long seeds would lose digits as numbers, and labels say where one is missing.
-    return ids if (np.abs(ids) < 2**53).all() else _ordered(sheet, name).codes
+def _kinds(design: _Design) -> tuple[Ints, Flags]:
+    """Each row's kind, which is its estimand and its set of blank factors; and which methods each kind has.
+
+    A method with no row of a kind does not apply there, and has not failed.
+    """
+    gaps = [
+        Labels(keys.blanks(factor).astype(np.int64), ("given", "blank"))
+        for factor in design.factors.values()
+        if "" in factor.levels
+    ]
+    kinds = keys.crossed(len(design.methods.codes), [design.estimands, *gaps])
+    applies = np.zeros((kinds.max() + 1, len(design.methods.levels)), bool)
+    applies[kinds, design.methods.codes] = True
+    return kinds, applies
+
+
+def _by_estimand(estimands: Labels, rows: Ints) -> list[tuple[int, Ints]]:
+    if len(estimands.levels) == 1:
+        return [(0, rows)]
+    parts = keys.groups(len(rows), [Labels(estimands.codes[rows], estimands.levels)])
+    return [(int(estimands.codes[rows[part[0]]]), rows[part]) for part in parts]
+
+
+def _compared(
+    found: Mapping[str, Estimates], settings: Settings
+) -> dict[str, tuple[dict[str, float], dict[str, dict[str, float]]]]:
+    """Each method's differences from the reference, and its measures on the data sets where all succeeded."""
+    working = {method: own for method, own in found.items() if own.usable.any()}
+    if len(working) < 2:
+        return {}
+    against = working.get(settings.reference or "")
+    common = np.logical_and.reduce([own.usable for own in working.values()])
+    compared = {}
+    for method, own in working.items():
+        differences, again = {}, {}
+        if against and own is not against:
+            differences = paired.differences(own, against, settings.level, settings.alpha)
+        if not common.all():
+            numbers = comparison.numbers(
+                paired.restricted(own, common), None, settings.level, alpha=settings.alpha
+            )
+            again["common"] = {
+                column: numbers[column]
+                for name in further_tables.repeated(numbers)
+                for column in (name, f"{name}_mcse")
+            }
+        compared[method] = differences, again
+    return compared
 
 
 def _reference(wanted: str | None, methods: tuple[str, ...]) -> str | None:
@@ -137,55 +214,12 @@ def _reference(wanted: str | None, methods: tuple[str, ...]) -> str | None:
     raise BadInput(f"The reference {wanted!r} is not among the methods. {advice}")
 
 
-def _groups(size: int, factors: list[Labels]) -> list[Ints]:
-    """The rows of each condition."""
-    if not factors:
-        return [np.arange(size)]
-    # Narrow integers sort by radix.
-    order = np.lexsort([f.codes.astype(np.min_scalar_type(len(f.levels))) for f in reversed(factors)])
-    changes = np.any([np.diff(factor.codes[order]) != 0 for factor in factors], axis=0)
-    return np.split(order, np.flatnonzero(changes) + 1)
-
-
-def _aligned(sheet: Sheet, rows: Ints, methods: Labels, ids: Floats | Ints | None) -> Ints:
-    """A condition's rows as methods by replications, with -1 where one is absent."""
-    whose = methods.codes[rows]
-    if ids is None:
-        counts, position = np.bincount(whose), np.empty_like(rows)
-        position[whose.argsort(kind="stable")] = np.arange(len(rows)) - np.repeat(
-            counts.cumsum() - counts, counts
-        )
-    else:
-        position = np.unique(ids[rows], return_inverse=True)[1]
-    if len(methods.levels) * int(position.max()) > 100 * len(rows) + 10**6:
-        raise BadInput("The methods have hardly any replication in common. Check --method and --replication.")
-    table = np.full((len(methods.levels), position.max() + 1), -1)
-    table[whose, position] = rows
-    if (lost := table[whose, position] != rows).any():
-        first = int(lost.argmax())
-        raise BadInput(
-            f"{sheet.where(rows[first])} and {sheet.place(table[whose[first], position[first]])} are duplicates: "
-            f"the same replication, method and condition ({lost.sum():,} such rows in that condition). "
-            "Remove repeated rows, or name what tells them apart with --by or --method."
-        )
-    return table
-
-
-def _picked(every: Estimates, rows: Ints, gives_se: bool) -> Estimates:
-    estimate = every.estimate[rows]
-    estimate[rows < 0] = np.nan
-    limits = every.limits and (every.limits[0][rows], every.limits[1][rows])
-    return Estimates(
-        estimate, every.truth[rows], every.se[rows] if gives_se and every.se is not None else None, limits
-    )
-
-
 def _repeats(own: Estimates) -> int:
     results = (own.estimate + 1j * (0 if own.se is None else own.se))[own.usable]
     return len(results) - len(np.unique(results)) if (np.diff(np.sort(results.real)) == 0).any() else 0
 
 
-def _remarks(cells: list[standard_tables.MethodResult], repeats: int) -> Iterator[str]:
+def _remarks(cells: list[MethodResult], repeats: int) -> Iterator[str]:
     if absent := sum("NoRow" in cell.causes for cell in cells):
         yield f"In {absent:,} of {len(cells):,} conditions × methods, some replications have no row; see nsim."
     if repeats:

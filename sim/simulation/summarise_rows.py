@@ -1,97 +1,150 @@
-"""The rows of a results file as estimates, standard errors, truths and intervals, and which of them failed."""
+"""The rows of a results file as estimates, intervals, p-values and other outputs, and which of them failed."""
 
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from prereg import rules
 from prereg.errors import BadInput
-from sim.arrays import Flags, Floats
-from sim.measures.comparison import Estimates
+from prereg.tables import simulations
+from sim.arrays import Flags, Floats, Ints
+from sim.measures.comparison import LACKING, ORDER, TESTS, Estimates
 from sim.reading import Labels, Sheet, listed
+from sim.simulation import summarise_truth
+from sim.simulation.summarise_columns import METHOD, Columns
+from sim.simulation.summarise_keys import refuse
 
 FAILURES = {
     "Infinite": "an infinite estimate or standard error",
     "Missing": "a missing estimate or standard error",
     "NoInterval": "a missing limit, from a method that gives limits elsewhere",
+    "NoPValue": "a missing p-value, from a method that gives one elsewhere",
+    "NoOutput": "none of the outputs",
 }
+_TAKEN = (*ORDER, TESTS, "intervals", "zipped")  # names that an output cannot have
 _CODES = (99, 999, 9999, 99999)  # that stand for a missing value, with either sign
 _VARIANCE_NAME = re.compile(r"\b(v|var|vars|variances?|vcov|(se?|sigma) (2|sq|squared))\b")
 _SE_NAME = re.compile(r"\b(se|sd|std|stderr|error|err|sqrt)\b(?! (2|sq|squared)\b)")
 
 
 @dataclass(frozen=True)
-class Columns:
-    estimate: str
-    truth: str
-    se: str | None = None
-    method: str | None = None
-    replication: str | None = None
-    by: tuple[str, ...] = ()
-    lower: str | None = None
-    upper: str | None = None
-    df: str | None = None
-    variance: str | None = None
-
-
-@dataclass(frozen=True)
 class Rows:
+    """Every row's results. A series is one method's results for one estimand."""
+
     estimates: Estimates  # a failed row has no estimate
     failed: dict[str, Flags]  # by cause; a row has at most one
-    gives_se: Flags  # for each method
+    succeeded: Flags
+    gives: dict[str, Flags]  # by what is given, then by method and estimand
+    gives_output: dict[str, Flags]
+    truth_column: str | None
     remarks: list[str]
 
+    def picked(self, rows: Ints, method: int, estimand: int) -> Estimates:
+        """A series' results in these rows, among which -1 is a replication with no row."""
+        every, gives = self.estimates, {what for what, has in self.gives.items() if has[method, estimand]}
+        p = every.p[rows] if every.p is not None and "p" in gives else None
+        outputs = {n: v[rows] for n, v in every.outputs.items() if self.gives_output[n][method, estimand]}
+        if "estimate" not in gives:
+            return Estimates.without_estimate(self.succeeded[rows] & (rows >= 0), p, outputs)
+        estimate = every.estimate[rows]
+        estimate[rows < 0] = np.nan
+        se = every.se[rows] if every.se is not None and "se" in gives else None
+        limits = every.limits and (every.limits[0][rows], every.limits[1][rows])
+        return Estimates(estimate, every.truth[rows], se, limits, p, outputs, has_truth="truth" in gives)
 
-def refuse(sheet: Sheet, rows: Flags, problem: str) -> None:
-    if count := int(rows.sum()):
-        raise BadInput(
-            f"{sheet.where(int(rows.argmax()))}{f' and {count - 1:,} more' if count > 1 else ''}: {problem}"
-        )
+    def causes(self, rows: Ints, attempted: int) -> str:
+        """The failures among these rows, as ``Missing=2 NoRow=1``."""
+        present = rows[rows >= 0]
+        lost = {cause: int(failed[present].sum()) for cause, failed in self.failed.items()}
+        lost["NoRow"] = attempted - len(present)
+        return " ".join(f"{cause}={count}" for cause, count in lost.items() if count)
 
 
-def read(sheet: Sheet, columns: Columns, methods: Labels, level: float) -> Rows:
-    """Every row. What a method may fail to give is a failed replication; what none could give is refused."""
-    if columns.se and columns.variance:
-        raise BadInput("Give --se or --variance, not both.")
-    estimate, se = sheet.numbers(columns.estimate), _standard_errors(sheet, columns)
-    if bool(columns.lower) != bool(columns.upper) or (columns.df and (columns.lower or se is None)):
-        raise BadInput("Give --lower with --upper, or else --df with --se or --variance.")
-    _refuse_codes(sheet, estimate, columns.estimate)
-    remarks: list[str] = []
+class _Series:
+    """What each series ever gives. One that never gives a thing has none, and has not failed."""
 
-    def ever(given: Flags, what: str) -> Flags:
-        """Whether each method ever gives this. One that never does has none, and has not failed."""
-        gives = np.bincount(methods.codes, given) > 0
-        if not gives.any():
+    def __init__(self, sheet: Sheet, methods: Labels, estimands: Labels, remarks: list[str]) -> None:
+        self._source, self._methods, self._remarks = sheet.source, methods, remarks
+        self.shape = len(methods.levels), len(estimands.levels)
+        if self.shape[0] * self.shape[1] > 10**6:
+            raise BadInput("There are over a million methods × estimands. Check --method and --estimand.")
+        self._codes = methods.codes * self.shape[1] + estimands.codes
+
+    def having(self, rows: Flags) -> Flags:
+        return (np.bincount(self._codes, rows, self.shape[0] * self.shape[1]) > 0).reshape(self.shape)
+
+    def giving(self, rows: Flags, what: str) -> Flags:
+        """As ``having``, with a remark on the methods that have none, and a refusal if none has."""
+        if not (gives := self.having(rows)).any():
             raise BadInput(
-                f"{sheet.source} has no {what} in any row. Check the column, or leave out its option."
+                f"{self._source} has no {what} in any row. Check the column, or leave out its option."
             )
-        if without := [method for method, has in zip(methods.levels, gives, strict=True) if not has]:
-            remarks.append(f"These methods have no {what}, and so no measure of one: {listed(without)}.")
+        if without := [m for m, has in zip(self._methods.levels, gives, strict=True) if not has.any()]:
+            self._remarks.append(
+                f"These methods have no {what}, and so no measure of one: {listed(without)}."
+            )
         return gives
 
-    infinite, missing = np.isinf(estimate), np.isnan(estimate)
-    gives_se = np.zeros(len(methods.levels), bool)
-    if se is not None:
-        gives_se = ever(~np.isnan(se), "standard error")
-        infinite |= np.isinf(se)
-        missing |= np.isnan(se) & gives_se[methods.codes]
-        se = np.where(infinite, np.nan, se)
-    if (infinite | np.isnan(estimate)).all():
-        raise BadInput(f"{sheet.source} has no finite estimate in {columns.estimate!r}. Check the column.")
-    failed = {"Infinite": infinite, "Missing": missing & ~infinite}
-    estimate = np.where(infinite | missing, np.nan, estimate)
-    truth = _truth(sheet, columns.truth, estimate)
+    def rows(self, flags: Flags) -> Flags:
+        return np.take(flags, self._codes)
 
-    limits = None
+
+def read(sheet: Sheet, columns: Columns, methods: Labels, estimands: Labels, level: float) -> Rows:
+    """Every row. What a method may fail to give is a failed replication; what none could give is refused."""
+    remarks: list[str] = []
+    series = _Series(sheet, methods, estimands, remarks)
+    failed: dict[str, Flags] = {}
+    gives: dict[str, Flags] = {}
+    succeeded, nowhere = np.ones(len(sheet), bool), np.zeros(series.shape, bool)
+
+    def fail(cause: str, rows: Flags) -> None:
+        failed[cause] = failed.get(cause, False) | (rows & succeeded)
+        succeeded[rows] = False
+
+    p, outputs = _p_values(sheet, columns.p), _outputs(sheet, columns)
+    gives["p"] = nowhere if p is None else series.giving(~np.isnan(p), "p-value")
+    gives_output = {n: series.giving(~np.isnan(v), f"value of {n!r}") for n, v in outputs.items()}
+    estimate, se, limits = np.full(len(sheet), np.nan), None, None
+    gives["estimate"] = nowhere
+    if columns.estimate:
+        estimate, se = sheet.numbers(columns.estimate), _standard_errors(sheet, columns)
+        _refuse_codes(sheet, estimate, columns.estimate)
+        # A series that gives nothing at all has failed to estimate.
+        gives_other = np.logical_or.reduce([gives["p"], *gives_output.values()])
+        gives["estimate"] = series.having(~np.isnan(estimate)) | ~gives_other
+        infinite, missing = np.isinf(estimate), np.isnan(estimate)
+        if se is not None:
+            gives["se"] = series.giving(~np.isnan(se), "standard error")
+            infinite |= np.isinf(se)
+            missing |= np.isnan(se) & series.rows(gives["se"])
+            se = np.where(infinite, np.nan, se)
+        if (infinite | np.isnan(estimate)).all():
+            raise BadInput(
+                f"{sheet.source} has no finite estimate in {columns.estimate!r}. Check the column."
+            )
+        series.giving(series.rows(gives["estimate"]), "estimate")
+        fail("Infinite", infinite)
+        fail("Missing", missing & series.rows(gives["estimate"]))
+    truth, truth_column = summarise_truth.read(sheet, columns.truth, estimands)
+    # Only a whole estimand can be without a truth.
+    gives["truth"] = np.broadcast_to(series.having(~np.isnan(truth)).any(axis=0), series.shape)
+    unknown = ~np.isfinite(truth) & (
+        series.rows(gives["truth"]) if gives["truth"].any() else bool(truth_column)
+    )
+    refuse(sheet, unknown & succeeded & ~np.isnan(estimate), "the truth is missing or infinite. Fill it in.")
+
     if columns.lower and columns.upper:
         limits = sheet.numbers(columns.lower), sheet.numbers(columns.upper)
         refuse(sheet, limits[0] > limits[1], "the lower limit is above the upper. Check --lower and --upper.")
         lacking = np.isnan(limits[0]) | np.isnan(limits[1])
-        failed["NoInterval"] = lacking & ever(~lacking, "interval")[methods.codes] & ~np.isnan(estimate)
-        estimate[failed["NoInterval"]] = np.nan
-    elif columns.df and se is not None:
+        fail("NoInterval", lacking & series.rows(series.giving(~lacking, "interval")))
+    if p is not None:
+        fail("NoPValue", np.isnan(p) & series.rows(gives["p"]))
+    if not gives["estimate"].all():
+        empty = np.logical_and.reduce([np.isnan(values) for values in (estimate, *outputs.values())])
+        fail("NoOutput" if outputs else "NoPValue", empty & ~series.rows(gives["p"]))
+    estimate = np.where(succeeded, estimate, np.nan)
+    if columns.df and se is not None:
         half = _t_quantiles(sheet, columns.df, level, ~np.isnan(estimate + se), remarks) * se
         limits = estimate - half, estimate + half
     remarks += (
@@ -99,7 +152,41 @@ def read(sheet: Sheet, columns: Columns, methods: Labels, level: float) -> Rows:
         for cause, rows in failed.items()
         if rows.any()
     )
-    return Rows(Estimates(estimate, truth, se, limits), failed, gives_se, remarks)
+    every = Estimates(estimate, truth, se, limits, p, outputs)
+    return Rows(every, failed, succeeded, gives, gives_output, truth_column, remarks)
+
+
+def _p_values(sheet: Sheet, name: str | None) -> Floats | None:
+    if not name:
+        return None
+    p = sheet.numbers(name)
+    refuse(
+        sheet,
+        (p < 0) | (p > 1),
+        f"the p-value in {name!r} is not between 0 and 1. Correct it, or leave it empty.",
+    )
+    if np.isin(p[~np.isnan(p)], (0, 1)).all() and (p == 1).any():
+        raise BadInput(
+            f"Column {name!r} of {sheet.source} holds only 0 and 1, or TRUE and FALSE, so it looks like decisions and not p-values. Give it to --output."
+        )
+    return p
+
+
+def _outputs(sheet: Sheet, columns: Columns) -> dict[str, Floats]:
+    """Each output, under the name of its measure: ``auc`` for auc_{method}, and ``mean_mse`` for mse, which is taken."""
+    outputs = {}
+    for column in dict.fromkeys(map(sheet.find, columns.output)):
+        name = re.sub(r"[\W_]+", "_", column.replace(METHOD, "")).strip("_") or "output"
+        is_taken = name in _TAKEN or (columns.p and simulations.is_rejection(name))
+        if name.endswith(("_mcse", LACKING)):
+            name += "_mean"
+        elif is_taken or not name.isidentifier():
+            name = f"mean_{name}"
+        if name in outputs:
+            raise BadInput(f"Two outputs would both be called {name!r}. Rename the column {column!r}.")
+        outputs[name] = sheet.numbers(column)
+        _refuse_codes(sheet, outputs[name], column)
+    return outputs
 
 
 def refuse_variances(sheet: Sheet, name: str, spreads: Floats) -> None:
@@ -157,15 +244,6 @@ def _refuse_codes(sheet: Sheet, values: Floats, name: str) -> None:
             coded & (sizes > 3 * np.quantile(others, 0.99)),
             f"the value in {name!r} looks like a code for a missing one, such as -99 or 999. Leave it empty.",
         )
-
-
-def _truth(sheet: Sheet, given: str, estimate: Floats) -> Floats:
-    constant = None if given.isalpha() else rules.as_number(given.replace("−", "-"))
-    if constant is not None:
-        return np.broadcast_to(constant, len(sheet))
-    truth = sheet.numbers(given)
-    refuse(sheet, ~np.isfinite(truth) & ~np.isnan(estimate), "the truth is missing or infinite. Fill it in.")
-    return truth
 
 
 def _t_quantiles(sheet: Sheet, name: str, level: float, used: Flags, remarks: list[str]) -> Floats:

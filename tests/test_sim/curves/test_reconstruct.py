@@ -451,7 +451,7 @@ def test_other_layouts_give_the_same_patients(folder, name, text, said):
         ({"b.csv": "t,u,v\n0,1,1\n2,0.9,0.8\n"}, (), "should have two columns"),
         ({"b.csv": "t,s,arm\n0,1,x\n2,0.9,y\n"}, (), "a file of its own"),
         ({"risk.csv": "time,a,c\n0,10,10\n"}, (), "no numbers at risk for 'b'"),
-        ({"risk.csv": "time,0,4,8\na,10,6,3\nb,10,9,7\n"}, (), "a column named after each arm"),
+        ({"risk.csv": "time,0,4,8\na,10,6,3\nc,10,9,7\n"}, (), "has no row for 'b'"),
         ({"risk.csv": "time,a,b\n4,6,9\n"}, (), "--size a=N"),
         ({"risk.csv": FILES["risk.csv"] + "4,5,9\n"}, (), "two numbers at risk for 'a' at time 4"),
         ({"risk.csv": FILES["risk.csv"] + ",2,2\n"}, (), "line 5 has a number at risk but no time"),
