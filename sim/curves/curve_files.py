@@ -36,6 +36,11 @@ def curve_of(sheet: Sheet, arm: str, notes: list[str]) -> Sheet:
             raise BadInput(f"{sheet.source} has no points under {arm!r}. Check the export.")
         notes.append(f"Took the curve of {arm!r} from columns {first + 1} and {first + 2} of {sheet.source}.")
         return pair.part([0, 1], filled)
+    if len(set(sheet.columns)) < len(places):
+        raise BadInput(
+            f"{sheet.source} repeats the names of its columns, {listed(sheet.columns)}. If it holds several curves, "
+            "give each two columns, time and survival, with the arm's name in the row above the first."
+        )
     if (label := _named(sheet.columns, _ARM)) and len((labels := sheet.labels(label)).levels) > 1:
         if (labels.codes < 0).any():
             raise BadInput(f"{sheet.where(int(labels.codes.argmin()))} has no {label!r}. Fill it in.")

@@ -36,15 +36,19 @@ def as_columns(source: str, text: str, arms: Sequence[str], sized: Sequence[str]
     if len(lines) > _MOST_LINES:
         return None
     names = {plain(arm): arm for arm in arms}
-    for separator in "\t;|, ":
-        rows = [_row(number, line, separator, names) for number, line in enumerate(lines, 1)]
-        times = [row for row in rows if _holds_times(row) and plain(row.label) not in names]
+    splits = [[_row(n, line, mark, names) for n, line in enumerate(lines, 1)] for mark in "\t;|, "]
+    for rows in splits:
+        times = _rows_of_times([row for row in rows if len(row.cells) > 1], names)
         named = [
             row for row in rows if row not in times and re.search(r"[^\W\d]", row.label) and _counts(row)
         ]
         if times and named:
             break
     else:
+        if any(_has_a_row_each(rows, names) for rows in splits):
+            raise BadInput(
+                f"{source} has a row for each arm, but no row of times. Add one of plain, rising numbers, as in 'Time 0 6 12'."
+            )
         return None
     if any(row.cells != times[0].cells for row in times):
         raise BadInput(f"{source} has {len(times)} different rows of times. Keep one.")
@@ -90,8 +94,26 @@ def _row(number: int, line: str, separator: str, names: dict[str, str]) -> _Row:
     return _Row(number, label.rstrip(":"), cells)
 
 
-def _holds_times(row: _Row) -> bool:
-    if len(row.cells) < 2 or not _TIMES_LABEL.search(row.label) or not all(map(_TIME.fullmatch, row.cells)):
+def _rows_of_times(rows: Sequence[_Row], names: dict[str, str]) -> list[_Row]:
+    """The rows of rising numbers that are labelled as times, or that stand first and start from 0."""
+    return [
+        row
+        for row in rows
+        if plain(row.label) not in names
+        and _rises(row)
+        and (
+            _TIMES_LABEL.search(row.label) or (row is rows[0] and len(row.cells) > 2 and row.cells[0] == "0")
+        )
+    ]
+
+
+def _has_a_row_each(rows: Sequence[_Row], names: dict[str, str]) -> bool:
+    own = [row for row in rows if plain(row.label) in names and not _TIME.fullmatch(row.label)]
+    return len(own) == len(names) and all(len(r.cells) > 2 and r.cells[0] != "0" and _counts(r) for r in own)
+
+
+def _rises(row: _Row) -> bool:
+    if not all(map(_TIME.fullmatch, row.cells)):
         return False
     times = [float(cell.replace(",", ".")) for cell in row.cells]
     return times == sorted(set(times))

@@ -136,9 +136,8 @@ def split(source: str, text: str, wanted: set[str], separators: str = _SEPARATOR
         cells, row_lines = [column.take(to_indices(kept)) for column in cells], row_lines[kept]
         if not len(kept):
             raise BadInput(f"{source} has a header but no rows of data. Check the export.")
-    filled = [bool(pc.max(pc.binary_length(pc.utf8_trim_whitespace(c))).as_py()) for c in cells[-1:]]
     names = [""] * len(cells) if header is None else head.rows[header]
-    if len(names) == len(cells) - 1 and filled[-1]:
+    if len(names) == len(cells) - 1 and not _blank(cells[-1:]).all():
         if not _are_row_names(cells[0], quoted=lines[start].lstrip().startswith('"')):
             raise BadInput(
                 f"{source}, line {start + 1} has {len(cells)} cells under {len(names)} names. Name every column; with decimal commas, put semicolons between columns."

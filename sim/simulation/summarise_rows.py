@@ -69,9 +69,13 @@ class _Series:
         if self.shape[0] * self.shape[1] > 10**6:
             raise BadInput("There are over a million methods × estimands. Check --method and --estimand.")
         self._codes = methods.codes * self.shape[1] + estimands.codes
+        self._present = self._among(self._codes)
 
     def having(self, rows: Flags) -> Flags:
-        return (np.bincount(self._codes, rows, self.shape[0] * self.shape[1]) > 0).reshape(self.shape)
+        return self._present if rows.all() else self._among(self._codes[rows])
+
+    def _among(self, codes: Ints) -> Flags:
+        return (np.bincount(codes, minlength=self.shape[0] * self.shape[1]) > 0).reshape(self.shape)
 
     def giving(self, rows: Flags, what: str) -> Flags:
         """As ``having``, with a remark on the methods that have none, and a refusal if none has."""
@@ -86,7 +90,8 @@ class _Series:
         return gives
 
     def rows(self, flags: Flags) -> Flags:
-        return np.take(flags, self._codes)
+        """The rows of the series that are flagged."""
+        return np.ones(len(self._codes), bool) if flags.all() else np.take(flags, self._codes)
 
 
 def read(sheet: Sheet, columns: Columns, methods: Labels, estimands: Labels, level: float) -> Rows:

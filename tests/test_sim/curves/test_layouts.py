@@ -53,7 +53,7 @@ def test_all_curves_in_one_file_go_by_name_and_not_by_order(rebuild, curves):
         "Time (months)  0  4  8\nNo. at risk\nPlacebo  10 (0)  6 (0)  3 (0)\nDrug 10  10 (0)  9 (0)  7 (0)\n",
         "Number at risk\nPlacebo: 10 6 3\nDrug 10: 10 9 7\n0 4 8\n",
         "No. at risk\t0\t4\t8\t12\nPlacebo\t10\t6\t3\t–\nDrug 10\t10\t9\t7\n",
-        "Months;0;4,0;8\nPlacebo;10;6;3\nDrug 10;10;9;7\nOther;50;40;30\n",
+        "Monate;0;4,0;8\nPlacebo;10;6;3\nDrug 10;10;9;7\nOther;50;40;30\n",
     ],
 )
 def test_a_risk_table_as_journals_print_it(rebuild, table):
@@ -67,6 +67,8 @@ def test_a_risk_table_as_journals_print_it(rebuild, table):
         ({"table": PRINTED + "Placebo,0,4,7\n"}, "lines 2 and 4 are both rows of 'Placebo'"),
         ({"table": PRINTED.replace("6,3", "6,3,1")}, "line 2 has 4 numbers at risk for 3 times"),
         ({"table": PRINTED.replace("6,3", "b,3")}, "line 2: 'b' is not a number of patients"),
+        ({"table": PRINTED.replace("0,4,8", "0,four,8")}, "a row for each arm, but no row of times"),
+        ({"curves": EXPORT[1:]}, "with the arm's name in the row above"),
         ({"curves": [("one", "", "two", ""), *EXPORT[1:]]}, "'one', 'two', and none of them named 'Placebo'"),
         ({"curves": [("time", *EVENTS), (0, 10, 10), (4, 6, 9)]}, "holds no survival curve"),
     ],

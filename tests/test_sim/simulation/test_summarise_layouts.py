@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from studies import prereg
 
+import sim
+
 B = ("--estimate", "b", "--se", "se", "--truth", "0")
 PAIRED = ("--method", "method", "--replication", "id")
 
@@ -121,3 +123,43 @@ def test_the_tables_compare_methods_on_the_same_data_sets(results):
     assert [gap["value"], gap["mcse"]] == pytest.approx([gaps.mean(), gaps.sem()])
     common = pd.read_csv("tables/sensitivity.csv").query("measure == 'bias'")
     assert common["value"].tolist() == pytest.approx(wide.mean().tolist())
+
+
+def test_the_tables_are_those_that_simulate_writes(tmp_path, monkeypatch):
+    def answer(name, scale):
+        def method(values):
+            if name == "z" and values[0] > 1:
+                raise ValueError
+            return [
+                {
+                    "estimand": estimand,
+                    "estimate": value * scale,
+                    "se": 0.5,
+                    "p": abs(np.sin(value)),
+                    "auc": value**2,
+                }
+                for estimand, value in (("first", values[1]), ("second", values[2]))
+            ]
+
+        return method
+
+    with monkeypatch.context() as patch:
+        for name, value in {"FOLDER": tmp_path, "SEED": 1, "REPLICATIONS": 30, "JOBS": 1}.items():
+            patch.setenv(f"PREREG_{name}", str(value))
+        sim.simulate(
+            conditions={"n": [3]},
+            generate=lambda rng, n: rng.normal(size=n),
+            methods={"a": answer("a", 1), "z": answer("z", 0.8)},
+            truth={"first": 0.1, "second": 0.2},
+            outputs=["auc"],
+        )
+    raw = pd.read_parquet("results/raw/simulation.parquet")
+    options = "--estimate=estimate --se=se --p=p --output=auc --estimand=estimand --truth=first=0.1 --truth=second=0.2"
+    rows = raw.dropna(subset="estimate").assign(n=3, id=raw["replication"])
+    summarise(rows, *options.split(), *PAIRED, "--by=n", "--tables=ours")
+    for name in ("performance", "failures", "zip", "differences", "sensitivity"):
+        ours, theirs = (pd.read_csv(f"{folder}/{name}.csv") for folder in ("ours", "results/tables"))
+        worded = ours.columns.intersection(
+            ["causes", "value_note"]
+        )  # a file does not say why a row is absent
+        pd.testing.assert_frame_equal(ours.drop(columns=worded), theirs.drop(columns=worded))
