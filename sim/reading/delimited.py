@@ -131,6 +131,12 @@ def split(source: str, text: str, wanted: set[str], separators: str = _SEPARATOR
         source, text, start, head, None if header is None else lines[header], notes.append
     )
     if header is not None and len(again := _header_rows(cells, head.rows[header])):
+        for row in again[again > 0] - 1 if titles else ():
+            filled = [cell for column in cells if (cell := tidy(column[row].as_py()))]
+            if len(filled) == 1 and is_word(filled[0]):
+                raise BadInput(
+                    f"{source}, line {row_lines[row]} starts another table, under the title {listed(filled)}. Give each table a file or sheet of its own, or make one table with a column that tells them apart."
+                )
         notes.append(_repeated_header(source, row_lines[again].tolist()))
         kept = np.delete(np.arange(len(row_lines)), again)
         cells, row_lines = [column.take(to_indices(kept)) for column in cells], row_lines[kept]

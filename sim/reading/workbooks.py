@@ -79,7 +79,11 @@ def _rows(page: Any) -> list[list[Any]]:
         [cell.value if isinstance(cell, CellError) else cell for cell in row[left:]]
         for row in page.to_python(skip_empty_area=False, preserve_errors=True)
     ]
-    for (top, column), (bottom, _) in page.merged_cell_ranges or ():
+    try:
+        merged = page.merged_cell_ranges or ()
+    except MergedCellsNotSupported:
+        merged = ()
+    for (top, column), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             if 0 <= column - left < len(row):
                 row[column - left] = rows[top][column - left]

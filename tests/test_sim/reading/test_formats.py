@@ -204,3 +204,24 @@ def test_a_second_header_in_another_order_is_named():
     Path("joined").write_text("b,se\n1,2\nse,b\n3,4\n5,6\n")
     with pytest.raises(BadInput, match=r"line 3: .* a second header starts here"):
         read("joined").numbers("b")
+
+
+def test_tables_under_titles_of_their_own_are_not_pooled():
+    workbook(results=[["Scenario 1"], *ROWS, [], ["Scenario 2"], *ROWS])
+    with pytest.raises(BadInput, match="7 starts another table, under the title 'Scenario 2'"):
+        read("book.xlsx")
+
+
+def test_an_opendocument_workbook():
+    cells = (
+        'office:value-type="string" office:string-value="b"',
+        'office:value-type="float" office:value="1.234"',
+    )
+    rows = "".join(f"<table:table-row><table:table-cell {cell}/></table:table-row>" for cell in cells)
+    parts = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>',
+    }
+    Path("book.ods").write_bytes(zipped(**parts))
+    assert read("book.ods").numbers("b").tolist() == [1.234]
