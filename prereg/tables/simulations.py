@@ -12,7 +12,7 @@ ESTIMAND = "estimand"
 # The tables that only some studies have, each with its columns after the condition, any estimand, and the method.
 _FURTHER = {
     DIFFERENCES: ("reference", "measure", "value", "mcse"),
-    SENSITIVITY: ("basis", "measure", "value", "mcse", "ranking"),
+    SENSITIVITY: ("basis", "measure", "value", "mcse", "value_note", "ranking"),
     WARNINGS: ("attempted", "warned", "kinds"),
     TIMING: ("seconds", "seconds_mcse"),
 }

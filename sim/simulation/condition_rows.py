@@ -78,6 +78,15 @@ def results(
     return cells
 
 
+def _numbers(texts: Mapping[str, str]) -> dict[str, float]:
+    """A count that a condition lacks is zero, and any other number NaN."""
+    return {"intervals": 0.0} | {
+        name: float(text or (0 if name in _COUNTS else "nan"))
+        for name, text in texts.items()
+        if name not in _TEXTS
+    }
+
+
 def _in_condition(
     row: TextRow,
     labels: Mapping[str, str],
@@ -92,7 +101,7 @@ def _in_condition(
         if series.estimand not in estimands and functions >= {one.function for one in every}:
             continue  # the condition has no such estimand
         texts, of_function = groups[series.name], groups[whole(series.function)]
-        numbers = {name: float(text or "nan") for name, text in texts.items() if name not in _TEXTS}
+        numbers = _numbers(texts)
         if not any(name.endswith("_mcse") and name != "nsim_mcse" for name in numbers):
             numbers = {**blank, **numbers}
         if (
@@ -101,16 +110,13 @@ def _in_condition(
             numbers = {
                 c: math.nan for n in comparison.SHARES if n in known for c in (n, f"{n}_mcse")
             } | numbers
-        numbers = (
-            {"intervals": 0} | numbers | {name: 0 for name in _COUNTS if math.isnan(numbers.get(name, 0))}
-        )
         causes = texts.get("causes", "")
         if series not in present:
             pairs = (part.rpartition("=") for part in of_function.get("causes", "").split())
             counts = Counter({cause: int(count) for cause, _, count in pairs})
             causes, numbers["nsim"] = spelt(counts | Counter(NoAnswer=attempted - counts.total())), 0
         compared = {
-            kind: {name: float(text or "nan") for name, text in found.items()}
+            kind: _numbers(found)
             for kind in ("paired", "common", "fallback")
             if (found := groups[f"{series.name} ({kind})"]).get("nsim")
         }

@@ -1,7 +1,7 @@
 """The rows of the standard tables that compare methods on the same data sets."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import isfinite
 
@@ -27,11 +27,13 @@ def repeated(numbers: Mapping[str, float]) -> list[str]:
 def sensitivity(
     methods: Sequence[tuple[Row, Mapping[str, float], Mapping[str, Mapping[str, float]]]],
     ideals: Mapping[str, float],
+    notes: Callable[[Mapping[str, float]], Mapping[str, str | float]],
 ) -> Iterator[Row]:
     """The measures again, for one condition and estimand, and whether that changes the order of the methods.
 
     Each method is given as its keys, its usual numbers, and its numbers by basis. A measure with an ideal value
-    orders methods by their distance from it, and any other by its value.
+    orders methods by their distance from it, and any other by its value. ``notes`` gives the caveats
+    of some numbers, by measure.
     """
     for basis in ("common", "fallback"):
         if not any(basis in again for _, _, again in methods):
@@ -42,10 +44,18 @@ def sensitivity(
             if basis == "common" and basis not in again:
                 continue
             numbers = again.get(basis, usual)
+            caveats = notes(numbers)
             for name in repeated(numbers):
                 value, before = numbers[name], usual.get(name, float("nan"))
                 rows.append(
-                    keys | {"basis": basis, "measure": name, "value": value, "mcse": numbers[f"{name}_mcse"]}
+                    keys
+                    | {
+                        "basis": basis,
+                        "measure": name,
+                        "value": value,
+                        "mcse": numbers[f"{name}_mcse"],
+                        "value_note": caveats[name],
+                    }
                 )
                 if name in ideals:
                     value, before = abs(value - ideals[name]), abs(before - ideals[name])

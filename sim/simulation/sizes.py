@@ -46,14 +46,14 @@ def require_room(
     further = {
         DIFFERENCES: _crossed([_crossed(short, labels[1:])], [Size.line([reference, m], 2) for m in paired]),
         SENSITIVITY: _crossed(
-            [_crossed(short, labels)], [Size.line(["fallback", m, "changed"], 2) for m in again]
+            [_crossed(short, labels)], [Size.line(["fallback", m, "", "changed"], 2) for m in again]
         ),
         WARNINGS: _crossed([_crossed(short, labels)], [Size.line([""], 2)]),
         TIMING: _crossed(short, [Size.line([method], 2) for method in methods]),
     }
     headers = {
         DIFFERENCES: Size(1, 6, 50),
-        SENSITIVITY: Size(1, 7, 50),
+        SENSITIVITY: Size(1, 8, 60),
         WARNINGS: Size(1, 5, 50),
         TIMING: Size(1, 4, 40),
     }
@@ -68,7 +68,7 @@ def require_room(
 
     # For each method: its failures, their causes, its count of intervals, and each measure with its error.
     numbers, drawn = len(methods) * (3 + 2 * len(measures)), len(methods) * (1 + 2 * ranks)
-    numbers += 2 * len(paired) * (len(methods) - 1) + 2 * len(again) * len(methods)
+    numbers += 2 * len(paired) * (len(methods) - 1) + (2 * len(again) + 2) * len(methods)
     rows = sum((Size.line([name], 1 + numbers) for name in names), Size()) + Size(0, drawn, drawn) * len(
         names
     )

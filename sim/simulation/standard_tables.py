@@ -78,6 +78,10 @@ def measures(cell: MethodResult) -> Iterator[Row]:
         yield {"measure": name, "value": value, "mcse": error, "lower": lower, "upper": upper, "note": note}
 
 
+def _notes(numbers: Mapping[str, float]) -> Row:
+    return {str(row["measure"]): row["note"] for row in measures(MethodResult({}, "", numbers, 0, "", {}))}
+
+
 def _is_rejection(name: str, numbers: Mapping[str, float]) -> bool:
     return TESTS in numbers and simulations.is_rejection(name)
 
@@ -135,7 +139,7 @@ def write(
         )
     for _, rivals in groupby(cells, lambda cell: (cell.factors, cell.estimand)):
         methods = [(short_keys(cell), cell.numbers, cell.again) for cell in rivals]
-        tables[simulations.SENSITIVITY] += further_tables.sensitivity(methods, targets)
+        tables[simulations.SENSITIVITY] += further_tables.sensitivity(methods, targets, _notes)
     contents = {
         name: as_csv([{key: as_text(value) for key, value in row.items()} for row in rows])
         for name, rows in tables.items()

@@ -90,10 +90,9 @@ class Summary:
 
         def again(own: Estimates) -> dict[str, float]:
             numbers = self._numbers(own, None, resampler)[0]
+            dropped = set(further_tables.measured(numbers)) - set(further_tables.repeated(numbers))
             return {
-                column: numbers[column]
-                for name in further_tables.repeated(numbers)
-                for column in (name, f"{name}_mcse")
+                name: value for name, value in numbers.items() if name.removesuffix("_mcse") not in dropped
             }
 
         base = against and self._numbers(against, against, resampler)

@@ -43,7 +43,7 @@ def test_each_estimand_is_named_and_has_only_its_own_measures(tmp_path):
     assert "Rejection rate at 0.05" in sign
     assert "mean run time" in sign
     assert "Bias" not in sign
-    assert "Coverage" not in text
+    assert "Standard errors and intervals" not in text
     prereg("audit", report, "--sample", "all", "--out", tmp_path / "certificate.json", saying="Confirmed")
 
     prereg("export", report, "--to", tmp_path / "export")

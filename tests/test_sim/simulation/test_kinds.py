@@ -247,6 +247,9 @@ def test_where_a_method_fails_the_measures_come_again_and_a_changed_ranking_is_n
     covers = backed.abs() <= stats.norm.ppf(0.975) * se.choosy.fillna(se["mean"])
     row = cell(done.sensitivity, measure="cover", **keys)
     assert (row.value, row.ranking) == (pytest.approx(covers.mean()), "same")
+    certain = cell(done.sensitivity, basis="common", method="mean", measure="cover")
+    lowest = stats.binomtest(len(common), len(common)).proportion_ci(method="wilson").low
+    assert (certain.value, certain.value_note) == (1, f"Wilson {int(1000 * lowest) / 1000:g} to 1")
     for name, score in (("bias", common), ("mse", common**2), ("mae", common.abs())):
         assert is_mean_of(cell(done.differences, measure=name), score.choosy - score["mean"])
 
