@@ -9,6 +9,7 @@ from prereg.tables.reading import Table, Tables
 PERFORMANCE, FAILURES, ZIP = "performance", "failures", "zip"
 DIFFERENCES, SENSITIVITY, WARNINGS, TIMING = "differences", "sensitivity", "warnings", "timing"
 ESTIMAND = "estimand"
+WHOSE = ("condition", ESTIMAND, "method", "basis")  # the columns that say whose measure a row holds
 # The tables that only some studies have, each with its columns after the condition, any estimand, and the method.
 _FURTHER = {
     DIFFERENCES: ("reference", "measure", "value", "mcse"),
@@ -85,9 +86,7 @@ def keys(table: Table) -> list[str] | None:
     if is_performance(table):
         return ["condition", *([ESTIMAND] if has_estimands(table) else []), "method", "measure"]
     if any(_is_further(table, kind) for kind in _FURTHER):
-        return [
-            name for name in table.columns if name in ("condition", ESTIMAND, "method", "basis", "measure")
-        ]
+        return [name for name in table.columns if name in (*WHOSE, "measure")]
     return None
 
 
@@ -96,6 +95,17 @@ def has_estimands(performance: Table) -> bool:
     if performance.columns[-len(_MEASURED) - 1] != ESTIMAND:
         return False
     return not all(row["condition"].endswith(f"{ESTIMAND}={row[ESTIMAND]}") for row in performance.rows)
+
+
+def leaves_out(count: int, lacking: str) -> str:
+    """The note beside a measure that could not use every successful replication."""
+    return f"leaves out {count} with no {lacking}"
+
+
+def left_out(note: str) -> int:
+    """The count in such a note, or 0."""
+    found = re.search(r"leaves out (\d{1,15}) with no", note)
+    return int(found[1]) if found else 0
 
 
 def is_rejection(measure: str) -> bool:

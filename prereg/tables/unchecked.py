@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from prereg.protocol import Check, legibility
 from prereg.rules import RuleError, as_number
 from prereg.tables.reading import Tables
-from prereg.tables.simulations import FAILURES, PERFORMANCE, ZIP
+from prereg.tables.simulations import FAILURES, NAMES, PERFORMANCE
 
 
 def sentences(checks: Sequence[Check], tables: Tables, is_shown: Callable[[str], bool]) -> Iterator[str]:
@@ -20,7 +20,7 @@ def sentences(checks: Sequence[Check], tables: Tables, is_shown: Callable[[str],
         failures = prefix + FAILURES
         if last != PERFORMANCE or failures not in names:
             continue
-        if checks and not any(check.table in (name, failures, prefix + ZIP) for check in checks):
+        if checks and {check.table for check in checks}.isdisjoint(prefix + own for own in NAMES):
             which = legibility.quoted(legibility.bounded(folder, 60)) if folder else "that has no name"
             yield f"No check reads the results of the simulation {which}."
         if any(check.table == failures and "failed" in check.columns for check in checks):

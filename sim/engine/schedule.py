@@ -63,7 +63,7 @@ def run(
             progress.add(chunk, computed.seconds)
             batch = pa.ipc.read_record_batch(computed.rows, campaign.schema)
             if must_succeed and batch["failure"].null_count == 0:
-                _require_a_success(campaigns, seed, place)
+                require_a_success(campaigns, seed, place)
             must_succeed = False
             yield batch
 
@@ -105,7 +105,7 @@ def _signed_rows(campaign: Campaign) -> dict[str, TextRow]:
     return {row["condition"]: row for row in rows if row["condition"] in campaign.conditions}
 
 
-def _require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors.Place) -> None:
+def require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors.Place) -> None:
     """Try the first replications of every condition, since some conditions may be too hard for any method."""
     each = max(2, math.ceil(_TRIED / sum(len(campaign.conditions) for campaign in campaigns)))
     first = (replace(c, replications=min(each, c.replications)) for c in campaigns)

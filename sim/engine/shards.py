@@ -125,7 +125,7 @@ def _compute_share(
                 place.check(chunk, computed)
                 kept.save(chunk.address, computed.rows)
                 if done == 1 and _all_failed(chunk, computed):
-                    schedule._require_a_success(campaigns, seed, place)
+                    schedule.require_a_success(campaigns, seed, place)
                 if progress:
                     step.Progress(done, len(missing), label).write(progress)
         except Unrepeatable:

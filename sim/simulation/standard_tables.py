@@ -71,9 +71,9 @@ def measures(cell: MethodResult) -> Iterator[Row]:
                 ends = math.floor(1000 * lower + 1e-9) / 1000, math.ceil(1000 * upper - 1e-9) / 1000
                 notes.append("Wilson {:g} to {:g}".format(*ends))
             if lacking and count:
-                notes.append(f"leaves out {lacking} with no {'interval' if name in SHARES else 'p-value'}")
+                notes.append(simulations.leaves_out(lacking, "interval" if name in SHARES else "p-value"))
         elif numbers.get(name + LACKING, 0) > 0:
-            notes.append(f"leaves out {numbers[name + LACKING]:.0f} with no value")
+            notes.append(simulations.leaves_out(int(numbers[name + LACKING]), "value"))
         note = "; ".join(filter(None, notes))
         yield {"measure": name, "value": value, "mcse": error, "lower": lower, "upper": upper, "note": note}
 

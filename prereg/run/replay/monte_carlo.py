@@ -11,6 +11,7 @@ from functools import cached_property
 
 from prereg import tables
 from prereg.run.replay.comparison import Difference, number, text
+from prereg.tables import simulations
 
 FALSE_ALARM = 1e-4  # the chance that an honest study is contradicted, over all its comparisons
 _ASSUMED_REPLICATIONS = 30  # where neither the table nor the protocol says
@@ -55,19 +56,24 @@ class Errors:
         method = column.rpartition(".")[0]
         usable = number(self._cell(f"{method}.nsim", row) or self._cell("nsim", row))
         if usable is None:
-            usable = self._usable.get((self._cell("condition", row), self._cell("method", row)))
+            usable = self._usable.get(self._whose(row))
         if usable is None and (attempted := number(self._cell("replications", row))) is not None:
             usable = attempted - (number(self._cell(f"{method.partition('.')[0]}.failed", row)) or 0)
-        return usable if usable is not None else self.planned or _ASSUMED_REPLICATIONS
+        if usable is None:
+            return self.planned or _ASSUMED_REPLICATIONS
+        return usable - simulations.left_out(self._cell("value_note", row))
 
     @cached_property
-    def _usable(self) -> dict[tuple[str, str], float | None]:
-        """In the standard table of performance, the count is a row of its own."""
+    def _usable(self) -> dict[tuple[str, ...], float | None]:
+        """In the standard tables of measures, the count is a row of its own."""
         return {
-            (self._cell("condition", row), self._cell("method", row)): number(self._cell("value", row))
+            self._whose(row): number(self._cell("value", row))
             for row, measure in enumerate(self.table.after.get("measure", ()))
             if measure == "nsim"
         }
+
+    def _whose(self, row: int) -> tuple[str, ...]:
+        return tuple(self._cell(column, row) for column in simulations.WHOSE)
 
     def _cell(self, column: str, row: int) -> str:
         values = self.table.after.get(column, [])

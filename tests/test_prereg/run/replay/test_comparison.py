@@ -155,3 +155,17 @@ def test_the_recorded_kernel_is_asked_for_if_this_processor_can_run_it(monkeypat
     monkeypatch.setattr(arithmetic, "probe", probe)
     run = Circumstances(jobs=1, threads=1, locale="C", on_a_cluster=False)
     assert arithmetic.imitation({arithmetic.KERNEL: kernel}, run, {}) == expected
+
+
+def test_a_measure_is_judged_by_the_replications_behind_its_own_row():
+    table = {
+        "condition": ["all"] * 7,
+        "estimand": ["ATE", "ATE", "ATE", "ATE", "ATT", "ATT", "ATT"],
+        "method": ["ipw"] * 7,
+        "basis": ["common", "common", "fallback", "fallback", "fallback", "fallback", "fallback"],
+        "measure": ["nsim", "bias", "nsim", "bias", "nsim", "bias", "auc"],
+        "value": [4, 0.1, 900, 0.1, 1000, 0.1, 0.7],
+        "value_note": [""] * 6 + ["leaves out 997 with no value"],
+    }
+    errors = monte_carlo.Errors(Difference("t.csv", "cells", "", table, table, {}), planned=1000)
+    assert [errors.replications("value", row) for row in (1, 3, 5, 6)] == [4, 900, 1000, 3]
