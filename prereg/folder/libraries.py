@@ -9,10 +9,11 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 from prereg.errors import BadInput
-from prereg.folder import startup
+from prereg.folder import source, startup
 
 _SEARCH_PATHS = ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")
 _RENV_LIBRARY = "RENV_PATHS_LIBRARY"
@@ -90,6 +91,15 @@ def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -
     return RLibraries(
         variables, [folder for folder in unasked if _is_library(folder) and not folder.is_relative_to(copy)]
     )
+
+
+def own_r_package(programs: Iterable[str], signed: Iterable[str]) -> dict[str, str]:
+    """For a study with R in it: where startup/session.R finds preregsim, and the Python that runs its engine."""
+    has_r = any(Path(program).name in ("R", "Rscript") for program in programs)
+    if not has_r and not any(name.lower().endswith(source.R_CODE) for name in signed):
+        return {}
+    (package,) = distribution("prereg-verifier").entry_points.select(group="prereg.r_packages")
+    return {"R_PREREGSIM": str(package.load()), "R_PREREGSIM_PYTHON": sys.executable}
 
 
 def as_renviron(variables: Mapping[str, str]) -> bytes:

@@ -11,6 +11,7 @@ _CODE = (
     *(".py", ".r", ".rprofile", ".rmd", ".qmd", ".jl", ".do", ".sas", ".m", ".sh", ".pl", ".js"),
     *(".c", ".cpp", ".f90", ".rs", ".go", ".java", "makefile"),
 )
+R_CODE = (".r", ".rprofile", ".rmd", ".qmd")
 _LARGEST = 4 << 20
 
 
@@ -37,14 +38,19 @@ def python_imports(code: str) -> set[str]:
     return {word for first, listed in imports for word in re.findall(r"(?<![\w.])\w+", first or listed)}
 
 
+def calls_preregsim(code: str) -> bool:
+    return mentions(code, "preregsim") and mentions(code, "simulate_study")
+
+
 def writes_standard_tables(code: str) -> bool:
-    return "sim" in python_imports(code) or bool(re.search(r"prereg\W+summarise", code))
+    return "sim" in python_imports(code) or calls_preregsim(code) or bool(re.search(r"prereg\W+summarise", code))
 
 
 def ignores_the_seed(code: str, uses_r: bool) -> bool:
     """R starts from the registered seed unless a script sets its own. Any other program has to ask for it."""
     if (
         step.SEED in code
+        or calls_preregsim(code)
         or not python_imports(code).isdisjoint(("sim", "prereg"))
         or re.search(r"-m\W+sim\b", code)
     ):

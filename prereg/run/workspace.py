@@ -152,6 +152,7 @@ class Workspace:
             k: v for k, v in os.environ.items() if k not in _DROPPED and not k.startswith(_DROPPED_PREFIXES)
         }
         kept |= libraries.python_user_site() | self._r_libraries.variables
+        kept |= libraries.own_r_package(self._programs, self.signed)
         kept["PYTHONPATH"] = os.pathsep.join(
             [str(startup.FOLDER), *libraries.python_path(self.root, self.folder)]
         )

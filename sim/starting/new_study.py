@@ -11,7 +11,7 @@ import jinja2
 
 from prereg import atomic, files, protocol, step
 from prereg.errors import BadInput
-from prereg.folder import selection
+from prereg.folder import selection, source
 from sim.starting import offered_examples
 
 _EXAMPLES = Path(__file__).parent / "examples"
@@ -92,6 +92,10 @@ def _command(script: str) -> list[str]:
 
 def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[str]) -> bytes:
     command, code = _command(script), files.read(folder / script, 64 << 20)
+    title = os.fsencode(folder.resolve().name).decode(errors="replace").strip() or "A simulation study"
+    if source.calls_preregsim(code.decode(errors="replace")):
+        advice.append(f"The protocol runs your {script}. Set its `replications`.")
+        return _protocol(title, command, None)
     advice.append(f"The protocol runs your {script}. For the standard report, complete its step `summarise`.")
     if command[0] == "Rscript" and b"set.seed" not in code:
         advice.append("The script sets no seed, so R starts with one that comes from the protocol's.")
@@ -107,7 +111,6 @@ def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[s
             f"These would be signed as inputs: {', '.join(named[:10])}. Move away any that the script writes, or "
             "list them under [files] exclude."
         )
-    title = os.fsencode(folder.resolve().name).decode(errors="replace").strip() or "A simulation study"
     return _protocol(title, command, None)
 
 

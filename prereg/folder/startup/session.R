@@ -6,6 +6,8 @@
 # The kind of generator is never changed, so set.seed(1) gives what it gives anywhere.
 #
 # Visits. setwd(), and files opened for writing, are listed in the file PREREG_VISITS.
+#
+# The package preregsim. R finds the copy that came with the tool, ahead of any other, with no install.
 local(envir = new.env(parent = baseenv()), {
   claims <- Sys.getenv("PREREG_R_CLAIMS")  # a folder, with an entry for each seed that is taken
   step_seed <- as.integer(Sys.getenv("PREREG_R_SEED"))
@@ -116,6 +118,27 @@ local(envir = new.env(parent = baseenv()), {
     }
   }
   opening <- function(path, mode) if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path)
+
+  # A library of this process alone, which holds the package as R would install it, but not compiled.
+  own_library <- function(source) {
+    home <- file.path(tempdir(check = TRUE), "prereg-library", "preregsim")
+    if (!dir.exists(home)) {
+      for (part in c("R", "Meta")) dir.create(file.path(home, part), recursive = TRUE)
+      file.copy(file.path(source, c("DESCRIPTION", "NAMESPACE")), home, copy.mode = FALSE)
+      file.append(file.path(home, "R", "preregsim"), list.files(file.path(source, "R"), full.names = TRUE))
+      built <- list(R = getRversion(), Platform = "", Date = "", OStype = "unix")
+      about <- list(DESCRIPTION = read.dcf(file.path(home, "DESCRIPTION"))[1, ], Built = built)
+      saveRDS(structure(about, class = "packageDescription2"), file.path(home, "Meta", "package.rds"))
+    }
+    dirname(home)
+  }
+  if (nzchar(package <- Sys.getenv("R_PREREGSIM"))) {
+    before("find.package", bquote(if (identical(package, "preregsim")) lib.loc <- .(own_library)(.(package))))
+    options(preregsim.step = list(
+      python = Sys.getenv("R_PREREGSIM_PYTHON"), seed = Sys.getenv("PREREG_SEED"),
+      folder = Sys.getenv("PREREG_FOLDER"), variables = unclass(Sys.getenv())
+    ))
+  }
 
   # On another machine the folder is absent, and R is left as it is.
   if (dir.exists(claims)) {

@@ -71,13 +71,14 @@ class Code:
             for module in modules
             for name in (module, *owners.get(module, ()))
         }
-        if r := source.text_of(self._sources, (".r", ".rprofile", ".rmd", ".qmd")):
+        if r := source.text_of(self._sources, source.R_CODE):
             # Packages are often loaded from a vector of their names, so any word of the code counts.
             named |= {R_PACKAGE + word for word in re.findall(r"[A-Za-z][\w.]*", r)}
             named |= {f"{R_PACKAGE}base", "Rscript", "R", "R packages"}
         if r or "locale" in modules or re.search(r"\|\s*sort\b", self._text):
             named.add("locale")  # it orders a factor's levels, and so chooses the reference level
         calls_ours = any(one.command[0] == "prereg" for one in self._plan.steps) or "sim" in modules
-        if calls_ours and "sim/engine/__init__.py" not in self._sources:  # a study may carry its own copy
+        has_own_copy = "sim/engine/__init__.py" in self._sources
+        if (calls_ours and not has_own_copy) or source.calls_preregsim(self._text):
             named.add(TOOL)
         return [change.name for change in changes if change.name in named]

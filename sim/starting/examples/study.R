@@ -1,37 +1,26 @@
-# The study's code. Its seed and its number of replications come from protocol.toml.
-seed <- Sys.getenv("PREREG_SEED")
-set.seed(as.integer(substring(seed, nchar(seed) - 8))) # the last nine digits, which R can hold
-replications <- as.integer(Sys.getenv("PREREG_REPLICATIONS"))
+# The study's code. Its seed and its number of replications are in protocol.toml.
 
+# One data set, with a mean of one. A function gets the factors by naming them.
 generate <- function(n, errors) if (errors == "normal") rnorm(n, 1) else rexp(n)
 
-# Each returns the estimate, its standard error, and the limits of its interval.
-methods <- list(
-  t = function(x) {
-    se <- sd(x) / sqrt(length(x))
-    c(mean(x), se, mean(x) + qt(c(0.025, 0.975), length(x) - 1) * se)
-  },
-  bootstrap = function(x) {
-    means <- colMeans(matrix(sample(x, 499 * length(x), replace = TRUE), length(x)))
-    c(mean(x), sd(means), quantile(means, c(0.025, 0.975), names = FALSE))
-  },
-  median = function(x) {
-    se <- sqrt(pi / 2 / length(x)) * sd(x)
-    c(median(x), se, median(x) + qnorm(c(0.025, 0.975)) * se)
-  }
-)
+student <- function(data, n) {
+  se <- sd(data) / sqrt(n)
+  half <- qt(0.975, n - 1) * se
+  list(estimate = mean(data), se = se, lower = mean(data) - half, upper = mean(data) + half)
+}
 
-design <- expand.grid(
-  replication = seq_len(replications), n = c(10, 30, 100), errors = c("normal", "exponential"),
-  stringsAsFactors = FALSE
-)
-# All data sets are drawn first, so that no method can affect what another sees.
-data <- Map(generate, design$n, design$errors)
+bootstrap <- function(data, n) {
+  means <- colMeans(matrix(sample(data, 499 * n, replace = TRUE), n))
+  limits <- quantile(means, c(0.025, 0.975))
+  list(estimate = mean(data), se = sd(means), lower = limits[1], upper = limits[2])
+}
 
-rows <- lapply(names(methods), function(name) {
-  # A failure is kept as a row of missing values, which the summary counts. It is never redrawn.
-  attempt <- function(x) tryCatch(methods[[name]](x), error = function(e) rep(NA_real_, 4))
-  estimates <- t(vapply(data, attempt, c(estimate = 0, se = 0, lower = 0, upper = 0)))
-  cbind(design, method = name, estimates)
-})
-write.csv(do.call(rbind, rows), "estimates.csv", row.names = FALSE)
+# With an estimate and its standard error alone, the interval is the normal one.
+sample_median <- function(data, n) list(estimate = median(data), se = sqrt(pi / 2 / n) * sd(data))
+
+preregsim::simulate_study(
+  conditions = list(errors = c("normal", "exponential"), n = c(10, 30, 100)),
+  generate = generate,
+  methods = list(t = student, bootstrap = bootstrap, median = sample_median),
+  truth = 1
+)

@@ -1,0 +1,78 @@
+# Computing replications. A replication has stages: the drawing of its data and truth, and then each method.
+
+# The stages of the replications whose streams are the columns of `streams`, in order. Returns each stage's
+# `value` (the truth, or an answer), `failure` ("" if none) and `seconds`; and the `warnings`, with the stages
+# that `warned`. A byte goes to the connection `marks` as each stage begins. Unless `catching`, errors and
+# warnings take their usual course, to a debugger.
+replications <- function(study, condition, streams, marks = NULL, catching = TRUE) {
+  bind <- function(call, name) bound(call, name, study$design[[condition]], study$fixed_objects)
+  generate <- bind(study$generate, "generate")
+  truth <- if (is.null(study$truth_call)) function(data) study$truth else bind(study$truth_call, "truth")
+  methods <- Map(bind, study$methods, names(study$methods))
+  home <- globalenv()
+  width <- 1L + length(methods)
+  total <- width * ncol(streams)
+  streams <- rbind(lecuyer, streams, deparse.level = 0)
+  values <- vector("list", total)
+  failures <- character(total)
+  began <- numeric(total)
+  warned <- integer()
+  warnings <- character()
+  at <- 0L
+  data <- drawn <- NULL
+  mark <- as.raw(0)
+
+  proceed <- function() {
+    while (at < total) {
+      stage <- at %% width
+      at <<- at + 1L
+      if (!is.null(marks)) writeBin(mark, marks)
+      began[at] <<- unclass(Sys.time())
+      if (stage == 0L) {
+        drawn <<- NULL
+        home$.Random.seed <- streams[, at %/% width + 1L]
+        data <<- generate(NULL)
+        value <- truth(data)
+        drawn <<- home$.Random.seed
+      } else if (is.null(drawn)) {
+        next
+      } else {
+        home$.Random.seed <- drawn
+        own <- if (stage < width - 1L) own_copy(data) else data
+        value <- methods[[stage]](own)
+      }
+      if (!is.null(value)) values[[at]] <<- value
+    }
+  }
+  note_warning <- function(warning) {
+    if (getOption("warn") >= 2) return() # the script wants it to be an error
+    warned[length(warned) + 1L] <<- at
+    warnings[length(warned)] <<- described(warning)
+    if (!is.null(findRestart("muffleWarning"))) invokeRestart("muffleWarning")
+  }
+  note_failure <- function(error) {
+    if (is_of_the_machine(error)) stop(error)
+    failures[at] <<- described(error)
+  }
+
+  if (!catching) proceed()
+  # Handlers cost more than a trivial method, so they are set up again only after a failure.
+  while (at < total) tryCatch(withCallingHandlers(proceed(), warning = note_warning), error = note_failure)
+  seconds <- diff(c(began, unclass(Sys.time())))
+  list(values = values, failures = failures, seconds = seconds, warned = warned, warnings = warnings)
+}
+
+described <- function(condition) {
+  text <- enc2utf8(paste0(class(condition)[1], ": ", paste(conditionMessage(condition), collapse = " ")))
+  substr(iconv(text, "UTF-8", "UTF-8", sub = "byte"), 1, 500)
+}
+
+# Whether an error says something of the machine, not the method. As data it would make results depend on it.
+is_of_the_machine <- function(error) {
+  signs <- c(
+    "there is no package called", "package or namespace load failed", "unable to load shared object",
+    "cannot allocate", "memory exhausted", "cannot open (the connection|file|compressed file)",
+    "NULL value passed as symbol address"
+  )
+  inherits(error, "packageNotFoundError") || grepl(paste(signs, collapse = "|"), described(error))
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(preregsim)
+
+test_check("preregsim")
