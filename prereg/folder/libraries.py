@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import site
 import subprocess
@@ -94,12 +95,14 @@ def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -
 
 
 def own_r_package(programs: Iterable[str], signed: Iterable[str]) -> dict[str, str]:
-    """For a study with R in it: where startup/session.R finds preregsim, and the Python that runs its engine."""
+    """For a study with R in it: where startup/session.R finds preregsim, and the shell's words for our Python."""
     has_r = any(Path(program).name in ("R", "Rscript") for program in programs)
     if not has_r and not any(name.lower().endswith(source.R_CODE) for name in signed):
         return {}
     (package,) = distribution("prereg-verifier").entry_points.select(group="prereg.r_packages")
-    return {"R_PREREGSIM": str(package.load()), "R_PREREGSIM_PYTHON": sys.executable}
+    # R puts the system's libraries first on this path, and another build of Python may be among them.
+    python = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}", sys.executable]
+    return {"R_PREREGSIM": str(package.load()), "R_PREREGSIM_PYTHON": shlex.join(python)}
 
 
 def as_renviron(variables: Mapping[str, str]) -> bytes:

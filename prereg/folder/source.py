@@ -43,7 +43,9 @@ def calls_preregsim(code: str) -> bool:
 
 
 def writes_standard_tables(code: str) -> bool:
-    return "sim" in python_imports(code) or calls_preregsim(code) or bool(re.search(r"prereg\W+summarise", code))
+    return (
+        "sim" in python_imports(code) or calls_preregsim(code) or bool(re.search(r"prereg\W+summarise", code))
+    )
 
 
 def ignores_the_seed(code: str, uses_r: bool) -> bool:

@@ -12,7 +12,9 @@ from sim.simulation.conditions import named
 
 def main(folder: Path) -> None:
     request, saved = wire.decoded((folder / "request").read_bytes()), folder / "session"
-    session = Session(request["rscript"], saved.read_bytes() if step.given().scheduler else saved)
+    session = Session(
+        request["rscript"], request["linked"], saved.read_bytes() if step.given().scheduler else saved
+    )
     options = study.Options(
         conditions=[dict(labels) for labels in request["conditions"]],
         methods=request["methods"],

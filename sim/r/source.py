@@ -27,12 +27,13 @@ class Session:
     """The script's R session, as preregsim saved it: in a file, or as its bytes for other machines."""
 
     rscript: str
+    linked: str  # its LD_LIBRARY_PATH
     saved: Path | bytes
 
     def worker(self) -> worker.Worker:
         if os.getpid() not in _workers:
             saved = self.saved if isinstance(self.saved, bytes) else self.saved.read_bytes()
-            _workers[os.getpid()] = worker.Worker(self.rscript, saved)
+            _workers[os.getpid()] = worker.Worker(self.rscript, self.linked, saved)
         return _workers[os.getpid()]
 
 

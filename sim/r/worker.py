@@ -36,7 +36,7 @@ class Ended(StepFailed):
 
 
 class Worker:
-    def __init__(self, rscript: str, session: bytes) -> None:
+    def __init__(self, rscript: str, linked: str, session: bytes) -> None:
         program = shutil.which(rscript) or shutil.which("Rscript")
         if not program:
             raise StepFailed("A worker's machine has no Rscript. Install R there.")
@@ -47,7 +47,8 @@ class Worker:
         self._process = subprocess.Popen(
             [program, "--no-init-file", "--no-site-file", "--default-packages=NULL", *serve],
             cwd=step.given().folder,
-            env={**os.environ, **ONE_THREAD, "LANGUAGE": "en"},  # errors are data, so they have one language
+            # Errors are data, so they have one language.
+            env={**os.environ, **ONE_THREAD, "LD_LIBRARY_PATH": linked, "LANGUAGE": "en"},
             stdin=subprocess.PIPE,
             pass_fds=(answers, marks),
             process_group=guard.pid,
@@ -91,7 +92,9 @@ def end_likewise(code: int) -> NoReturn:
     os._exit(code)
 
 
-def _stop(guard: "subprocess.Popen[bytes]", process: "subprocess.Popen[bytes]", pipes: tuple[int, int]) -> None:
+def _stop(
+    guard: "subprocess.Popen[bytes]", process: "subprocess.Popen[bytes]", pipes: tuple[int, int]
+) -> None:
     with suppress(subprocess.TimeoutExpired):
         process.communicate(timeout=1)  # R ends with its input, and clears its temporary folder
     guard.communicate()

@@ -8,6 +8,7 @@ hand_over <- function(study, options, step) {
   writeBin(serialize(session_of(study, step), NULL), file.path(folder, "session"))
   request <- list(
     rscript = file.path(R.home("bin"), "Rscript"),
+    linked = Sys.getenv("LD_LIBRARY_PATH"),
     conditions = unname(lapply(study$design, `[[`, "labels")),
     methods = as.list(names(study$methods)),
     measures = as.list(names(study$measures)),
@@ -16,7 +17,7 @@ hand_over <- function(study, options, step) {
   )
   writeBin(encoded(list(request)), file.path(folder, "request"))
   flush(stdout())
-  status <- system2(step$python, c("-P", "-m", "sim.r", shQuote(folder)))
+  status <- system(paste(step$python, "-P -m sim.r", shQuote(folder)))
   if (status != 0) quit(save = "no", status = status) # the engine has said why
   invisible()
 }
