@@ -13,8 +13,8 @@ try_out <- function(study) {
   all <- names(study$design)
   chosen <- all[unique(round(seq(1, length(all), length.out = most_conditions)))]
   message(
-    "A trial by hand: ", tried, " replications in ", length(chosen), " of ", length(all), " conditions, on a ",
-    "scratch seed. Nothing is written. For the study itself, use `prereg pilot` or `prereg run`."
+    "A trial by hand: ", tried, " replications in ", length(chosen), " of ", length(all), " conditions, ",
+    "on a scratch seed. Nothing is written. For the study itself, use `prereg pilot` or `prereg run`."
   )
   each <- lapply(chosen, function(name) rows_of(study, scratch_seed, name, seq_len(tried) - 1))
   stacked(unlist(each, recursive = FALSE))

@@ -9,7 +9,6 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   generate <- bind(study$generate, "generate")
   truth <- if (is.null(study$truth_call)) function(data) study$truth else bind(study$truth_call, "truth")
   methods <- Map(bind, study$methods, names(study$methods))
-  home <- globalenv()
   width <- 1L + length(methods)
   total <- width * ncol(streams)
   streams <- rbind(lecuyer, streams, deparse.level = 0)
@@ -20,13 +19,13 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   warnings <- character()
   at <- 0L
   data <- drawn <- NULL
-  mark <- as.raw(0)
 
   proceed <- function() {
+    home <- globalenv()
     while (at < total) {
       stage <- at %% width
       at <<- at + 1L
-      if (!is.null(marks)) writeBin(mark, marks)
+      if (!is.null(marks)) cat(".", file = marks)
       began[at] <<- unclass(Sys.time())
       if (stage == 0L) {
         drawn <<- NULL
@@ -51,7 +50,13 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
     if (!is.null(findRestart("muffleWarning"))) invokeRestart("muffleWarning")
   }
   note_failure <- function(error) {
-    if (is_of_the_machine(error)) stop(error)
+    if (is_of_the_machine(error)) {
+      refuse(
+        "The study stopped at ", stage_names(study)[(at - 1L) %% width + 1L], ", on an error that comes from ",
+        "the machine and not from the data: ", conditionMessage(error), ". Supply the package, file or ",
+        "memory. Code that the script compiles, as with Rcpp, must be compiled in the function `setup`."
+      )
+    }
     failures[at] <<- described(error)
   }
 
@@ -61,6 +66,8 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   seconds <- diff(c(began, unclass(Sys.time())))
   list(values = values, failures = failures, seconds = seconds, warned = warned, warnings = warnings)
 }
+
+stage_names <- function(study) c("the data or the truth", paste("the method", names(study$methods)))
 
 described <- function(condition) {
   text <- enc2utf8(paste0(class(condition)[1], ": ", paste(conditionMessage(condition), collapse = " ")))

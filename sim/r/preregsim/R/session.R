@@ -116,8 +116,7 @@ require_the_scripts_results <- function(study, computed) {
     if (!isTRUE(all.equal(ours, theirs, tolerance = 1e-6, countEQ = FALSE))) {
       refuse(
         "Replication 0 of ", names(study$design)[1], " depends on where it is computed: ",
-        c("the data or the truth", paste("the method", names(study$methods)))[stage],
-        " comes out otherwise in a worker than in the script's own process. ",
+        stage_names(study)[stage], " comes out otherwise in a worker than in the script's own process. ",
         if (nzchar(computed$failures[stage])) paste0("In the worker: ", computed$failures[stage], ". "),
         "If the script makes something that R cannot save, or sets something inside a package, ",
         "do that in a function, and give it as `setup`. Draw random numbers from R's own generator."
