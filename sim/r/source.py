@@ -92,7 +92,7 @@ class RSource:
                 yield Replication(failure="BadTruth: return one number, or numbers named by estimand")
                 continue
             answers = [
-                Answer(_rows(values[stage]), failures.get(stage), warnings.get(stage, ()), seconds[stage])
+                Answer(*_answer(values[stage], failures.get(stage)), warnings.get(stage, ()), seconds[stage])
                 for stage in range(first + 1, first + width)
             ]
             yield Replication(truth, answers)
@@ -127,9 +127,19 @@ def _truth(value: Any) -> Truth:
     return {estimand: None if one is None else float(one) for estimand, one in labelled(value).items()}
 
 
-def _rows(answer: Any) -> Any:
+def _answer(value: Any, failure: str | None) -> tuple[Any, str | None]:
+    """A method's value as Python would spell it, and its failure."""
+    if type(value) is dict:
+        return _rows(value), None
+    if failure or type(value) is float or (type(value) is list and all(type(row) is dict for row in value)):
+        return value, failure
+    what = value.what if isinstance(value, wire.Other) else "NULL" if value is None else "value with no names"
+    return None, f"BadAnswer: it is a {what}; return the estimate, a named list or vector, or a data frame"
+
+
+def _rows(answer: dict[str, Any]) -> Any:
     """An answer, with a data frame's columns turned into rows. A column of one value goes to every row."""
-    if type(answer) is not dict or list not in map(type, answer.values()):
+    if list not in map(type, answer.values()):
         return answer
     sizes = {len(column) for column in answer.values() if type(column) is list}
     if len(sizes) > 1:

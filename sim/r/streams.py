@@ -12,4 +12,4 @@ def states(seed: str, stream: str, condition: str, replications: Iterable[int]) 
         hashlib.sha256(f"{seed}\n{stream}\n{condition}\n{number}".encode()).digest()[:24]
         for number in replications
     )
-    return (np.frombuffer(digests, ">u4") % (2**31 - 1) + 1).astype("<i4").tobytes()
+    return bytes((np.frombuffer(digests, ">u4") % (2**31 - 1) + 1).astype("<i4"))

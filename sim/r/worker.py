@@ -9,6 +9,7 @@ import select
 import shutil
 import signal
 import subprocess
+import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +24,7 @@ from sim.r import wire
 START, COMPUTE, MEASURE = 1, 2, 3
 
 # R has no way to notice that this process was killed. This shell does, since its input then ends.
-_STOP_GROUP = "read line; kill -9 0"
+_STOP_GROUP = 'read line; rm -rf "$1"; kill -9 0'
 _LOOK_EVERY = 0.05  # seconds
 
 
@@ -42,13 +43,16 @@ class Worker:
             raise StepFailed("A worker's machine has no Rscript. Install R there.")
         (self._answers, answers), (self._marks, marks) = os.pipe(), os.pipe()
         os.set_blocking(self._marks, False)
-        guard = subprocess.Popen(["/bin/sh", "-c", _STOP_GROUP], stdin=subprocess.PIPE, process_group=0)
+        scratch = tempfile.mkdtemp()
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", _STOP_GROUP, "sh", scratch], stdin=subprocess.PIPE, process_group=0
+        )
         serve = ("-e", "preregsim:::serve()", f"/dev/fd/{answers}", f"/dev/fd/{marks}")
         self._process = subprocess.Popen(
             [program, "--no-init-file", "--no-site-file", "--default-packages=NULL", *serve],
             cwd=step.given().folder,
             # Errors are data, so they have one language.
-            env={**os.environ, **ONE_THREAD, "LD_LIBRARY_PATH": linked, "LANGUAGE": "en"},
+            env={**os.environ, **ONE_THREAD, "LD_LIBRARY_PATH": linked, "TMPDIR": scratch, "LANGUAGE": "en"},
             stdin=subprocess.PIPE,
             pass_fds=(answers, marks),
             process_group=guard.pid,
@@ -95,9 +99,7 @@ def end_likewise(code: int) -> NoReturn:
 def _stop(
     guard: "subprocess.Popen[bytes]", process: "subprocess.Popen[bytes]", pipes: tuple[int, int]
 ) -> None:
-    with suppress(subprocess.TimeoutExpired):
-        process.communicate(timeout=1)  # R ends with its input, and clears its temporary folder
     guard.communicate()
-    process.wait()
+    process.communicate()
     for pipe in pipes:
         os.close(pipe)

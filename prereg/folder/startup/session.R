@@ -136,7 +136,8 @@ local(envir = new.env(parent = baseenv()), {
     before("find.package", bquote(if (identical(package, "preregsim")) lib.loc <- .(own_library)(.(package))))
     options(preregsim.step = list(
       python = Sys.getenv("R_PREREGSIM_PYTHON"), seed = Sys.getenv("PREREG_SEED"),
-      folder = Sys.getenv("PREREG_FOLDER"), variables = unclass(Sys.getenv())
+      folder = Sys.getenv("PREREG_FOLDER"),
+      variables = tryCatch(suppressWarnings(unclass(Sys.getenv())), error = function(not_text) character())
     ))
   }
 

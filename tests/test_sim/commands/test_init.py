@@ -166,3 +166,8 @@ def test_a_built_wheel_works_away_from_the_checkout(tmp_path):
     assert {"sim/study/__main__.py", "sim/study/flagship.html"} < subjects(tmp_path / "flagship")
     assert (tmp_path / "flagship/protocol.toml").read_bytes() == (CHECKOUT / "protocol.toml").read_bytes()
     installed(tmp_path, "init", "r", "--example", "r")
+    shipped, whole = (
+        {path.relative_to(home) for path in home.rglob("*") if path.is_file()}
+        for home in (packages / "sim/r/preregsim", CHECKOUT / "sim/r/preregsim")
+    )
+    assert shipped == {path for path in whole if path.parts[0] not in ("tests", ".lintr", ".Rbuildignore")}

@@ -62,9 +62,9 @@ def signed(folder, script):
     return folder
 
 
-def one_method(body, before="", options=""):
+def one_method(body, before=""):
     methods = f"list(fine = function(data) data, odd = function(data) {{ {body} }})"
-    return f"{before}\npreregsim::simulate_study(list(), function() runif(1), {methods}, 0.5{options})"
+    return f"{before}\npreregsim::simulate_study(list(), function() runif(1), {methods}, 0.5)"
 
 
 def uniforms(address, count):

@@ -43,7 +43,7 @@ condition_name <- function(labels) {
 }
 
 labels_of <- function(factor, levels) {
-  if (has_own_names(levels)) return(trimws(names(levels)))
+  if (!is.null(names(levels)) && all(nzchar(names(levels)))) return(trimws(names(levels)))
   vapply(levels, function(level) {
     if (!is.atomic(level) || !length(level)) {
       refuse(

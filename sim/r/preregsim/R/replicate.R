@@ -18,7 +18,9 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   warned <- integer()
   warnings <- character()
   at <- 0L
-  data <- drawn <- NULL
+  data <- NULL
+  generated <- drawn <- NULL # the generator's state after the data, and after the truth
+  is_reseeded <- FALSE
 
   proceed <- function() {
     home <- globalenv()
@@ -30,15 +32,21 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
       if (stage == 0L) {
         drawn <<- NULL
         home$.Random.seed <- streams[, at %/% width + 1L]
-        data <<- generate(NULL)
+        fresh <- generate(NULL)
+        if (identical(home$.Random.seed, generated) && identical(fresh, data)) {
+          is_reseeded <<- TRUE
+          at <<- total
+          break
+        }
+        data <<- fresh
+        generated <<- home$.Random.seed
         value <- truth(data)
         drawn <<- home$.Random.seed
       } else if (is.null(drawn)) {
         next
       } else {
         home$.Random.seed <- drawn
-        own <- if (stage < width - 1L) own_copy(data) else data
-        value <- methods[[stage]](own)
+        value <- methods[[stage]](own_copy(data))
       }
       if (!is.null(value)) values[[at]] <<- value
     }
@@ -52,8 +60,8 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   note_failure <- function(error) {
     if (is_of_the_machine(error)) {
       refuse(
-        "The study stopped at ", stage_names(study)[(at - 1L) %% width + 1L], ", on an error that comes from ",
-        "the machine and not from the data: ", conditionMessage(error), ". Supply the package, file or ",
+        "The study stopped at ", stage_names(study)[(at - 1L) %% width + 1L], ", on an error that comes ",
+        "from the machine and not from the data: ", conditionMessage(error), ". Supply the package, file or ",
         "memory. Code that the script compiles, as with Rcpp, must be compiled in the function `setup`."
       )
     }
@@ -63,6 +71,9 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   if (!catching) proceed()
   # Handlers cost more than a trivial method, so they are set up again only after a failure.
   while (at < total) tryCatch(withCallingHandlers(proceed(), warning = note_warning), error = note_failure)
+  if (is_reseeded) {
+    refuse("generate sets a seed of its own, so every replication has the same data. Remove its set.seed().")
+  }
   seconds <- diff(c(began, unclass(Sys.time())))
   list(values = values, failures = failures, seconds = seconds, warned = warned, warnings = warnings)
 }
@@ -70,8 +81,9 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
 stage_names <- function(study) c("the data or the truth", paste("the method", names(study$methods)))
 
 described <- function(condition) {
-  text <- enc2utf8(paste0(class(condition)[1], ": ", paste(conditionMessage(condition), collapse = " ")))
-  substr(iconv(text, "UTF-8", "UTF-8", sub = "byte"), 1, 500)
+  # Which of R's stacks fills first depends on what the process has compiled so far.
+  if (inherits(condition, "stackOverflowError")) return("stackOverflowError: the calls nest too deeply")
+  substr(utf8(paste0(class(condition)[1], ": ", paste(conditionMessage(condition), collapse = " "))), 1, 500)
 }
 
 # Whether an error says something of the machine, not the method. As data it would make results depend on it.

@@ -7,7 +7,7 @@ session_of <- function(study, step) {
   is_package <- places %in% paste0("package:", loadedNamespaces())
   contents <- function(place) as.list(as.environment(place), all.names = TRUE)
   namespaces <- setdiff(loadedNamespaces(), "preregsim")
-  variables <- unclass(Sys.getenv())
+  variables <- tryCatch(suppressWarnings(unclass(Sys.getenv())), error = function(not_text) character())
   is_new <- is.na(step$variables[names(variables)]) | variables != step$variables[names(variables)]
   settings <- options()
   libraries <- unlist(lapply(getLoadedDLLs(), `[[`, "path"), use.names = FALSE)
@@ -82,7 +82,7 @@ first_replication <- function(study, seed, timeout) {
   stream <- stream_at(seed, study$stream, names(study$design)[1], 0)
   compute <- function() figures(replications(study, 1, matrix(stream)))
   jobs <- lapply(1:2, function(copy) parallel::mcparallel(compute(), mc.set.seed = FALSE, silent = TRUE))
-  deadline <- Sys.time() + timeout
+  deadline <- Sys.time() + min(timeout, 60) # a copy of a process that has used threads may never answer
   copies <- lapply(jobs, function(job) {
     left <- max(0.01, as.double(deadline - Sys.time(), units = "secs"))
     answer <- suppressWarnings(parallel::mccollect(job, wait = FALSE, timeout = left))
@@ -119,7 +119,8 @@ require_the_scripts_results <- function(study, computed) {
         stage_names(study)[stage], " comes out otherwise in a worker than in the script's own process. ",
         if (nzchar(computed$failures[stage])) paste0("In the worker: ", computed$failures[stage], ". "),
         "If the script makes something that R cannot save, or sets something inside a package, ",
-        "do that in a function, and give it as `setup`. Draw random numbers from R's own generator."
+        "do that in a function, and give it as `setup`. Draw random numbers from R's own generator. ",
+        "If only last digits differ, run with OMP_NUM_THREADS=1, as workers do."
       )
     }
   }

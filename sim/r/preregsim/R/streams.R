@@ -4,8 +4,8 @@ lecuyer <- 10407L # the first word of .Random.seed: L'Ecuyer-CMRG, with R's defa
 
 # The six words of a replication's L'Ecuyer state, from the hash of its whole address.
 stream_at <- function(seed, stream, condition, replication) {
-  address <- paste(seed, stream, condition, sprintf("%.0f", replication), sep = "\n")
-  as.integer(sha256(charToRaw(enc2utf8(address)))[1:6] %% (2^31 - 1) + 1)
+  address <- paste(utf8(c(seed, stream, condition, sprintf("%.0f", replication))), collapse = "\n")
+  as.integer(sha256(charToRaw(address))[1:6] %% (2^31 - 1) + 1)
 }
 
 # SHA-256 (FIPS 180-4), which base R lacks, as eight words. They are doubles: R's integers have 31 bits.

@@ -2,8 +2,16 @@
 
 integer_bytes <- function(x) writeBin(as.integer(x), raw(), size = 4, endian = "little")
 
+# Text as valid UTF-8. A script in UTF-8 gives the same text in any locale.
+utf8 <- function(x) {
+  x <- as.character(x)
+  foreign <- Encoding(x) == "latin1" | !validUTF8(x)
+  x[foreign] <- enc2utf8(x[foreign])
+  iconv(x, "UTF-8", "UTF-8", sub = "byte")
+}
+
 text_bytes <- function(x) {
-  x <- iconv(enc2utf8(as.character(x)), "UTF-8", "UTF-8", sub = "byte")
+  x <- utf8(x)
   x[is.na(x)] <- "NA"
   writeBin(x, raw(), useBytes = TRUE)
 }

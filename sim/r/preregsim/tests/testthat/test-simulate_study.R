@@ -72,5 +72,6 @@ test_that("mistakes are refused by name", {
   expect_error(trial(methods = list(m = 1)), "not a function")
   expect_error(trial(methods = list(m = function() 1)), "no argument for the data")
   expect_error(trial(methods = list(m = function(data, n = 1) 1)), "has a default")
+  expect_error(trial(generate = function(n) rnorm(n, length(set.seed(1)))), "seed of its own")
   expect_error(trial(truth = "one"), "Give the truth")
 })
