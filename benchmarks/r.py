@@ -1,7 +1,8 @@
 """A trivial replication in R, under `prereg run` and under SimDesign; and memory as the replications grow.
 
 It needs an R that has SimDesign first on the PATH: micromamba create -p DIR -c conda-forge r-simdesign
-A replication's cost is the difference between a long run and a short one, so neither side pays for starting.
+A replication's cost is the difference in processor time between a long run and a short one,
+so neither side pays for starting.
 """
 
 import os
@@ -37,19 +38,20 @@ CONDITIONS = 2
 
 
 def measured(command, **options):
-    """The seconds that a command takes; and the most megabytes that all its processes held, and R's alone."""
-    began, whole, in_r = time.perf_counter(), 0, 0
+    """The processor seconds of all of a command's processes; and the most megabytes that they held, and R alone."""
+    seconds, whole, in_r = {}, 0, 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                sizes = [(one.name(), one.memory_info().rss) for one in process.children(recursive=True)]
+                family = [process, *process.children(recursive=True)]
+                seconds |= {one.pid: sum(one.cpu_times()[:2]) for one in family}
+                sizes = [(one.name(), one.memory_info().rss) for one in family]
                 whole = max(whole, sum(size for _, size in sizes))
                 in_r = max(in_r, sum(size for name, size in sizes if name == "R"))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.25)
+            time.sleep(0.05)
     if process.returncode:
         sys.exit(f"{command[0]} failed.")
-    return time.perf_counter() - began, whole / 1e6, in_r / 1e6
+    return sum(seconds.values()), whole / 1e6, in_r / 1e6
 
 
 def ours(replications):

@@ -11,7 +11,10 @@ import psutil
 import pytest
 from studies import needs_r, outputs, prereg, rows, wait_until, write
 
+from prereg import protocol
 from prereg.folder import source
+from prereg.folder.environment import TOOL, Change
+from prereg.run.replay.machines import Code
 from sim.r import PACKAGE, wire
 
 pytestmark = needs_r
@@ -187,3 +190,9 @@ def test_a_call_of_preregsim_reads_the_seed_and_writes_the_standard_tables():
     assert source.writes_standard_tables(code)
     assert not source.ignores_the_seed(code, uses_r=True)
     assert source.ignores_the_seed(code.replace("preregsim::", ""), uses_r=True)
+
+
+@pytest.mark.parametrize(("script", "decisive"), [(one_method("1"), [TOOL]), ("print(1)", [])])
+def test_an_audit_knows_that_such_a_study_relies_on_this_tools_version(tmp_path, script, decisive):
+    sources = {"study.R": str(write(tmp_path, {"study.R": script}) / "study.R")}
+    assert Code(protocol.parse(PROTOCOL), sources).decisive([Change(TOOL, "old", "new")]) == decisive
