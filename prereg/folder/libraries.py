@@ -3,16 +3,18 @@
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import site
 import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 from prereg.errors import BadInput
-from prereg.folder import startup
+from prereg.folder import source, startup
 
 _SEARCH_PATHS = ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")
 _RENV_LIBRARY = "RENV_PATHS_LIBRARY"
@@ -90,6 +92,17 @@ def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -
     return RLibraries(
         variables, [folder for folder in unasked if _is_library(folder) and not folder.is_relative_to(copy)]
     )
+
+
+def own_r_package(programs: Iterable[str], signed: Iterable[str]) -> dict[str, str]:
+    """For a study with R in it: where startup/session.R finds preregsim, and the shell's words for our Python."""
+    has_r = any(Path(program).name in ("R", "Rscript") for program in programs)
+    if not has_r and not any(name.lower().endswith(source.R_CODE) for name in signed):
+        return {}
+    (package,) = distribution("prereg-verifier").entry_points.select(group="prereg.r_packages")
+    # R puts the system's libraries first on this path, and another build of Python may be among them.
+    python = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}", sys.executable]
+    return {"R_PREREGSIM": str(package.load()), "R_PREREGSIM_PYTHON": shlex.join(python)}
 
 
 def as_renviron(variables: Mapping[str, str]) -> bytes:
