@@ -195,4 +195,4 @@ def test_a_call_of_preregsim_reads_the_seed_and_writes_the_standard_tables():
 @pytest.mark.parametrize(("script", "decisive"), [(one_method("1"), [TOOL]), ("print(1)", [])])
 def test_an_audit_knows_that_such_a_study_relies_on_this_tools_version(tmp_path, script, decisive):
     sources = {"study.R": str(write(tmp_path, {"study.R": script}) / "study.R")}
-    assert Code(protocol.parse(PROTOCOL), sources).decisive([Change(TOOL, "old", "new")]) == decisive
+    assert Code(protocol.parse(PROTOCOL.encode()), sources).decisive([Change(TOOL, "old", "new")]) == decisive
