@@ -24,7 +24,7 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: packages setup platforms sign verify-and-run verify pilot test test-slurm lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot test test-r test-slurm lint bench
 .NOTPARALLEL:
 
 $(UV):
@@ -68,6 +68,10 @@ pilot: setup
 test: setup
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
+# Needs R, with testthat and lintr.
+test-r:
+	.ci/r-package
+
 # Needs root, `make packages`, and Debian's slurmctld, slurmd, slurm-client and munge. It installs nothing.
 test-slurm:
 	$(BIN)/pytest -q -p no:cacheprovider tests/slurm/job_array.py
@@ -80,5 +84,5 @@ lint: packages
 
 bench: setup
 	@$(UV) sync --locked --quiet --group bench
-	@for name in $${ONLY:-fit replication evidence commands reconstruct}; do \
+	@for name in $${ONLY:-fit replication evidence commands reconstruct r}; do \
 	  echo; echo "$$name"; $(BIN)/python "benchmarks/$$name.py" || exit; done

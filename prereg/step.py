@@ -63,6 +63,8 @@ class Given:
     r_seed: int | None = None
     r_claims: Path | None = None  # a folder with an entry for each seed that an R process has taken
     r_profile: Path | None = None
+    r_package: Path | None = None  # the source of preregsim
+    r_python: str | None = None  # the shell's words with which that package starts the engine
 
     def as_variables(self) -> dict[str, str]:
         spelt = vars(self) | {"pilot": 1 if self.pilot else None, "signers": " ".join(self.signers) or None}
@@ -70,10 +72,10 @@ class Given:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("seed", "scheduler"), str),
+    **dict.fromkeys(("seed", "scheduler", "r_python"), str),
     **dict.fromkeys(("replications", "jobs", "r_seed"), int),
     **dict.fromkeys(("folder", "challenge", "checkpoint", "progress", "forecast", "replay"), Path),
-    **dict.fromkeys(("visits", "r_claims", "r_profile"), Path),
+    **dict.fromkeys(("visits", "r_claims", "r_profile", "r_package"), Path),
     **dict.fromkeys(("shard_chunks", "shard_done"), Path),
     "shard": Shard.parse,
     "timeout": float,

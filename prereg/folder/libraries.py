@@ -15,6 +15,7 @@ from pathlib import Path
 
 from prereg.errors import BadInput
 from prereg.folder import source, startup
+from prereg.step import Given
 
 _SEARCH_PATHS = ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")
 _RENV_LIBRARY = "RENV_PATHS_LIBRARY"
@@ -102,7 +103,7 @@ def own_r_package(programs: Iterable[str], signed: Iterable[str]) -> dict[str, s
     (package,) = distribution("prereg-verifier").entry_points.select(group="prereg.r_packages")
     # R puts the system's libraries first on this path, and another build of Python may be among them.
     python = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}", sys.executable]
-    return {"R_PREREGSIM": str(package.load()), "R_PREREGSIM_PYTHON": shlex.join(python)}
+    return Given(r_package=Path(package.load()), r_python=shlex.join(python)).as_variables()
 
 
 def as_renviron(variables: Mapping[str, str]) -> bytes:

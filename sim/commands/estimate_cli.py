@@ -21,7 +21,7 @@ def _list_option(name: str, help: str) -> Callable[[Callable[..., None]], Callab
 
 
 @click.command()
-@click.argument("data", metavar="DATA.csv", type=click.Path(path_type=Path))
+@click.argument("data", metavar="DATA", type=click.Path(path_type=Path))
 @click.option(
     "--time", metavar="COL", required=True, help="The column of times to the event or to censoring."
 )
@@ -88,7 +88,7 @@ def _list_option(name: str, help: str) -> Callable[[Callable[..., None]], Callab
 def estimate(data: Path, form: str, plot: Path | None, **options: Any) -> None:
     """Estimate a treatment's effect on survival in your own cohort.
 
-    DATA.csv has one row for each patient. The effect is the difference between two arms in restricted
+    DATA is a table with one row for each patient. The effect is the difference between two arms in restricted
     mean survival time: the mean time without the event, up to the horizon.
 
     Quote the first estimate, the headline, which is adjusted for the covariates. Beside it come unadjusted

@@ -209,7 +209,7 @@ class _Process:
         return Stopped(
             f"Replication {replication} of {task.address[2]} {what}, {where}. Finished work is kept: "
             f"run again{how} to resume.",
-            [f"Its seed: rng = sim.engine.generator({seed})", *rerun],
+            [f"Its seed: rng = sim.engine.generator({seed})  # for a study in Python", *rerun],
         )
 
     def stop(self) -> int:

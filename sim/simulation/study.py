@@ -224,7 +224,8 @@ def _check(options: Options) -> None:
             or own.endswith(("_mcse", comparison.LACKING))
         ):
             raise BadInput(
-                f"{own!r} cannot name an output or a measure. Use a list of plain words that are not taken."
+                f"{own!r} cannot name an output or a measure. Use a list of words that are not taken, "
+                "made of letters, digits and _, such as n_events."
             )
     if name is not None and (
         not re.fullmatch(r"[A-Za-z0-9][\w-]*", name) or name in (_CAMPAIGN, BY_CONDITION)

@@ -22,6 +22,7 @@ def test_all_that_a_step_is_told_survives_the_environment():
             "visits",
             "r_claims",
             "r_profile",
+            "r_package",
         )
     }
     told = step.Given(
@@ -30,6 +31,7 @@ def test_all_that_a_step_is_told_survives_the_environment():
         pilot=True,
         signers=("a", "b"),
         jobs=2,
+        r_python="env python",
         timeout=0.5,
         scheduler="tcp://x",
         r_seed=3,

@@ -132,10 +132,10 @@ local(envir = new.env(parent = baseenv()), {
     }
     dirname(home)
   }
-  if (nzchar(package <- Sys.getenv("R_PREREGSIM"))) {
+  if (nzchar(package <- Sys.getenv("PREREG_R_PACKAGE"))) {
     before("find.package", bquote(if (identical(package, "preregsim")) lib.loc <- .(own_library)(.(package))))
     options(preregsim.step = list(
-      python = Sys.getenv("R_PREREGSIM_PYTHON"), seed = Sys.getenv("PREREG_SEED"),
+      python = Sys.getenv("PREREG_R_PYTHON"), seed = Sys.getenv("PREREG_SEED"),
       folder = Sys.getenv("PREREG_FOLDER"),
       variables = tryCatch(suppressWarnings(unclass(Sys.getenv())), error = function(not_text) character())
     ))
