@@ -50,9 +50,9 @@ class Circumstances(_Value):
     jobs: int = Field(ge=1)
     threads: int = Field(ge=1)
     locale: str
-    on_a_cluster: (
-        bool  # other machines may compute replications, or did so for an attempt that this one resumes
-    )
+    time_zone: str
+    # Other machines may compute replications, or did so for an attempt that this one resumes.
+    on_a_cluster: bool
 
 
 class Amendment(_Value):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from prereg import files
 from prereg.evidence.records import Circumstances, Environment
-from prereg.folder import arithmetic, libraries
+from prereg.folder import arithmetic, libraries, time_zones
 from prereg.protocol import Step
 
 TOOL = "prereg-verifier code"
@@ -80,7 +80,13 @@ def at_signing(root: Path, steps: Collection[Step], signed: Collection[str]) -> 
 def circumstances(variables: Mapping[str, str], jobs: int, on_a_cluster: bool = False) -> Circumstances:
     probed = arithmetic.probe(variables)
     threads, locale = (probed.threads, probed.locale) if probed else (1, "C")
-    return Circumstances(jobs=jobs, threads=threads, locale=locale, on_a_cluster=on_a_cluster)
+    return Circumstances(
+        jobs=jobs,
+        threads=threads,
+        locale=locale,
+        time_zone=time_zones.of(variables),
+        on_a_cluster=on_a_cluster,
+    )
 
 
 def differences(before: Environment, after: Environment) -> list[Change]:

@@ -24,6 +24,12 @@ def repeated(numbers: Mapping[str, float]) -> list[str]:
     return [name for name in measured(numbers) if name in REPEATED or name not in ORDER]
 
 
+def only_repeated(numbers: Mapping[str, float]) -> dict[str, float]:
+    """The numbers, less the measures that are not computed again."""
+    dropped = set(measured(numbers)) - set(repeated(numbers))
+    return {name: value for name, value in numbers.items() if name.removesuffix("_mcse") not in dropped}
+
+
 def sensitivity(
     methods: Sequence[tuple[Row, Mapping[str, float], Mapping[str, Mapping[str, float]]]],
     ideals: Mapping[str, float],

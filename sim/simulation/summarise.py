@@ -195,11 +195,7 @@ def _compared(
             numbers = comparison.numbers(
                 paired.restricted(own, common), None, settings.level, alpha=settings.alpha
             )
-            again["common"] = {
-                column: numbers[column]
-                for name in further_tables.repeated(numbers)
-                for column in (name, f"{name}_mcse")
-            }
+            again["common"] = further_tables.only_repeated(numbers)
         compared[method] = differences, again
     return compared
 

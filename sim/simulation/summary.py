@@ -89,11 +89,7 @@ class Summary:
             row.update({f"{prefix}.{name}": value for name, value in numbers.items()})
 
         def again(own: Estimates) -> dict[str, float]:
-            numbers = self._numbers(own, None, resampler)[0]
-            dropped = set(further_tables.measured(numbers)) - set(further_tables.repeated(numbers))
-            return {
-                name: value for name, value in numbers.items() if name.removesuffix("_mcse") not in dropped
-            }
+            return further_tables.only_repeated(self._numbers(own, None, resampler)[0])
 
         base = against and self._numbers(against, against, resampler)
         for series, own in found.items():

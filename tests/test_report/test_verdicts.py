@@ -17,7 +17,7 @@ import pytest
 from forging import edit, graft, in_html, seal_again, sign_again
 from pypdf.actions import JavaScript
 from pypdf.annotations import Link
-from studies import CHECK, PROTOCOL, new_key, prereg, require, write
+from studies import CHECK, PROTOCOL, new_key, prereg, require, rows, write
 
 from prereg.evidence import records
 from prereg.folder import environment
@@ -308,11 +308,39 @@ def standard_table_withheld(desk):
     return pdf_of(study)
 
 
+def pooled_from_varying_rows(desk):
+    """The rows are exempt, and a last digit elsewhere invites the audit to rebuild the tables from them."""
+    second = 'simulate(name="b", conditions={"n": [9]}, generate=generate, methods={"ours": ours}, truth=0)'
+    exempt = '[[varying]]\ntable = "by_condition/simulation"\n'
+    script = ENGINE + second.replace("ours}", "lambda data: data.mean()}")
+    study = ran(desk.folder, script.replace("SHIFT", "1"), exempt, report=False)
+    twin = ran(desk.folder.with_name("twin"), script.replace("SHIFT", "0"), exempt, report=False)
+    for name in (ROWS, "tables/performance.csv", "tables/zip.csv"):
+        shutil.copy(twin / "results" / name, study / "results" / name)
+    value = rows(study / "results/tables/by_condition/b.csv")[0]["ours.thetamedian"]
+    edit(study, "tables/by_condition/b.csv", value, repr(float(value) * (1 + 1e-9)))
+    sign_again(study)
+    return study
+
+
+def varying_table_never_made(desk):
+    study = ran(desk.folder, HEAD, CHECK + '[[varying]]\ntable = "**/timing"\n', report=False)
+    write(study, {"results/tables/timing.csv": "method,cover\nours,0.95\n"})
+    sign_again(study)
+    return study
+
+
 TIMED = 'put("tables/speed.csv", f"bias,seconds\\n0.1,{time.perf_counter()}\\n")'
 VARYING = '[[varying]]\ntable = "speed"\ncolumns = ["seconds"]\n'
 SMALL = "tables/small.csv"
 C, I = "contradicted", "inconclusive"  # noqa: E741
 FORGERIES = {
+    "tables pooled from rows that are registered as varying": (
+        pooled_from_varying_rows,
+        C,
+        "performance.csv",
+    ),
+    "a varying table that the code never makes": (varying_table_never_made, I, "did not make it at all"),
     "a number": (edited(COVER, "0.88", "0.95"), C, "row 2, cover, was '0.95' and comes out as '0.88'"),
     "a tiny number": (edited(SMALL, "9.1e-08", "1.2e-10"), C, "small.csv (mse)"),
     "a count, by one in a million": (edited(SMALL, "1234567", "1234568"), C, "small.csv (count)"),
@@ -547,6 +575,16 @@ def in_another_locale(desk):
         return in_r(script, report=False)(desk)
 
 
+def in_the_zone(name):
+    def case(desk):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", name)
+            script = 'put("tables/m.csv", f"m\\n{time.localtime(1e9).tm_hour}")'
+            return ran(desk.folder, HEAD + script, report=False)
+
+    return case
+
+
 def compressed_otherwise(desk):
     study = desk.copy("figure")
     with pytest.MonkeyPatch.context() as patch:
@@ -632,6 +670,8 @@ HONEST = {
         I,
         "the order of files, which the code",
     ),
+    "local times in another zone": (in_the_zone("Asia/Tokyo"), K, "TZ='Asia/Tokyo'"),
+    "local times in a zone that has no name": (in_the_zone("ABC+7"), I, "time zone"),
     "a locale that is not installed here": (in_another_locale, I, "what the study relies on: locale"),
     "another compressor, and fonts cut down otherwise": (compressed_otherwise, K, "every page"),
     "no seed": (authored("random.seed()" + NORMAL, "", folder=True), I, "varies by itself"),

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from prereg import step
 from prereg.evidence.records import Circumstances, Environment, RunStart
-from prereg.folder import environment, source
+from prereg.folder import environment, source, time_zones
 from prereg.folder.environment import R_PACKAGE, TOOL, UNRECORDED, Change
 from prereg.protocol import Protocol
 
 _MOST_JOBS = 16  # that a replay imitates
 _RECORDED_PROGRAMS = {"python", "prereg", "Rscript", "R", "bash", "sh"}
+_TIME_ZONE = "time zone"
+_LOCAL_TIMES = r"POSIX[cl]t|ISOdate|strptime|Sys\.timezone|lubridate|timestamp\(|localtime|mktime|astimezone"
 # Ways in which honest code comes to draw other data on another machine, and that no record shows.
 _QUESTIONS = {
     "environment variables": rf"\b(getenv|environ)\b(?!(\.get)?\s*[(\[]\s*[\"']{step.PREFIX})|\$\{{?(SLURM|PBS|SGE)_",
@@ -55,6 +57,9 @@ class Code:
             changes += environment.changes(
                 *({name: str(getattr(c, name)) for name in names} for c in (then, now))
             )
+        zone = then.time_zone if then else UNRECORDED
+        if re.search(_LOCAL_TIMES, self._text) and (zone != now.time_zone or zone == time_zones.UNKNOWN):
+            changes.append(Change(_TIME_ZONE, zone, now.time_zone))
         return changes
 
     def unrecorded(self) -> list[Change]:
@@ -77,6 +82,7 @@ class Code:
             named |= {f"{R_PACKAGE}base", "Rscript", "R", "R packages"}
         if r or "locale" in modules or re.search(r"\|\s*sort\b", self._text):
             named.add("locale")  # it orders a factor's levels, and so chooses the reference level
+        named.add(_TIME_ZONE)
         calls_ours = any(one.command[0] == "prereg" for one in self._plan.steps) or "sim" in modules
         has_own_copy = "sim/engine/__init__.py" in self._sources
         if (calls_ours and not has_own_copy) or source.calls_preregsim(self._text):

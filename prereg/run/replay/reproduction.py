@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from prereg import tables
 from prereg.errors import PreregError
-from prereg.folder import arithmetic, environment, privacy
+from prereg.folder import arithmetic, environment, privacy, time_zones
 from prereg.folder.environment import Change
+from prereg.folder.outputs import steady
 from prereg.run import workspace
 from prereg.run.execution import Resources
 from prereg.run.replay import judgement, machines, programs, sampling
@@ -27,6 +28,11 @@ _UNSIGNED_LIBRARY = Reason(
     "R could load packages from this folder, which comes with the study and is not signed",
     "anything, if the folder came from the author",
     "restore the packages yourself, and name their folder in RENV_PATHS_LIBRARY or R_LIBS_USER",
+)
+_NEVER_MADE = Reason(
+    "it is registered as varying, but the steps did not make it at all",
+    "the whole table",
+    "the author has the steps always write it",
 )
 
 
@@ -60,6 +66,7 @@ def reproduce(
         imitated = arithmetic.imitation(
             start.environment.arithmetic or {}, start.circumstances, space.environment()
         )
+        imitated |= time_zones.imitation(start.circumstances, space.environment())
         space.settings.update(imitated)
         here = environment.describe(steps, registration.files, space.environment(), for_run=True)
         changes = code.differences(
@@ -136,6 +143,10 @@ class _Examiner:
             remedy = "the author registers less as varying"
             judged.doubt("the results", Reason("all are logs, or registered as varying", ANYTHING, remedy))
         result, made = Reproduction(judged, done.sampled, compared.equal), tables.Tables(*done.outputs)
+        signed = set(self._study.run.files)
+        for name in sorted(signed - {*steady(self._study.protocol, signed), *done.outputs.digests}):
+            if tables.name_of(name):
+                judged.doubt(name, _NEVER_MADE)
         for name in tables.names_among(compared.rounded):
             if made.is_readable(name):  # if not, no report can print it
                 result.rounded[name] = made[name]
@@ -154,6 +165,16 @@ class _Examiner:
         rows_differ = any(map(is_by_condition, compared.differences))
         if not (done.sampled and pooled and (rows_differ or any(map(is_by_condition, compared.rounded)))):
             return
+        campaigns = [f"{tables.BY_CONDITION}/{name}" for name in done.sampled]
+        if any(entry.is_of(table) for entry in self._study.protocol.varying for table in campaigns):
+            return  # some of the signed cells were not compared, so they prove nothing
+        if not rows_differ:  # the report is tried on the replay's own tables, so it must have them
+            made = tables.Tables(*done.outputs)
+            pooled = {
+                name
+                for name in pooled
+                if (table := tables.name_of(name)) is None or (made.has(table) and made.is_readable(table))
+            }
         rebuilt = self._replayer.rebuild()
         if rebuilt.failure:
             return

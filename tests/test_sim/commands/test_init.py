@@ -47,7 +47,7 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     )
 
     prereg("export", study, "--to", study / "figures", expect=2, saying="would count as added")
-    prereg("export", study, "--to", study / "export", saying="6 figures")
+    prereg("export", study, "--to", study / "export", saying="Figures: 6.")
     prereg("verify", study)
     numbers = {row["key"]: row for row in rows(study / "export/numbers.csv")}
     key = "performance/errors=normal,n=10/t/cover"

@@ -153,7 +153,7 @@ def test_the_recorded_kernel_is_asked_for_if_this_processor_can_run_it(monkeypat
         return None if chosen == "SkylakeX" else arithmetic.Arithmetic(facts, 1, "C")
 
     monkeypatch.setattr(arithmetic, "probe", probe)
-    run = Circumstances(jobs=1, threads=1, locale="C", on_a_cluster=False)
+    run = Circumstances(jobs=1, threads=1, locale="C", time_zone="UTC", on_a_cluster=False)
     assert arithmetic.imitation({arithmetic.KERNEL: kernel}, run, {}) == expected
 
 
