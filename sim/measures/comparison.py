@@ -16,7 +16,7 @@ ORDER = (
 SHARES = ("cover", "becover", "power")
 ALPHA = (0.05,)
 TESTS = "reject_count"  # among a method's numbers: the p-values behind its rejection rates
-LACKING = "_lacking"  # after an output's name: the usable replications that have no value of it
+LACKING = "_lacking"  # after an output's name, or relprec: the usable replications that it leaves out
 _NEED_TRUTH = ("bias", "rbias", "mse", "cover", "becover")
 CENTILES = 100  # intervals to a zip plot
 
@@ -124,14 +124,14 @@ def _of_estimates(
     if not own.has_truth:
         measures["thetamean"] = measures["bias"]  # about zero, it is the mean with its error
         measures = {name: measure for name, measure in measures.items() if name not in _NEED_TRUTH}
+    counts = {"intervals": int(own.has_interval.sum())}
     if reference is own:
         measures["relprec"] = Measure(0.0, 0.0) if measures["nsim"].value > 1 else Measure(math.nan)
     elif reference and reference.gives_estimate:
-        gain = relative_precision(own.error, reference.error)
-        measures["relprec"] = gain if paired else Measure(gain.value)
-    return flat({name: measures[name] for name in ORDER if name in measures}) | {
-        "intervals": int(own.has_interval.sum())
-    }
+        measures["relprec"] = relative_precision(own.error, reference.error, paired)
+        if paired and reference.usable.any() and (lacking := int((own.usable & ~reference.usable).sum())):
+            counts["relprec" + LACKING] = lacking
+    return flat({name: measures[name] for name in ORDER if name in measures}) | counts
 
 
 def zipped(own: Estimates, level: float) -> dict[str, float]:

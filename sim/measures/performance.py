@@ -128,23 +128,23 @@ def _model_errors(variances: Floats, empse: float) -> dict[str, Measure]:
     }
 
 
-def relative_precision(estimate: Floats, reference: Floats) -> Measure:
-    """The percentage gain in precision over a reference method.
+def relative_precision(estimate: Floats, reference: Floats, paired: bool = True) -> Measure:
+    """The percentage gain in precision over a reference method, on the data sets where both have a result.
 
-    Position i of both arrays is replication i, with NaN where a method has no result.
+    Position i of both arrays is replication i, with NaN where a method has no result. If they are not
+    ``paired`` so, all results count, and there is no error: it depends on the methods' correlation.
     """
     has, reference_has = ~np.isnan(estimate), ~np.isnan(reference)
+    if paired:
+        has = reference_has = has & reference_has
     if min(has.sum(), reference_has.sum()) < 2:
         return Measure(math.nan)
-    both = has & reference_has
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = reference.var(ddof=1, where=reference_has) / estimate.var(ddof=1, where=has)
-        x, y = estimate[both], reference[both]
-        x -= x.sum() / max(len(x), 1)
-        y -= y.sum() / max(len(y), 1)
-        unshared = (
-            np.maximum(0, 1 - (x * y).sum() ** 2 / ((x * x).sum() * (y * y).sum()))
-            if len(x) > 2
-            else math.nan
-        )
-        return Measure(100 * (ratio - 1), 200 * ratio * np.sqrt(unshared / (has.sum() - 1)))
+        if not paired or has.sum() < 3:
+            return Measure(100 * (ratio - 1))
+        x, y = estimate[has], reference[has]
+        x -= x.sum() / len(x)
+        y -= y.sum() / len(y)
+        unshared = np.maximum(0, 1 - (x * y).sum() ** 2 / ((x * x).sum() * (y * y).sum()))
+        return Measure(100 * (ratio - 1), 200 * ratio * np.sqrt(unshared / (len(x) - 1)))

@@ -73,7 +73,8 @@ def measures(cell: MethodResult) -> Iterator[Row]:
             if lacking and count:
                 notes.append(simulations.leaves_out(lacking, "interval" if name in SHARES else "p-value"))
         elif numbers.get(name + LACKING, 0) > 0:
-            notes.append(simulations.leaves_out(int(numbers[name + LACKING]), "value"))
+            absent = "result from the reference" if name == "relprec" else "value"
+            notes.append(simulations.leaves_out(int(numbers[name + LACKING]), absent))
         note = "; ".join(filter(None, notes))
         yield {"measure": name, "value": value, "mcse": error, "lower": lower, "upper": upper, "note": note}
 

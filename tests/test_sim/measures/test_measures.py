@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from references import RSIMSUM
+from references import RSIMSUM, rsimsum_answers
 from scipy import stats
 
 from sim.measures import contrasts, pooling
@@ -20,11 +20,11 @@ from sim.measures.variance import variance_components
 
 @pytest.mark.parametrize("case", RSIMSUM, ids=lambda case: case[1])
 def test_agrees_with_rsimsum(reference, case):
-    source, name, replication, estimate, method, base, by, truth, has_se, level = case
+    source, _, replication, estimate, method, base, by, truth, has_se, level = case
     data = pd.read_csv(reference / f"rsimsum/{source}.csv").set_index(replication)
     if has_se:
         data[estimate] = data[estimate].where(data["se"].notna())
-    for row in pd.read_csv(reference / f"rsimsum/{name}.expected.csv").to_dict("records"):
+    for row in rsimsum_answers(reference, case).to_dict("records"):
         group = data[(data[by] == [row[key] for key in by]).all(axis=1)]
         own, other = (group[group[method] == which] for which in (row[method], base))
         true = truth[row["par"]] if isinstance(truth, dict) else truth
@@ -35,6 +35,27 @@ def test_agrees_with_rsimsum(reference, case):
         assert ours.mcse == pytest.approx(
             row["mcse"], abs=1e-6 if row["stat"] == "relprec" else 1e-10, nan_ok=True
         ), row
+
+
+@pytest.mark.parametrize(("own_fails", "reference_fails"), [(0, 0), (0.3, 0), (0, 0.3), (0.2, 0.2)])
+def test_the_error_of_relative_precision_is_its_spread_over_repeated_studies(own_fails, reference_fails):
+    rng, gains = np.random.default_rng(0), []
+    for _ in range(1000):
+        own = rng.normal(size=200)
+        other = own + rng.normal(0, 0.1, 200)
+        own[rng.random(200) < own_fails] = np.nan
+        other[rng.random(200) < reference_fails] = np.nan
+        gains.append(relative_precision(own, other))
+    values, errors = np.array([(gain.value, gain.mcse) for gain in gains]).T
+    assert errors.mean() == pytest.approx(values.std(), rel=0.08)
+    assert np.mean(abs(values - 1) < 1.96 * errors) == pytest.approx(0.95, abs=0.025)  # the true gain is 1%
+
+
+def test_relative_precision_needs_data_sets_in_common():
+    own, other = np.array([1, 2, 4, np.nan, np.nan]), np.array([np.nan, np.nan, 1, 3, 7])
+    assert np.isnan(relative_precision(own, other).value)
+    unpaired = relative_precision(own, other, paired=False)
+    assert (unpaired.value, unpaired.mcse) == pytest.approx((300, np.nan), nan_ok=True)
 
 
 def test_a_truth_that_varies_does_not_inflate_the_error():

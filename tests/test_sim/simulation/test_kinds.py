@@ -95,6 +95,21 @@ def test_outputs_are_measures_and_without_a_truth_there_is_no_bias(step):
     )
 
 
+def test_relative_precision_uses_the_data_sets_where_both_succeeded(step):
+    def fragile(data, n):
+        if n == 8 and data.mean() > 0.6:
+            raise ValueError
+        return mean(data)
+
+    methods = {"fragile": fragile, "same": mean}
+    done = step(conditions={"n": [8, 9]}, methods=methods, truth=0.3)
+    failed = cell(done.failures, n=8, method="fragile").failed
+    some, none = (cell(done.performance, n=n, method="same", measure="relprec") for n in (8, 9))
+    assert (some.value, none.value) == pytest.approx((0, 0))
+    assert some.value_note == f"leaves out {failed} with no result from the reference"
+    assert pd.isna(none.value_note)
+
+
 def fit(data, n):
     """It never works in the first condition, and one of its rows is sometimes unusable or absent."""
     if n == 2 or data[0] > 1:

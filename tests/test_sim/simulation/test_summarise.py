@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from references import RSIMSUM
+from references import RSIMSUM, rsimsum_answers
 from scipy import stats
 from studies import prereg, rows
 
@@ -37,7 +37,7 @@ def summarise(tmp_path):
 
 @pytest.mark.parametrize("case", RSIMSUM, ids=lambda case: case[1])
 def test_agrees_with_rsimsum_whatever_the_order_of_the_rows(reference, summarise, case):
-    source, name, replication, estimate, method, base, by, truth, has_se, level = case
+    source, _, replication, estimate, method, base, by, truth, has_se, level = case
     data = pd.read_csv(reference / f"rsimsum/{source}.csv").sample(frac=1, random_state=1)
     if isinstance(truth, dict):
         data["true"], truth = data["par"].map(truth), "true"
@@ -51,9 +51,7 @@ def test_agrees_with_rsimsum_whatever_the_order_of_the_rows(reference, summarise
         *(f"--by={column}" for column in by),
     ]
     ours = summarise(data, *options)
-    theirs = (
-        pd.read_csv(reference / f"rsimsum/{name}.expected.csv").set_index([*by, method, "stat"]).sort_index()
-    )
+    theirs = rsimsum_answers(reference, case).set_index([*by, method, "stat"]).sort_index()
     assert list(ours.index) == list(theirs.index)
     np.testing.assert_allclose(ours["value"], theirs["est"], rtol=1e-10, atol=1e-10)
     loose = ours.index.get_level_values("measure") == "relprec"
@@ -67,11 +65,23 @@ def test_rows_are_paired_by_id_so_that_neither_a_shuffle_nor_a_missing_row_matte
     )
     found = summarise(results.drop(3), saying="some replications have no row")
     wide = results.drop(3).pivot(index="id", columns="method", values="b")
-    ratio, rho = wide["new"].var() / wide["old"].var(), wide.corr().iloc[0, 1]
+    ratio, rho = wide["new"].drop(3).var() / wide["old"].var(), wide.corr().iloc[0, 1]
     assert found.loc[("old", "relprec"), "mcse"] == pytest.approx(200 * ratio * ((1 - rho**2) / 198) ** 0.5)
     assert list(found.xs("nsim", level=1)["value"]) == [200, 199]
     unpaired = summarise(results, *USUAL[:-2], saying="cannot be paired")
     assert np.isnan(unpaired.loc[("old", "relprec"), "mcse"])
+
+
+def test_relative_precision_uses_the_data_sets_where_both_succeeded_if_rows_are_paired(summarise, results):
+    failed = (results["method"] == "new") & (results["b"].abs() > 1.5)
+    results["b"] = results["b"].mask(failed)
+    wide = results.pivot(index="id", columns="method", values="b")
+    paired, unpaired = (summarise(results, *usual).loc["old", "relprec"] for usual in (USUAL, USUAL[:-2]))
+    for row, variance in ((paired, wide.dropna().var()), (unpaired, wide.var())):
+        assert row["value"] == pytest.approx(100 * (variance["new"] / variance["old"] - 1))
+    assert paired["note"] == f"leaves out {failed.sum()} with no result from the reference"
+    assert unpaired["note"] == "its error needs --replication"
+    assert np.isnan(unpaired["mcse"])
 
 
 def test_a_truth_that_varies_by_row_inflates_no_error(summarise, results):
