@@ -66,8 +66,8 @@ def require_room(
         | {name: size + headers[name] for name, size in further.items() if size.rows}
     )
 
-    # For each method: its failures, their causes, its count of intervals, and each measure with its error.
-    numbers, drawn = len(methods) * (3 + 2 * len(measures)), len(methods) * (1 + 2 * ranks)
+    # For each method: its failures, their causes, its counts of intervals and of pairs, and each measure with its error.
+    numbers, drawn = len(methods) * (4 + 2 * len(measures)), len(methods) * (1 + 2 * ranks)
     numbers += 2 * len(paired) * (len(methods) - 1) + (2 * len(again) + 2) * len(methods)
     rows = sum((Size.line([name], 1 + numbers) for name in names), Size()) + Size(0, drawn, drawn) * len(
         names
