@@ -145,7 +145,7 @@ class Parts:
             typeset.TableColumn(name, escape(name.capitalize())) for name in ("attempted", "warned", "kinds")
         ]
         caption = Markup(
-            "Replications in which a method warned. A warning is no failure, and its answer is used."
+            "Replications in which a method warned. A warning alone is no failure: the answer is used unless the method also failed."
         )
         return self._table(simulation, source, rows, columns, None, caption, None) if rows else ""
 

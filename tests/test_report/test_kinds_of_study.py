@@ -38,6 +38,7 @@ def test_each_estimand_is_named_and_has_only_its_own_measures(tmp_path):
     text = " ".join(" ".join(page.extract_text() for page in pypdf.PdfReader(report).pages).split())
     centre, _, sign = text.partition("Estimand: sign")
     assert "Bias" in centre
+    assert "the answer is used unless the method also failed" in text
     assert "Rejection rate" not in centre
     assert "Empirical SE, Mean squared error." in centre  # the measures whose ranking changes
     assert "Rejection rate at 0.05" in sign
