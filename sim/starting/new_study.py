@@ -41,7 +41,9 @@ def start(folder: Path, example: str | None, script: Path | None) -> Started:
         contents = {protocol.FILE: _wrapping(folder, own, present, advice)}
     else:
         name = "study.R" if example == "r" else "study.py"
-        text = _protocol("Coverage of three intervals for a mean", _command(name), example or "python")
+        text = _protocol(
+            "Coverage of three intervals for a mean", _command(name), example or "python", on_engine=True
+        )
         contents = {name: (_EXAMPLES / name).read_bytes(), protocol.FILE: text}
     if taken := [name for name in contents if os.path.lexists(folder / name)]:
         raise BadInput(
@@ -93,17 +95,16 @@ def _command(script: str) -> list[str]:
 def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[str]) -> bytes:
     command, code = _command(script), files.read(folder / script, 64 << 20)
     title = os.fsencode(folder.resolve().name).decode(errors="replace").strip() or "A simulation study"
-    if source.calls_preregsim(code.decode(errors="replace")):
-        advice.append(f"The protocol runs your {script}. Set its `replications`.")
-        return _protocol(title, command, None)
-    advice.append(f"The protocol runs your {script}. For the standard report, complete its step `summarise`.")
-    if command[0] == "Rscript" and b"set.seed" not in code:
-        advice.append("The script sets no seed, so R starts with one that comes from the protocol's.")
-    elif not re.search(step.SEED.encode() + rb"|sim import|import sim\b", code):
+    on_engine = _is_on_engine(code.decode(errors="replace"), present)
+    if on_engine:
         advice.append(
-            f"It does not read {step.SEED}. Until it does, the protocol's seed has no effect, and a pilot "
-            "shows the very results that you mean to register."
+            f"The protocol runs your {script}. Set its `replications`, and read its check on failures."
         )
+    else:
+        advice.append(
+            f"The protocol runs your {script}. For the standard report, complete its step `summarise`."
+        )
+        advice += _on_seeding(command[0], code)
     if named := [
         name for name in present if name.endswith((".csv", ".rds")) and Path(name).name.encode() in code
     ]:
@@ -111,16 +112,35 @@ def _wrapping(folder: Path, script: str, present: dict[str, str], advice: list[s
             f"These would be signed as inputs: {', '.join(named[:10])}. Move away any that the script writes, or "
             "list them under [files] exclude."
         )
-    return _protocol(title, command, None)
+    return _protocol(title, command, None, on_engine)
 
 
-def _protocol(title: str, command: list[str], example: str | None) -> bytes:
+def _is_on_engine(code: str, present: dict[str, str]) -> bool:
+    """Whether a script hands its study to ``simulate`` or ``simulate_study``, which write the standard tables."""
+    has_own_sim = "sim.py" in present or "sim/__init__.py" in present
+    imports_ours = "sim" in source.python_imports(code) and not has_own_sim
+    return source.calls_preregsim(code) or (imports_ours and bool(re.search(r"\bsimulate\(", code)))
+
+
+def _on_seeding(program: str, code: bytes) -> list[str]:
+    if program == "Rscript" and b"set.seed" not in code:
+        return ["The script sets no seed, so R starts with one that comes from the protocol's."]
+    if re.search(step.SEED.encode() + rb"|sim import|import sim\b", code):
+        return []
+    return [
+        f"It does not read {step.SEED}. Until it does, the protocol's seed has no effect, and a pilot "
+        "shows the very results that you mean to register."
+    ]
+
+
+def _protocol(title: str, command: list[str], example: str | None, on_engine: bool) -> bytes:
     texts = jinja2.Environment(loader=jinja2.FileSystemLoader(_EXAMPLES), keep_trailing_newline=True)
     texts.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     given = {
         "title": title,
         "command": command,
         "example": example,
+        "on_engine": on_engine,
         "publish": [_ATTRIBUTES, ".gitignore"],
     }
     return (

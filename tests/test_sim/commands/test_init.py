@@ -94,6 +94,26 @@ def test_an_unseeded_r_script_gets_the_protocols_seed_and_renv_its_library(tmp_p
     assert rows(tmp_path / "results/x.csv")[0]["library"] == str(tmp_path.resolve() / "renv/library")
 
 
+@pytest.mark.parametrize(
+    ("files", "on_engine"),
+    [
+        ({"study.R": "preregsim::simulate_study(design, generate, methods)"}, True),
+        ({"study.py": "from sim import simulate\nsimulate(**study)"}, True),
+        ({"study.py": "import sim\nsim.simulate(**study)", "sim/__init__.py": ""}, False),
+        ({"study.py": "from sim import estimate"}, False),
+    ],
+)
+def test_a_script_on_the_engine_gets_timing_and_a_check_but_no_second_step(tmp_path, files, on_engine):
+    prereg("init", write(tmp_path, files), saying="its `replications`" if on_engine else "step `summarise`")
+    text = (tmp_path / "protocol.toml").read_text()
+    plan = tomllib.loads(text)
+    assert ("summarise" not in text) == on_engine
+    assert ("replications" in plan) == on_engine
+    assert plan.get("varying") == ([{"table": "**/timing"}] if on_engine else None)
+    assert [check["id"] for check in plan.get("check", [])] == (["failures"] if on_engine else [])
+    assert "finding" not in plan
+
+
 def test_nothing_is_overwritten(tmp_path):
     own = {"analysis.py": OWN, "plots.py": "", ".gitattributes": "*.csv binary\n"}
     prereg("init", write(tmp_path, own), expect=2, saying=["--script", "plots.py"])
