@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -50,11 +51,13 @@ class RSource:
     def __call__(
         self, seed: str, stream: str, condition: str, replications: range, place: Watch
     ) -> Iterator[Replication]:
-        for start in range(0, len(replications), _AT_ONCE):
-            numbers = replications[start : start + _AT_ONCE]
-            for number, done in zip(
-                numbers, self._computed(seed, stream, condition, numbers, place), strict=True
-            ):
+        # The first goes alone. The forecast leaves out the wait for it, which may include the start of R.
+        for start, stop in pairwise([0, *range(1, len(replications), _AT_ONCE), len(replications)]):
+            # R must see two at once to notice a `generate` that sets a seed.
+            asked = replications if len(replications) == 2 and start else replications[start:stop]
+            computed = dict(zip(asked, self._computed(seed, stream, condition, asked, place), strict=True))
+            for number in replications[start:stop]:
+                done = computed[number]
                 # What a process says only once, as of a deprecated function, would be counted once for each
                 # core. So a warning counts only if it comes again on the same data.
                 if not _warnings_of(done) <= _recurring:

@@ -8,6 +8,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 from studies import needs_r, outputs, prereg, rows, wait_until, write
 
@@ -15,7 +16,10 @@ from prereg import protocol
 from prereg.folder import source
 from prereg.folder.environment import TOOL, Change
 from prereg.run.replay.machines import Code
+from sim.engine.campaign import Computed
 from sim.r import PACKAGE, wire
+from sim.r.source import RSource
+from sim.simulation.sources import Replication
 
 pytestmark = needs_r
 
@@ -196,3 +200,25 @@ def test_a_call_of_preregsim_reads_the_seed_and_writes_the_standard_tables():
 def test_an_audit_knows_that_such_a_study_relies_on_this_tools_version(tmp_path, script, decisive):
     sources = {"study.R": str(write(tmp_path, {"study.R": script}) / "study.R")}
     assert Code(protocol.parse(PROTOCOL.encode()), sources).decisive([Change(TOOL, "old", "new")]) == decisive
+
+
+@pytest.mark.parametrize("count", [3, 10, 1200])
+def test_the_forecast_has_the_time_of_the_replications_without_the_start_of_r(monkeypatch, count):
+    clock = [0]
+
+    def computed(self, seed, stream, condition, numbers, place):
+        clock[0] += 2 * len(numbers) + (0 if clock[0] else 100)
+        return [Replication(failure="none drawn")] * len(numbers)
+
+    monkeypatch.setattr(RSource, "_computed", computed)
+    drawn = RSource(None, {"c": 1}, 1, False)("1", "s", "c", range(count), [0, 0])
+    times = [0, *(clock[0] for _ in drawn)]
+    assert len(times) == count + 1
+    assert Computed.of(pa.record_batch({"x": [1]}), times).seconds == 2
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_generate_that_sets_a_seed_is_refused_in_the_smallest_pilot(tmp_path, count):
+    script = "preregsim::simulate_study(list(n = 2), function(n) { set.seed(1); runif(n) }, list(m = function(data) data[1]))"
+    write(tmp_path, {"protocol.toml": PROTOCOL, "study.R": script})
+    prereg("pilot", tmp_path, "--replications", count, expect=1, saying="sets a seed of its own")
