@@ -19,7 +19,7 @@ from prereg.protocol import (
     tables_meant,
 )
 from prereg.rules import RuleError
-from prereg.tables import unchecked
+from prereg.tables import simulations, unchecked
 from prereg.tables.names import Names
 from prereg.tables.reading import Cell, Table, Tables
 
@@ -69,7 +69,7 @@ class Assessment:
         self.tables = tables
         self.names = Names(protocol.report.names)
         self.outcomes = [
-            self._evaluate(_in_simulation(check, prefix))
+            self._evaluate(_in_simulation(check, prefix, tables))
             for check in protocol.checks
             for prefix in self._simulations(check.table)
         ]
@@ -110,7 +110,7 @@ class Assessment:
                 printed.intersection((column, table.error_column(column) or column))
                 for column in marks.columns
             )
-            and (everywhere or (_key(row, marks) in keys and rules.selects(marks.where, row)))
+            and (everywhere or (keys & _keys(table, row, marks) and rules.selects(marks.where, row)))
         }
         return sorted(numbers)
 
@@ -238,14 +238,17 @@ def _none_selected(table: Table, where: str) -> str:
     return told
 
 
-def _in_simulation(check: Check, prefix: str) -> Check:
+def _in_simulation(check: Check, prefix: str, tables: Tables) -> Check:
     """The check as it applies to the tables in one simulation's folder, with its words fit to print."""
     title = legibility.attributed(legibility.bounded(check.title, legibility.LONGEST_CHECK_TITLE)) or check.id
+    unwritten = EVERY + simulations.DIFFERENCES if not tables.has(prefix + simulations.DIFFERENCES) else None
     return check.model_copy(
         update={
             "table": check.table.replace(EVERY, prefix),
             "marks": tuple(
-                m.model_copy(update={"table": m.table.replace(EVERY, prefix)}) for m in check.marks
+                m.model_copy(update={"table": m.table.replace(EVERY, prefix)})
+                for m in check.marks
+                if m.table != unwritten
             ),
             "title": f"{title} (in {_folder(prefix)})" if prefix else title,
             "consequence": legibility.bounded(check.consequence, legibility.LONGEST_CONSEQUENCE),
@@ -270,6 +273,14 @@ def _holds(rule: str, row: Mapping[str, str]) -> bool:
         return rules.holds(rule, row)
     except RuleError:
         return False
+
+
+def _keys(table: Table, row: Mapping[str, str], marks: Marks) -> set[tuple[float | str, ...]]:
+    """The identities of a marked row. A paired difference belongs to its method and to its reference."""
+    keys = {_key(row, marks)}
+    if table.name.rpartition("/")[2] == simulations.DIFFERENCES and "reference" in row:
+        keys.add(_key({**row, "method": row["reference"]}, marks))
+    return keys
 
 
 def _key(row: Mapping[str, str], marks: Marks) -> tuple[float | str, ...]:
