@@ -24,7 +24,7 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: packages setup platforms sign verify-and-run verify pilot test test-r test-slurm lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot test test-slow test-r test-slurm lint bench
 .NOTPARALLEL:
 
 $(UV):
@@ -66,7 +66,10 @@ pilot: setup
 	@$(BIN)/prereg pilot $(WITH_JOBS)
 
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 # Needs R, with testthat and lintr.
 test-r:

@@ -42,6 +42,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_bytes_of_a_local_run(tmp_path, monkeypatch):
     local, remote = (write(tmp_path / name, FILES) for name in ("local", "remote"))
     for study in (local, remote):
@@ -85,6 +86,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_bytes_of_a_local_run(tmp_path, 
         )  # the survivor has cleaned up
 
 
+@pytest.mark.slow
 def test_a_cluster_has_what_the_script_set_or_the_run_is_refused(tmp_path):
     def signed(name, script):
         files = {"study.py": script + CALL, "helper.py": HELPER, "inner/number.txt": "14"}

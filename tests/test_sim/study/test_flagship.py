@@ -62,6 +62,7 @@ def small_flagship(folder, promise=""):
     return folder
 
 
+@pytest.mark.slow
 def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound_report(tmp_path):
     sealed, key = shutil.copy(CHECKOUT / "docs/challenge/mechanisms.toml", tmp_path), tmp_path / "challenger"
     challenger = new_key(key)
