@@ -67,7 +67,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
         yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
     yield "The report will carry these files, for anyone to read:"
-    yield from _by_folder([name for name in study.files if name not in study.hash_only])
+    yield from _by_folder(sorted(set(study.files).difference(study.hash_only)))
     if privacy.withheld_inputs(study.protocol, study.hash_only):
         yield "As some inputs stay private, so do all result tables but the standard ones and those under [files] publish_results."
     else:

@@ -24,7 +24,8 @@ def output_folders(root: Path, paths: Mapping[str, str], earlier: Iterable[str] 
     is listed only if it holds no file, or the study's code names it. Once a run has started, a folder in
     ``results/`` that holds files is a step's own work, and is listed only if it was before.
     """
-    implied = {str(parent) for name in paths for parent in PurePosixPath(name).parents}
+    holding = {name.rpartition("/")[0] for name in paths} - {""}
+    implied = holding | {str(parent) for name in holding for parent in PurePosixPath(name).parents}
     code = source.text_of(paths)
     has_run = (root / SIGNATURES / RunStart.file_name.format(1)).exists()
     folders = {name for name in earlier if name.startswith(f"{RESULTS}/")}

@@ -12,7 +12,8 @@ FORESEEN = "A pilot, on another seed, had already given these very results."
 
 def is_unread(plan: Protocol, paths: Mapping[str, str], hash_only: Collection[str]) -> bool:
     """By the files that travel, so that a reader of the report finds the same."""
-    public = {name: path for name, path in paths.items() if name not in hash_only}
+    withheld = set(hash_only)
+    public = {name: path for name, path in paths.items() if name not in withheld}
     return source.ignores_the_seed(source.text_of(public), environment.uses_r(plan.steps, public))
 
 
