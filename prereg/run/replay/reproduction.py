@@ -130,8 +130,8 @@ class _Examiner:
         return result
 
     def _compared(self, done: Replay) -> Reproduction:
-        compared = self._replayer.compare(done)
-        self._pool_signed_rows(done, compared)
+        compared, made = self._replayer.compare(done), tables.Tables(*done.outputs)
+        self._pool_signed_rows(done, made, compared)
         judged = self._judge(done, compared.differences) if compared.differences else Judgement()
         if done.is_partial and judged.contradictions and not any(map(is_by_condition, judged.contradictions)):
             # An honest step may have read the raw rows, and met only the sample's.
@@ -142,7 +142,7 @@ class _Examiner:
         if not compared.equal and not compared.differences:
             remedy = "the author registers less as varying"
             judged.doubt("the results", Reason("all are logs, or registered as varying", ANYTHING, remedy))
-        result, made = Reproduction(judged, done.sampled, compared.equal), tables.Tables(*done.outputs)
+        result = Reproduction(judged, done.sampled, compared.equal)
         signed = set(self._study.run.files)
         for name in sorted(signed - {*steady(self._study.protocol, signed), *done.outputs.digests}):
             if tables.name_of(name):
@@ -159,7 +159,7 @@ class _Examiner:
         )
         return result
 
-    def _pool_signed_rows(self, done: Replay, compared: Comparison) -> None:
+    def _pool_signed_rows(self, done: Replay, made: tables.Tables, compared: Comparison) -> None:
         """Where replayed rows differ, so does all that is pooled from them. It is equal if the signed rows give it."""
         pooled = {name for name in compared.differences if not is_by_condition(name)}
         rows_differ = any(map(is_by_condition, compared.differences))
@@ -169,7 +169,6 @@ class _Examiner:
         if any(entry.is_of(table) for entry in self._study.protocol.varying for table in campaigns):
             return  # some of the signed cells were not compared, so they prove nothing
         if not rows_differ:  # the report is tried on the replay's own tables, so it must have them
-            made = tables.Tables(*done.outputs)
             pooled = {
                 name
                 for name in pooled
