@@ -52,3 +52,14 @@ class Inconclusive(PreregError):
     """An audit found no contradiction, and could not confirm everything."""
 
     exit_code = 4
+
+
+def as_sentence(error: PreregError | OSError) -> PreregError:
+    if isinstance(error, PreregError):
+        return error
+    place = f" ({error.filename})" if error.filename else ""
+    if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError):
+        return BadInput(f"{error.strerror}{place}. Check the path and its permissions.")
+    return PreregError(
+        f"{error.strerror or error}{place}. Put that right, and run the command again to resume."
+    )

@@ -5,6 +5,7 @@ small files. Both sides of that stand here. Only the start-up files in ``folder/
 or Python and cannot import this, also name a variable.
 """
 
+import json
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -50,6 +51,11 @@ class Given:
     scheduler: str | None = None  # the address of a Dask cluster
     checkpoint: Path | None = None  # a folder that survives until the run completes
 
+    run: int | None = None  # the number of the run; None in a pilot or an audit
+    cells: Path | None = None  # a folder that outlasts the run, where the engine keeps what it has computed
+    origins: Path | None = None  # see Origins
+    survey: bool = False  # the engine computes nothing, and only writes its origins
+
     shard: Shard | None = None
     shard_chunks: Path | None = None  # the folder of finished chunks, which all shards have in common
     shard_done: Path | None = None  # see Share
@@ -67,19 +73,21 @@ class Given:
     r_python: str | None = None  # the shell's words with which that package starts the engine
 
     def as_variables(self) -> dict[str, str]:
-        spelt = vars(self) | {"pilot": 1 if self.pilot else None, "signers": " ".join(self.signers) or None}
+        flags = {"pilot": 1 if self.pilot else None, "survey": 1 if self.survey else None}
+        spelt = vars(self) | flags | {"signers": " ".join(self.signers) or None}
         return {PREFIX + name.upper(): str(value) for name, value in spelt.items() if value is not None}
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("seed", "scheduler", "r_python"), str),
-    **dict.fromkeys(("replications", "jobs", "r_seed"), int),
+    **dict.fromkeys(("replications", "jobs", "r_seed", "run"), int),
     **dict.fromkeys(("folder", "challenge", "checkpoint", "progress", "forecast", "replay"), Path),
     **dict.fromkeys(("visits", "r_claims", "r_profile", "r_package"), Path),
-    **dict.fromkeys(("shard_chunks", "shard_done"), Path),
+    **dict.fromkeys(("shard_chunks", "shard_done", "cells", "origins"), Path),
     "shard": Shard.parse,
     "timeout": float,
     "pilot": bool,
+    "survey": bool,
     "signers": lambda text: tuple(text.split()),
 }
 
@@ -132,6 +140,30 @@ class Share(NamedTuple):
     def read(cls, path: Path) -> "Share | None":
         line = Progress.read(path) if path.exists() else None
         return cls(*line) if line else None
+
+
+class Origins(NamedTuple):
+    """Which runs computed one method's replications: a line of JSON in the file ``origins``."""
+
+    campaign: str
+    method: str
+    earlier: dict[
+        int, int
+    ]  # by the number of an earlier run: replications reused from it, over all conditions
+    computed: int  # replications that this run computed or, in a survey, would
+    seconds: float | None = None  # in a survey: about how long one core needs for those, if that is known
+
+    def append(self, path: Path) -> None:
+        with path.open("a", encoding="utf-8") as file:
+            print(json.dumps(self), file=file)
+
+    @classmethod
+    def read(cls, path: Path) -> "list[Origins]":
+        lines = map(json.loads, path.read_bytes().splitlines()) if path.exists() else ()
+        return [
+            cls(campaign, method, {int(run): count for run, count in earlier.items()}, *rest)
+            for campaign, method, earlier, *rest in lines
+        ]
 
 
 class Forecast(NamedTuple):

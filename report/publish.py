@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg import atomic
 from prereg.evidence import keys, seal, trust_rules
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Seal
 from prereg.evidence.seal import REPORT
 from prereg.folder import environment, keyring, store
 from prereg.folder.selection import RESULTS
 from prereg.run import piloting
 from prereg.step import Watcher
-from prereg.verify import published, verification
+from prereg.verify import carrying, verification
 from report import document, pango
 from report.citing import subject
 from report.typesetting import pdf, toolchain
@@ -23,25 +22,25 @@ def report(root: Path, trusted: trust_rules.Signers, key_file: Path | None) -> l
     with store.locked(root):
         study = verification.verify_all_but_the_report(root, verification.Expectations(trusted))
         study.require_trust()
-        published.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
+        carrying.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
         key = keyring.signing_key(key_file, root)
         composed = document.compose(subject.of_run(study, keys.fingerprint(keys.public_line(key))))
         atomic.write(root / RESULTS / REPORT, sealed(study, composed, key))
-    return list(published.carried(study, published.withheld(study, composed.cited)))
+    return list(carrying.carried(study, carrying.withheld(study, composed.cited)))
 
 
-def sealed(study: verification.Verified, composed: pdf.Document, key: Ed25519PrivateKey) -> bytes:
+def sealed(study: verification.Verified, composed: pdf.Document, key: SigningKey) -> bytes:
     """The PDF, with the study inside it and a seal over all its bytes."""
     predicate = Seal(
         number=study.run.predicate.number,
         previous=study.run.digest,
         signer=keys.public_line(key),
         signed_at=study.run.predicate.signed_at,
-        withheld=published.withheld(study, composed.cited),
+        withheld=carrying.withheld(study, composed.cited),
         product=environment.product_digest(),
         typesetting=toolchain.versions(),
     )
-    return seal.apply(pdf.write(composed, published.archive(study, predicate.withheld)), predicate, key)
+    return seal.apply(pdf.write(composed, carrying.archive(study, predicate.withheld)), predicate, key)
 
 
 def pilot(root: Path, options: piloting.PilotOptions, watch: Watcher) -> piloting.Pilot:

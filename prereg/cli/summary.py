@@ -5,13 +5,12 @@ from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from prereg.cli import verdicts
+from prereg.cli import deviation_summary, verdicts
 from prereg.errors import AlteredPages
 from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
 from prereg.folder import environment, privacy
 from prereg.protocol import legibility
-from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from prereg.verify.verification import Verified
 
@@ -94,7 +93,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
 def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
     """The document that ``verify --json`` prints, and from which the text is made."""
     chain = study.chain
-    assessed = Assessment(study.protocol, study.tables) if chain.current_run else None
+    assessed = deviation_summary.assessed(study) if chain.current_run else None
     moved = (
         environment.differences(
             chain.graded.predicate.environment, chain.attempts[-1].start.predicate.environment
@@ -135,6 +134,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             for r in chain.registrations
             if r.predicate.amendment
         ],
+        **deviation_summary.of(study),
         "attempts": [
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
@@ -210,12 +210,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield from document["seed_caveats"]
     if document["varying"]:
         yield f"Registered as varying, so that no audit compares them: {'; '.join(document['varying'])}."
-    for change in document["amendments"]:
-        when = "after a run had started" if change["after_a_run_started"] else "before any run"
-        yield f"Amended in registration {change['number']}, {when}: {legibility.quoted(legibility.legible(change['reason']))}"
-        yield from _some(
-            [f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]]
-        )
+    yield from deviation_summary.as_text(document)
     if document["environment_differences"]:
         yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:

@@ -7,10 +7,9 @@ import json
 import tomllib
 from dataclasses import dataclass
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg.errors import BadInput, BrokenEvidence
 from prereg.evidence import keys, records
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Commitment, Record, Reveal
 
 LARGEST = 256 << 10
@@ -59,12 +58,12 @@ def parts(content: bytes) -> set[str]:
     return {hashlib.sha256(piece).hexdigest() for piece in pieces}
 
 
-def seal(content: bytes, key: Ed25519PrivateKey) -> Record[Commitment]:
+def seal(content: bytes, key: SigningKey) -> Record[Commitment]:
     predicate = Commitment(number=1, previous=None, signer=keys.public_line(key))
     return records.sign(predicate, sealed_subject(_salt(content, key), content), key)
 
 
-def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: Ed25519PrivateKey) -> Opened:
+def reveal(content: bytes, sealed: Record[Commitment], registration: str, key: SigningKey) -> Opened:
     if sealed.predicate.signer != keys.public_line(key):
         raise BadInput(
             f"The challenge was sealed with the key {sealed.fingerprint}. Give that one with --key."
@@ -92,6 +91,6 @@ def opened_subject(content: bytes) -> dict[str, str]:
     return {"challenge": hashlib.sha256(content).hexdigest()}
 
 
-def _salt(content: bytes, key: Ed25519PrivateKey) -> bytes:
+def _salt(content: bytes, key: SigningKey) -> bytes:
     """Only the key's holder can work it out, and they can do so again: there is no further secret to lose."""
     return hashlib.sha256(key.sign(b"prereg challenge salt " + hashlib.sha256(content).digest())).digest()

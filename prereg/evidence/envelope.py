@@ -5,8 +5,8 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from prereg.evidence import primitives
+from prereg.evidence.keys import SigningKey
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
@@ -30,19 +30,15 @@ class Envelope:
         }
         return json.dumps(document, separators=(",", ":")).encode() + b"\n"
 
-    def signed_by(self, key: Ed25519PublicKey) -> bool:
-        try:
-            key.verify(self.signature, _pre_authentication_encoding(self.payload))
-        except InvalidSignature:
-            return False
-        return True
+    def signed_by(self, key: bytes) -> bool:
+        return primitives.ed25519_holds(key, self.signature, _pre_authentication_encoding(self.payload))
 
 
 def _pre_authentication_encoding(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
-def seal(payload: bytes, key: Ed25519PrivateKey) -> Envelope:
+def seal(payload: bytes, key: SigningKey) -> Envelope:
     return Envelope(payload, key.sign(_pre_authentication_encoding(payload)))
 
 

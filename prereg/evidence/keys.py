@@ -2,15 +2,26 @@
 
 import base64
 import hashlib
-
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from typing import Protocol
 
 from prereg.evidence.key_lists import WIRE_PREFIX
 
 PUBLIC_KEY = r"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
 
 
-def public_line(key: Ed25519PrivateKey) -> str:
+class _PublicHalf(Protocol):
+    def public_bytes_raw(self) -> bytes: ...
+
+
+class SigningKey(Protocol):
+    """An Ed25519 private key, wherever it is kept."""
+
+    def sign(self, data: bytes) -> bytes: ...
+
+    def public_key(self) -> _PublicHalf: ...
+
+
+def public_line(key: SigningKey) -> str:
     """The public key as OpenSSH writes it, with no comment."""
     return line_of(key.public_key().public_bytes_raw())
 
@@ -19,8 +30,8 @@ def line_of(raw: bytes) -> str:
     return "ssh-ed25519 " + base64.b64encode(WIRE_PREFIX + raw).decode()
 
 
-def public_key(line: str) -> Ed25519PublicKey:
-    return Ed25519PublicKey.from_public_bytes(base64.b64decode(line.split()[1])[-32:])
+def public_key(line: str) -> bytes:
+    return base64.b64decode(line.split()[1])[-32:]
 
 
 def fingerprint(line: str) -> str:

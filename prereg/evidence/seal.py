@@ -8,10 +8,9 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg.errors import BrokenEvidence
 from prereg.evidence import envelope, records
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, Seal
 
 REPORT = "report.pdf"
@@ -25,7 +24,7 @@ def _closing(pages: bytes, sealed: bytes) -> bytes:
     return _MARK + sealed + (ending[0] if ending else b"")
 
 
-def apply(pages: bytes, predicate: Seal, key: Ed25519PrivateKey) -> bytes:
+def apply(pages: bytes, predicate: Seal, key: SigningKey) -> bytes:
     return pages + _closing(
         pages, records.sign(predicate, {REPORT: hashlib.sha256(pages).hexdigest()}, key).content
     )

@@ -16,7 +16,7 @@ from prereg import atomic, files
 from prereg.errors import BadInput
 from prereg.evidence import key_lists
 from prereg.evidence.key_lists import FINGERPRINT, WIRE_PREFIX
-from prereg.evidence.keys import fingerprint, line_of, public_line
+from prereg.evidence.keys import SigningKey, fingerprint, line_of, public_line
 
 _LARGEST = 1 << 20
 
@@ -28,7 +28,7 @@ def default_path() -> Path:
     return (Path(folder, "prereg") if os.path.isabs(folder) else user_config_path("prereg")) / "id_ed25519"
 
 
-def signing_key(path: Path | None, study: Path | None) -> Ed25519PrivateKey:
+def signing_key(path: Path | None, study: Path | None) -> SigningKey:
     """Load the given key, or the user's default one, which is made on first use."""
     from cryptography.hazmat.primitives import serialization as formats
 

@@ -12,9 +12,7 @@ from prereg.protocol.model import (
     Name,
     Protocol,
     Rule,
-    Section,
     Step,
-    Text,
     Varying,
     load,
     parse,
@@ -22,6 +20,7 @@ from prereg.protocol.model import (
     tables_meant,
     validate,
 )
+from prereg.protocol.sections import Section, Text
 
 __all__ = [
     "EVERY",

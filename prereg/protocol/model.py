@@ -1,6 +1,5 @@
 """The protocol file: what a study promises before it runs."""
 
-import difflib
 import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -10,7 +9,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
     Tag,
@@ -21,34 +19,13 @@ from pydantic import (
 from prereg import rules
 from prereg.errors import BadInput
 from prereg.protocol import legibility, sentences
+from prereg.protocol.authors import Author
+from prereg.protocol.report_settings import Report
+from prereg.protocol.sections import Section, Text
 
 FILE = "protocol.toml"
 LARGEST = 1 << 20
 EVERY = "**/"  # before a table's name: that table of every simulation
-
-
-class Section(BaseModel):
-    """A frozen table of the protocol, which answers an unknown key with the nearest valid one."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            valid = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in data:
-                if key not in valid:
-                    near = difflib.get_close_matches(key.lower(), valid, n=1)
-                    advice = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(valid)}"
-                    raise ValueError(f"unknown key {key!r}; {advice}")
-        return data
-
-
-def _text(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it cannot be empty")
-    return text
 
 
 def _rule(text: str) -> str:
@@ -76,7 +53,6 @@ def _words(value: Any) -> Any:
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 TableName = Annotated[str, Field(pattern=r"^(\*\*/)?([A-Za-z0-9][\w-]*/)*[A-Za-z0-9][\w-]*$", max_length=200)]
-Text = Annotated[str, AfterValidator(_text)]
 Rule = Annotated[str, AfterValidator(_rule)]
 Sentence = Annotated[str, AfterValidator(_sentence)]
 
@@ -99,6 +75,7 @@ class Step(Section):
     command: Annotated[
         tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...], BeforeValidator(_words), Field(min_length=1)
     ]
+    inputs: tuple[str, ...] | None = None  # patterns as in .gitignore; the step then sees only those files
 
 
 class Files(Section):
@@ -153,6 +130,7 @@ class Finding(Section):
     cases: tuple[Case, ...] = Field(alias="case", min_length=1)
     if_no_rows: Sentence | None = None
     headline: bool = True
+    exploratory: bool = False
 
     @property
     def columns(self) -> set[str]:
@@ -229,12 +207,6 @@ def tables_meant(name: str, tables: Iterable[str]) -> list[str]:
     return [table for table in tables if table == last or (last != name and table.endswith(f"/{last}"))]
 
 
-class Report(Section):
-    template: str | None = None
-    subtitle: str = ""
-    names: dict[str, str] = {}
-
-
 class Protocol(Section):
     title: Text
     seed: Annotated[
@@ -249,15 +221,17 @@ class Protocol(Section):
     methods: str = ""
     performance_measures: str = ""
     earlier_pilots: str = ""
+    earlier_runs: str = ""  # the author's own statement, for page 1
     reason_for_replications: str = ""
     handling_of_failures: str = ""
+    authors: tuple[Author, ...] = Field(default=(), alias="author", max_length=200)
     challenge: Challenge | None = None
     files: Files = Files()
     checks: tuple[Check, ...] = Field(default=(), alias="check", max_length=200)
     findings: tuple[Finding, ...] = Field(default=(), alias="finding", max_length=200)
     varying: tuple[Varying, ...] = Field(default=(), max_length=200)
     report: Report = Report()
-    study: dict[str, Any] = {}
+    study: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> Self:

@@ -12,8 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Environment
 from prereg.folder import arithmetic
 from prereg.folder.environment import Change, differences
@@ -39,7 +38,7 @@ class Machine:
 
 
 def choose(
-    root: Path, key: Ed25519PrivateKey, registration: str, machine: Machine, *, on_a_cluster: bool
+    root: Path, key: SigningKey, registration: str, machine: Machine, *, on_a_cluster: bool
 ) -> tuple[Path, bool]:
     """A new attempt's folder, and whether other machines have a part in what it holds or will hold."""
     own = _named(root, key, f"{registration} {machine.environment.model_dump_json()}")
@@ -53,7 +52,7 @@ def choose(
     return common, True
 
 
-def for_a_cluster(root: Path, key: Ed25519PrivateKey, registration: str, machine: Machine) -> Path:
+def for_a_cluster(root: Path, key: SigningKey, registration: str, machine: Machine) -> Path:
     return _named(root, key, f"of a cluster {registration} {machine.software.model_dump_json()}")
 
 
@@ -65,6 +64,6 @@ def clear(root: Path) -> None:
     shutil.rmtree(home(root), ignore_errors=True)
 
 
-def _named(root: Path, key: Ed25519PrivateKey, purpose: str) -> Path:
+def _named(root: Path, key: SigningKey, purpose: str) -> Path:
     secret = key.sign(f"prereg checkpoints {purpose}".encode())
     return home(root) / hashlib.sha256(secret).hexdigest()[:32]

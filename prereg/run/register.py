@@ -8,7 +8,7 @@ from prereg.errors import BadInput, BrokenEvidence
 from prereg.evidence import changes, keys, records
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Record, Registration
-from prereg.folder import environment, keyring, manifest, store
+from prereg.folder import environment, history, keyring, manifest, store
 from prereg.folder.selection import SIGNATURES
 from prereg.verify.inspection import inspect_sources
 
@@ -69,6 +69,7 @@ def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: st
         else None,
     )
     record = records.sign(predicate, study.files, key)
+    history.keep_registration(root, study, record)
     store.add(root, record)
     signers = dict.fromkeys(
         [*(earlier.predicate.signer for earlier in (chain.records if chain else ())), signer]

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg import files
 from prereg.errors import BadInput, StepFailed
 from prereg.evidence import keys, records, trust_rules
 from prereg.evidence.challenge import Opened
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, RunEnd
-from prereg.folder import keyring, patterns, store
+from prereg.folder import history, keyring, patterns, store
 from prereg.folder.selection import RESULTS
 from prereg.protocol import Protocol
 from prereg.run import checkpoint_folders, ending, open_attempts, starting
@@ -93,7 +92,7 @@ def still_to_run(request: Request) -> Verified | FinishedRun:
 @contextmanager
 def _taken_over(
     request: Request, study: Verified, attempt: OpenAttempt
-) -> Iterator[tuple[UnderWay, Ed25519PrivateKey]]:
+) -> Iterator[tuple[UnderWay, SigningKey]]:
     """Close an attempt to shards, in order to finish it. If this process is killed, the next run is a new attempt."""
     root, start = request.root, attempt.start
     key = keyring.signing_key(request.key_file, root)
@@ -116,6 +115,7 @@ def _taken_over(
 
 
 def _completed(root: Path, end: Record[RunEnd], challenge: Opened | None) -> FinishedRun:
+    history.keep_run(root, end)
     checkpoint_folders.clear(root)
     open_attempts.clear(root)
     is_unblinded = bool(challenge and challenge.record.predicate.registration != end.predicate.registration)

@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg import atomic
 from prereg.errors import BadInput, StepFailed
 from prereg.evidence import beacon, keys, records, trust_rules
 from prereg.evidence.challenge import Opened
+from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, RunStart
 from prereg.folder import environment, keyring, pilot_log, privacy, source, store
 from prereg.folder.selection import EARLIER, PILOT, RESULTS, SIGNATURES
@@ -56,7 +55,7 @@ class OtherSoftware(StepFailed):
 @contextmanager
 def new_attempt(
     request: Request, study: Verified, *, for_shards: bool = False
-) -> Iterator[tuple[UnderWay, Ed25519PrivateKey]]:
+) -> Iterator[tuple[UnderWay, SigningKey]]:
     """Sign and store a start record. Whatever can be refused without costing an attempt is refused first."""
     root, resources = request.root, request.resources
     chain, plan, registration = study.chain, study.protocol, study.chain.newest
@@ -138,7 +137,7 @@ def _prepared(request: Request, study: Verified) -> Iterator[tuple[workspace.Wor
         yield space, Machine(described, environment.circumstances(setting, 1).locale)
 
 
-def _key(request: Request, for_shards: bool) -> Ed25519PrivateKey:
+def _key(request: Request, for_shards: bool) -> SigningKey:
     try:
         return keyring.signing_key(request.key_file, request.root)
     except BadInput as error:

@@ -7,7 +7,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,6 +21,7 @@ from prereg.folder import libraries, selection, startup
 from prereg.folder.selection import RESULTS, SIGNATURES, STATE
 from prereg.protocol import Step
 from prereg.run import collecting
+from prereg.run.launching import Launcher
 from prereg.run.leaving_the_copy import Lookout
 from prereg.step import PREFIX, Given, Progress, Watcher
 
@@ -59,6 +59,7 @@ class Workspace:
     put_there: set[str] = field(default_factory=set)  # files that were put there, and are no outputs
     settings: dict[str, str] = field(default_factory=dict)  # variables that an audit adds for every step
     folders: tuple[str, ...] = ()  # signed folders, which may hold no signed file
+    launcher: Launcher = field(default_factory=Launcher)  # an audit replaces it
 
     @property
     def folder(self) -> Path:
@@ -75,9 +76,9 @@ class Workspace:
     def command(self, step: Step) -> list[str]:
         program, *arguments = step.command
         if program == "python":
-            return [sys.executable, *arguments]
+            return [self.launcher.python, *arguments]
         if program == "prereg":  # this very one, whatever the study's files are called
-            return [sys.executable, "-P", "-m", "prereg", *arguments]
+            return [self.launcher.python, "-P", "-m", "prereg", *arguments]
         if "/" in program:
             inside = Path(os.path.normpath(self.root / program))
             if any(map(selection.is_environment, inside.parents)) or not inside.is_relative_to(self.root):
@@ -101,15 +102,8 @@ class Workspace:
         guard = subprocess.Popen(["/bin/sh", "-c", _STOP_GROUP], stdin=subprocess.PIPE, process_group=0)
         with log.open("wb") as output, guard:
             try:
-                process = subprocess.Popen(
-                    self.command(step),
-                    cwd=self.folder,
-                    env=self.environment() | self._with_r_seed(step, given).as_variables(),
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    process_group=guard.pid,
-                )
+                variables = self.environment() | self._with_r_seed(step, given).as_variables()
+                process = self.launcher.start(self.command(step), self.folder, variables, output, guard.pid)
             except OSError as error:
                 output.write(f"Cannot start {step.command[0]}: {error.strerror}\n".encode())
                 return StepOutcome(name=step.name, exit_code=127, seconds=0)

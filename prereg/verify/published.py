@@ -1,9 +1,9 @@
-"""A study as its report carries it: what goes in, and opening a folder or a PDF alike."""
+"""Opening a study, from a folder or a PDF alike."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,51 +11,10 @@ from pathlib import Path
 from prereg import atomic, files
 from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
 from prereg.evidence import seal, trust_rules
-from prereg.evidence.seal import REPORT
-from prereg.folder import attachment, patterns, privacy, store
-from prereg.folder.selection import RESULTS, SIGNATURES
-from prereg.tables import is_by_condition, name_of, simulations
+from prereg.folder import attachment, store
+from prereg.folder.selection import SIGNATURES
 from prereg.verify import verification
 from prereg.verify.verification import Expectations, Verified
-
-
-def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
-    """The tables that stay behind: private ones, and any but the standard ones that nothing cites, checks or publishes."""
-    plan, tables, hash_only = study.protocol, study.tables, study.chain.newest.predicate.hash_only
-    needed, private = (
-        {*cited, *plan.rests_on(tables.names), *simulations.names(tables)},
-        privacy.private_tables(plan, hash_only, tables),
-    )
-    privacy.require_none(plan, hash_only, needed & private)
-    published = patterns.within(plan.files.publish_results)
-
-    def travels(path: str) -> bool:
-        name = name_of(path)
-        is_wanted = (
-            name in needed or (name and is_by_condition(path)) or published(path.removeprefix(f"{RESULTS}/"))
-        )
-        return bool(is_wanted) and name not in private and path in study.results.paths
-
-    return tuple(path for path in sorted(study.run.files) if trust_rules.is_table(path) and not travels(path))
-
-
-def carried(study: Verified, withheld_tables: Collection[str]) -> dict[str, str]:
-    """The signed files that travel, with their hashes: all that are neither hash-only nor withheld."""
-    signed = study.chain.newest, study.run
-    absent = {*withheld_tables, *(name for record in signed for name in record.predicate.hash_only)}
-    return {name: digest for record in signed for name, digest in record.files.items() if name not in absent}
-
-
-def archive(study: Verified, withheld_tables: Collection[str]) -> bytes:
-    """Those files, the records and their witnesses."""
-    paths, digests = study.sources.paths | study.results.paths, carried(study, withheld_tables)
-    attachment.check_size(0, sum(os.path.getsize(paths[name]) for name in digests), len(digests))
-    contents = {
-        name: files.read_signed(Path(paths[name]), d, attachment.LARGEST_UNPACKED)
-        for name, d in digests.items()
-    }
-    contents |= {f"{SIGNATURES}/{name}": content for name, content in study.evidence.items()}
-    return attachment.pack(contents, {name for name in digests if os.stat(paths[name]).st_mode & 0o100})
 
 
 @contextmanager
@@ -112,14 +71,9 @@ def _read(pdf: Path) -> bytes:
 
 @contextmanager
 def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verified]:
-    trust_rules.untrusted_keys(
-        [trust_rules.checked_seal(name, content)], expected.signers
-    )  # then no file of theirs is parsed
+    verification.require_trusted_seal(name, content, expected)
     with _unpacked(name, attachment.attachment(content)) as (root, carried):
-        atomic.write(root / RESULTS / REPORT, content)
-        study = verification.verify(root, expected)
-        trust_rules.check_carried(name, carried, study.chain, study.evidence)
-        yield study
+        yield verification.verify_carried(name, content, root, carried, expected)
 
 
 @contextmanager

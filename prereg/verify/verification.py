@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from prereg import files, protocol
+from prereg import atomic, files, protocol
 from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
 from prereg.evidence import grades, records, seal, trust_rules
 from prereg.evidence.chain import Chain
@@ -17,7 +17,7 @@ from prereg.evidence.seal import REPORT
 from prereg.folder import keyring, pilot_log, store
 from prereg.folder.selection import RESULTS, SIGNATURES
 from prereg.tables import Tables, names_among, path_of
-from prereg.verify import witnesses
+from prereg.verify import past, witnesses
 from prereg.verify.inspection import Inspection, inspect_results, inspect_sources
 
 # Under signatures/ in a study that was recovered with no seal: the tables that its report did not carry.
@@ -53,6 +53,7 @@ class Verified:
     sources: Inspection
     results: Inspection
     witnesses: witnesses.Witnesses
+    past: past.Past
     report: SealedReport | None
     authors: tuple[str, ...]  # the keys of the records and of the seal
     untrusted_keys: tuple[str, ...]
@@ -78,7 +79,11 @@ class Verified:
     @property
     def evidence(self) -> dict[str, bytes]:
         """The verified content of signatures/, by name."""
-        return {record.name: record.content for record in self.chain.records} | self.witnesses.files
+        return (
+            {record.name: record.content for record in self.chain.records}
+            | self.witnesses.files
+            | self.past.files
+        )
 
     @property
     def challenge(self) -> Opened | None:
@@ -109,6 +114,21 @@ def verify(root: Path, expected: Expectations) -> Verified:
     chain = store.load(root)
     report = _report(root, chain)
     return _verified(root, chain, expected, _intact(root, chain, report), report)
+
+
+def verify_carried(
+    name: str, pdf: bytes, root: Path, carried: Collection[str], expected: Expectations
+) -> Verified:
+    """A sealed PDF, whose files have been unpacked into ``root``."""
+    atomic.write(root / RESULTS / REPORT, pdf)
+    study = verify(root, expected)
+    trust_rules.check_carried(name, carried, study.chain, study.evidence)
+    return study
+
+
+def require_trusted_seal(name: str, pdf: bytes, expected: Expectations) -> None:
+    """Before any file in the PDF is parsed."""
+    trust_rules.untrusted_keys([trust_rules.checked_seal(name, pdf)], expected.signers)
 
 
 def verify_all_but_the_report(root: Path, expected: Expectations) -> Verified:
@@ -181,6 +201,7 @@ def _verified(
         sources,
         results,
         witnessed,
+        past.gather(root, chain, plan),
         report,
         authors,
         untrusted_keys,

@@ -16,6 +16,7 @@ from prereg.protocol import FILE
 from prereg.run.execution import Resources
 from prereg.run.replay.judgement import Judgement, Reason
 from prereg.run.replay.reproduction import Reproduction, reproduce
+from prereg.run.replay.stage import Isolation
 from prereg.step import Watcher
 from prereg.tables import names_among
 from prereg.tables.checks import Assessment
@@ -39,6 +40,7 @@ class AuditOptions:
     resources: Resources
     key: Path | None
     out: Path | None
+    isolation: Isolation = field(default_factory=Isolation)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,9 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
         pages = _compare_pages(study)  # before the author's code has run on this machine
-        results = reproduce(study, options.sample, options.tolerance, options.resources, watch)
+        results = reproduce(
+            study, options.sample, options.tolerance, options.resources, options.isolation, watch
+        )
         _require_same_digits(study, results)
         _require_every_table(study, results, pages)
         judged = results.judgement.joined(pages.judgement)

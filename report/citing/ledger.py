@@ -9,6 +9,7 @@ from prereg.protocol import legibility
 from prereg.protocol.sentences import check_format
 from prereg.tables import Cell, Table
 from prereg.tables.checks import ATTRIBUTION, Assessment, CheckOutcome, Statement
+from prereg.verify.verification import Verified
 from report.citing.apart import set_apart
 
 COLUMN = re.compile(r"<!--column:(\w*)-->")  # before each cell of a table, for its caption to take out
@@ -17,7 +18,8 @@ COLUMN = re.compile(r"<!--column:(\w*)-->")  # before each cell of a table, for 
 class Ledger:
     """Renders cells, and remembers what was cited for the provenance appendix."""
 
-    def __init__(self, assessment: Assessment) -> None:
+    def __init__(self, assessment: Assessment, study: Verified | None = None) -> None:
+        self.study = study
         self.assessment = assessment
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
@@ -82,6 +84,18 @@ class Ledger:
             if links
             else Markup()
         )
+
+    def passage_mark(self, section: str) -> Markup:
+        """What follows one of the protocol's passages, if it changed after results were known."""
+        return Markup()
+
+    def with_passage_marks(self, page: Markup) -> Markup:
+        """A template's finished output, with a mark on each passage that changed after results were known."""
+        return page
+
+    def legend(self, source: Table, shown: str) -> Markup:
+        """For a caption: what the marks of deviations mean that this table or figure shows."""
+        return Markup()
 
     def note(self, cell: Cell) -> str:
         return self.assessment.note(cell)

@@ -61,7 +61,7 @@ class Body:
         context = self.context()
         try:
             page = self._prose.html(sandbox().from_string(self._subject.template).render(context))
-            return self.floats.resolved(page)
+            return self._ledger.with_passage_marks(self.floats.resolved(page))
         except (
             TemplateError,
             AttributeError,
@@ -81,6 +81,10 @@ class Body:
                 f", line {line}" if line else ""
             )
             raise PreregError(f"{place}: {error}. Correct it, and try it with `prereg pilot`.") from None
+
+    def references(self) -> Markup:
+        """The list of the works that were cited, if any were."""
+        return Markup()
 
     def cite(self, table: str, column: str = "value", format: str = "", /, **keys: str | float) -> str:
         """One cell, from the one row that has these keys."""
@@ -110,7 +114,9 @@ class Body:
 
     def registered(self, section: str) -> str:
         """One of the protocol's ADEMP sections, as it was signed."""
-        return self._prose.hold(escape(self._subject.protocol.ademp[section]))
+        return self._prose.hold(
+            escape(self._subject.protocol.ademp[section]) + self._ledger.passage_mark(section)
+        )
 
     def finding(self, id: str) -> str:
         """The sentences that a registered rule chose."""

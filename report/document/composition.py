@@ -12,6 +12,7 @@ from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from report.citing.ledger import Ledger
 from report.citing.subject import TEMPLATES, Subject
+from report.document import deviations
 from report.document.body import Body
 from report.document.front import front
 from report.typesetting.pdf import Document
@@ -19,7 +20,7 @@ from report.typesetting.pdf import Document
 
 def compose(subject: Subject) -> Document:
     assessment = Assessment(subject.protocol, subject.tables)
-    ledger = Ledger(assessment)
+    ledger = Ledger(assessment, subject.study)
     findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
     body = Body(subject, ledger)
     text = body.render()
@@ -66,6 +67,9 @@ def compose(subject: Subject) -> Document:
         ledger=ledger,
         findings=findings,
         body=text,
+        authors=subject.protocol.authors,
+        deviations=deviations.shown(subject, ledger),
+        references=body.references(),
     )
     return Document(
         legibility.legible(html),  # whatever its way in; the tool writes its own special spaces as entities

@@ -33,6 +33,7 @@ class Floats:
         columns = list(dict.fromkeys(bytes.fromhex(name).decode() for name in COLUMN.findall(content)))
         content = Markup(COLUMN.sub("", content))
         caption += self._signed_words(source, caption + content) + self._varying(source)
+        caption += self._ledger.legend(source, content)
         told = self._source(source) + self._columns(columns, content)
         frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
         return frame.format(" long" if is_long else "", anchor, number, caption, told, content)
@@ -55,6 +56,7 @@ class Floats:
         if drawing.missing:
             words += f" Rows with no value, and so no point: {drawing.missing}."
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
+        words += self._ledger.legend(source, " ".join(self._ledger.named))
         self._ledger.named = set()
         plain = legibility.legible(words.striptags().replace("\u2060", " "))
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')

@@ -1,11 +1,10 @@
-"""Handing chunks to workers, and writing their rows in a fixed order."""
+"""Running campaigns, and writing their rows in a fixed order."""
 
 import csv
 import io
 import math
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -18,13 +17,13 @@ from threadpoolctl import threadpool_limits
 from prereg import step
 from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
-from sim.engine import executors, table_limits
-from sim.engine.campaign import Campaign, Chunk, Computed
+from sim.engine import executors, reuse, table_limits
+from sim.engine.campaign import Campaign
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
+from sim.engine.ordering import in_order
 from sim.engine.progress import Tally
 from sim.engine.results import Results, TextRow, summarise, write_table
-from sim.engine.spot_checks import Unrepeatable
 
 _TRIED = 200  # replications in all, before a run in which none succeeds is given up
 
@@ -77,7 +76,7 @@ def run(
     with (
         threadpool_limits(1),
         executors.chosen(executor, jobs, campaigns) as place,
-        closing(_in_order(chunks, kept, place)) as finished,
+        closing(reuse.supplied(campaigns, chunks, kept, place)) as finished,
     ):
         for campaign in campaigns:
             own, partial = rows[campaign.name], folder / "raw" / f"{campaign.name}.partial"
@@ -112,7 +111,7 @@ def require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors
     chunks = (chunk for campaign in first for chunk in campaign.chunks(seed))
     causes: dict[tuple[str, str], str] = {}
     tried = 0
-    with closing(_in_order(chunks, Checkpoints(None), executors.Place(place.start, place.ahead))) as finished:
+    with closing(in_order(chunks, Checkpoints(None), executors.Place(place.start, place.ahead))) as finished:
         for chunk, computed in finished:
             tried += len(chunk.replications)
             for row in pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema).to_pylist():
@@ -125,37 +124,3 @@ def require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors
         "Correct the cause:",
         list(causes.values())[:10],
     )
-
-
-def _in_order(
-    chunks: Iterable[Chunk], kept: Checkpoints, place: executors.Place
-) -> Generator[tuple[Chunk, Computed], None, None]:
-    """Yield each chunk's rows in the order given, with only a few in flight, so that memory stays flat."""
-    queue: deque[tuple[Chunk, Computed | Future[Computed] | None]] = deque()
-
-    saved_now: list[str] = []
-
-    def drain(down_to: int) -> Iterator[tuple[Chunk, Computed]]:
-        while len(queue) > down_to:
-            chunk, computed = queue.popleft()
-            if not isinstance(computed, Computed):
-                computed = computed.result() if computed else chunk.compute()
-                place.check(chunk, computed)
-                kept.save(chunk.address, computed.rows)
-                saved_now.append(chunk.address)
-            yield chunk, computed
-
-    try:
-        for chunk in chunks:
-            saved = kept.load(chunk.address)
-            queue.append((chunk, Computed(saved, 0) if saved else place.start(chunk)))
-            yield from drain(place.ahead)
-        yield from drain(0)
-    except Unrepeatable:
-        for address in saved_now:  # the same workers computed them, so no resume may use them
-            kept.discard(address)
-        raise
-    finally:
-        for _, waiting in queue:
-            if isinstance(waiting, Future):
-                waiting.cancel()

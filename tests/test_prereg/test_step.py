@@ -35,6 +35,10 @@ def test_all_that_a_step_is_told_survives_the_environment():
         timeout=0.5,
         scheduler="tcp://x",
         r_seed=3,
+        run=2,
+        cells=Path("cells"),
+        origins=Path("origins"),
+        survey=True,
         shard=step.Shard(3, 100),
         **paths,
     )

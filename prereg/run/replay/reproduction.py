@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from prereg import tables
 from prereg.errors import PreregError
-from prereg.folder import arithmetic, environment, privacy, time_zones
+from prereg.folder import environment, privacy
 from prereg.folder.environment import Change
 from prereg.folder.outputs import steady
 from prereg.run import workspace
 from prereg.run.execution import Resources
-from prereg.run.replay import judgement, machines, programs, sampling
+from prereg.run.replay import judgement, machines, sampling, stage
 from prereg.run.replay.comparison import Comparison, Difference, Outputs
 from prereg.run.replay.judgement import ANYTHING, Explanations, Judgement, Reason
 from prereg.run.replay.replayer import Replay, Replayer
@@ -50,38 +50,24 @@ class Reproduction:
 
 
 def reproduce(
-    study: Verified, sample: int | None, tolerance: float, resources: Resources, watch: Watcher
+    study: Verified,
+    sample: int | None,
+    tolerance: float,
+    resources: Resources,
+    isolation: stage.Isolation,
+    watch: Watcher,
 ) -> Reproduction:
-    registration, start, plan = study.chain.newest, study.chain.attempts[-1].start.predicate, study.protocol
-    present = {name: digest for name, digest in registration.files.items() if name in study.sources.paths}
-    absent_folders = {name.rpartition("/")[0] for name in study.sources.not_checked} - {""}
-    folders = sorted({*registration.predicate.folders, *absent_folders})
-    code = machines.Code(plan, study.sources.paths)
-    resources = replace(resources, jobs=resources.jobs or code.jobs_to_imitate(start))
-    with workspace.fresh(study.root, study.sources.paths, present, folders) as space:
-        # The steps meet the folder as it was when the run started.
-        space.copy_evidence({k: v for k, v in study.evidence.items() if k != study.run.name}, study.challenge)
-        steps, replaced = programs.with_our_own(plan.steps, study.root, registration.files)
-        space.settings["PATH"] = programs.path_outside(study.root)
-        imitated = arithmetic.imitation(
-            start.environment.arithmetic or {}, start.circumstances, space.environment()
-        )
-        imitated |= time_zones.imitation(start.circumstances, space.environment())
-        space.settings.update(imitated)
-        here = environment.describe(steps, registration.files, space.environment(), for_run=True)
-        changes = code.differences(
-            start, here, environment.circumstances(space.environment(), resources.cores)
-        )
-
-        given = resources.given(str(study.witnesses.seed), plan.replications, study.chain.fingerprints)
+    with stage.prepared(study, resources, isolation) as staged:
+        signed = Outputs(study.results.paths, study.run.files)
         replayer = Replayer(
-            space, plan, steps, given, Outputs(study.results.paths, study.run.files), tolerance, watch
+            staged.space, study.protocol, staged.steps, staged.given, signed, tolerance, watch
         )
-        examiner = _Examiner(study, replayer, code, changes, replaced)
-        result = examiner.examine(examiner.first_replay(space, sample))
-        for folder in space.unsigned_libraries():
+        examiner = _Examiner(study, replayer, staged.code, staged.changes, staged.replaced)
+        result = examiner.examine(examiner.first_replay(staged.space, sample))
+        for folder in staged.space.unsigned_libraries():
             result.judgement.doubt(folder, _UNSIGNED_LIBRARY)
-    return replace(result, changes=[*replaced, *changes, *examiner.unrecorded], imitated=imitated)
+    changes = [*staged.replaced, *staged.changes, *examiner.unrecorded]
+    return replace(result, changes=changes, imitated=staged.imitated)
 
 
 class _Examiner:

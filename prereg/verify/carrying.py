@@ -1,0 +1,51 @@
+"""What a report carries of its study."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from prereg import files
+from prereg.evidence import trust_rules
+from prereg.folder import attachment, patterns, privacy
+from prereg.folder.selection import RESULTS, SIGNATURES
+from prereg.tables import is_by_condition, name_of, simulations
+from prereg.verify.verification import Verified
+
+
+def withheld(study: Verified, cited: Collection[str]) -> tuple[str, ...]:
+    """The tables that stay behind: private ones, and any but the standard ones that nothing cites, checks or publishes."""
+    plan, tables, hash_only = study.protocol, study.tables, study.chain.newest.predicate.hash_only
+    needed, private = (
+        {*cited, *plan.rests_on(tables.names), *simulations.names(tables)},
+        privacy.private_tables(plan, hash_only, tables),
+    )
+    privacy.require_none(plan, hash_only, needed & private)
+    published = patterns.within(plan.files.publish_results)
+
+    def travels(path: str) -> bool:
+        name = name_of(path)
+        is_wanted = (
+            name in needed or (name and is_by_condition(path)) or published(path.removeprefix(f"{RESULTS}/"))
+        )
+        return bool(is_wanted) and name not in private and path in study.results.paths
+
+    return tuple(path for path in sorted(study.run.files) if trust_rules.is_table(path) and not travels(path))
+
+
+def carried(study: Verified, withheld_tables: Collection[str]) -> dict[str, str]:
+    """The signed files that travel, with their hashes: all that are neither hash-only nor withheld."""
+    signed = study.chain.newest, study.run
+    absent = {*withheld_tables, *(name for record in signed for name in record.predicate.hash_only)}
+    return {name: digest for record in signed for name, digest in record.files.items() if name not in absent}
+
+
+def archive(study: Verified, withheld_tables: Collection[str]) -> bytes:
+    """Those files, the records and their witnesses."""
+    paths, digests = study.sources.paths | study.results.paths, carried(study, withheld_tables)
+    attachment.check_size(0, sum(os.path.getsize(paths[name]) for name in digests), len(digests))
+    contents = {
+        name: files.read_signed(Path(paths[name]), d, attachment.LARGEST_UNPACKED)
+        for name, d in digests.items()
+    }
+    contents |= {f"{SIGNATURES}/{name}": content for name, content in study.evidence.items()}
+    return attachment.pack(contents, {name for name in digests if os.stat(paths[name]).st_mode & 0o100})

@@ -1,0 +1,1 @@
+"""The subcommands that render or package a PDF: options and printing only."""

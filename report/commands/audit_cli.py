@@ -1,0 +1,113 @@
+"""``prereg audit``."""
+
+import math
+import signal
+from pathlib import Path
+
+import click
+
+from prereg.cli.options import (
+    jobs_option,
+    key_option,
+    pin_option,
+    signer_option,
+    target_argument,
+    timeout_option,
+)
+from prereg.terminal import progress, say
+
+
+def _sample(context: click.Context, option: click.Parameter, text: str) -> int | None:
+    if text.lower() != "all" and not (text.isdecimal() and int(text) > 0):
+        raise click.BadParameter("give a whole number from 1 up, or 'all'")
+    return None if text.lower() == "all" else int(text)
+
+
+@click.command()
+@target_argument
+@click.option(
+    "--sample",
+    metavar="N",
+    default="60",
+    callback=_sample,
+    help="How many conditions to simulate again, or 'all'; default 60.",
+)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1e-3),
+    default=1e-6,
+    help="By what share two numbers may differ and count as equal; default 1e-6.",
+)
+@click.option(
+    "--out", metavar="FILE", type=click.Path(path_type=Path), help="Where to write the certificate."
+)
+@click.option("--no-sandbox", is_flag=True, help="Run the author's code unconfined, with your own rights.")
+@click.option(
+    "--same-versions", is_flag=True, help="First install the author's packages, in a throwaway environment."
+)
+@signer_option
+@key_option
+@pin_option
+@jobs_option
+@timeout_option
+def audit(
+    target: Path,
+    sample: int | None,
+    tolerance: float,
+    out: Path | None,
+    no_sandbox: bool,
+    same_versions: bool,
+    signers: tuple[str, ...],
+    key: Path | None,
+    registration: str | None,
+    jobs: int | None,
+    timeout: float | None,
+) -> None:
+    """Run the author's code again, and compare its results and pages with the report.
+
+    The verdict is confirmed (exit code 0), contradicted (1) or inconclusive (4).
+    """
+    from prereg.cli import verdicts
+    from prereg.run.execution import Resources
+    from prereg.run.replay.stage import Isolation
+    from prereg.verify import verification
+    from report.audit import auditing
+
+    if math.isnan(tolerance):
+        raise click.BadParameter("give a number", param_hint="--tolerance")
+    if no_sandbox:
+        say(
+            "The author's code will run with your rights, once it verifies. Use a machine that holds nothing private.",
+            error=True,
+        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    expected = verification.Expectations(verification.signers(signers, key), registration)
+    with progress() as watch:
+        done = auditing.audit(
+            target,
+            expected,
+            auditing.AuditOptions(
+                sample,
+                tolerance,
+                Resources(jobs, timeout),
+                key,
+                out,
+                Isolation(not no_sandbox, same_versions),
+            ),
+            watch,
+        )
+    predicate = done.certificate.predicate
+    for line in verdicts.as_text(predicate, predicate.verdict, predicate.doubts, done.judgement.details):
+        say(line)
+    if done.results.log:
+        say("The end of the failed step's log:")
+        for line in done.results.log:
+            say(f"  {line}")
+    if settings := " ".join(f"{name}={value!r}" for name, value in done.results.imitated.items()):
+        say(f"To come near the author's machine, the steps ran with {settings}.")
+    if done.rendering:
+        say(f"A fresh rendering from the signed tables, for you to read: {done.rendering}")
+    say(f"Certificate: {done.path}, signed by {done.certificate.fingerprint}.")
+    if done.by_the_author:
+        say("That key is also the author's, so the certificate will not count.")
+    verdicts.require_confirmed(predicate.verdict)
