@@ -1,6 +1,6 @@
 """Comparing the files on disk with those that a record signs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from prereg.evidence.records import Record, Registration
 from prereg.evidence.seal import REPORT
 from prereg.folder import selection
 from prereg.folder.selection import EARLIER, PILOT, RESULTS
+
+Hasher = Callable[[Mapping[str, str]], dict[str, str]]
 
 
 @dataclass
@@ -28,9 +30,11 @@ class Inspection:
         return self.altered + [f"missing: {name}" for name in self.missing]
 
 
-def inspect_sources(root: Path, registration: Record[Registration]) -> Inspection:
+def inspect_sources(
+    root: Path, registration: Record[Registration], digests: Hasher = files.digests
+) -> Inspection:
     listing = selection.apply(root, registration.predicate.selection, registration.files)
-    return _inspect(listing, "", registration.files, registration.predicate.hash_only, Inspection())
+    return _inspect(listing, "", registration.files, registration.predicate.hash_only, Inspection(), digests)
 
 
 def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Inspection:
@@ -67,10 +71,11 @@ def _inspect(
     signed: Mapping[str, str],
     optional: Collection[str],
     into: Inspection,
+    digests: Hasher = files.digests,
 ) -> Inspection:
     paths = {prefix + name: path for name, path in listing.paths.items()}
     refused = {prefix + name: fault for name, fault in listing.refused.items()}
-    hashed = files.digests({name: path for name, path in paths.items() if name in signed})
+    hashed = digests({name: path for name, path in paths.items() if name in signed})
     outcome = changes.compare(
         signed, dict.fromkeys(paths, "") | hashed | dict.fromkeys(refused, ""), optional
     )
