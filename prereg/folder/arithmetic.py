@@ -7,12 +7,12 @@ with it every data set that is drawn from a multivariate normal distribution.
 import functools
 import json
 import re
-import subprocess
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from prereg.evidence.records import Circumstances
+from prereg.folder.probing import OWN, Prober
 
 KERNEL, INSTRUCTIONS = "BLAS kernel", "NumPy instructions"
 _SETTINGS = ("OPENBLAS_", "GOTO", "OMP_", "MKL_", "VECLIB_", "NPY_", "LC_", "LANG", "LOCPATH")
@@ -42,35 +42,36 @@ class Arithmetic(NamedTuple):
     locale: str  # which decides the order of sorted words
 
 
-def probe(variables: Mapping[str, str]) -> Arithmetic | None:
+def probe(variables: Mapping[str, str], prober: Prober = OWN) -> Arithmetic | None:
     """As a step would meet it under these variables; None if NumPy cannot compute under them."""
     relevant = (*_SETTINGS, "PYTHONUSERBASE", "PYTHONNOUSERSITE", "LD_LIBRARY_PATH", "DYLD_")
-    return _probe(frozenset(item for item in variables.items() if item[0].startswith(relevant)))
+    settings = frozenset(item for item in variables.items() if item[0].startswith(relevant))
+    # The tool's own Python runs nothing of an author's here, so one answer serves every launcher.
+    return _probe(settings, OWN if prober.python == OWN.python else prober)
 
 
-@functools.cache
-def _probe(variables: frozenset[tuple[str, str]]) -> Arithmetic | None:
-    answer = subprocess.run(
-        [sys.executable, "-Pc", f"import sys; sys.path = {sys.path[1:]!r}\n{_PROBE}"],
-        env=dict(variables),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
-    return None if answer.returncode else Arithmetic(*json.loads(answer.stdout.splitlines()[-1]))
+@functools.lru_cache(64)
+def _probe(variables: frozenset[tuple[str, str]], prober: Prober) -> Arithmetic | None:
+    path = f"import sys; sys.path = {sys.path[1:]!r}" if prober is OWN else ""
+    answer = prober.ask([prober.python, "-Pc", path + _PROBE], dict(variables), 300) or b""
+    lines = re.findall(rb"(?m)^\[\{.*\]$", answer)
+    return Arithmetic(*json.loads(lines[-1])) if lines else None
 
 
 def imitation(
-    facts: Mapping[str, str], run: Circumstances | None, variables: Mapping[str, str]
+    facts: Mapping[str, str], run: Circumstances | None, variables: Mapping[str, str], prober: Prober = OWN
 ) -> dict[str, str]:
     """Further variables, which bring this machine as near as it can come to a recorded one."""
-    here = probe(variables)
+    here = probe(variables, prober)
     if here is None:
         return {}
     kept: dict[str, str] = {}
     theirs = Arithmetic(dict(facts), run.threads, run.locale) if run else here
-    for trial in _trials(theirs, here, variables):
-        tried = probe({**variables, **kept, **trial})
-        if tried and _likeness(tried, theirs) > _likeness(probe({**variables, **kept}) or here, theirs):
+    for trial in _trials(theirs, here, variables, prober):
+        tried = probe({**variables, **kept, **trial}, prober)
+        if tried and _likeness(tried, theirs) > _likeness(
+            probe({**variables, **kept}, prober) or here, theirs
+        ):
             kept |= trial
     return kept
 
@@ -83,14 +84,18 @@ def _likeness(one: Arithmetic, other: Arithmetic) -> int:
     )
 
 
-def _trials(theirs: Arithmetic, here: Arithmetic, variables: Mapping[str, str]) -> list[dict[str, str]]:
+def _trials(
+    theirs: Arithmetic, here: Arithmetic, variables: Mapping[str, str], prober: Prober
+) -> list[dict[str, str]]:
     """The record is the author's, so only plain words of it reach a variable."""
     trials = []
     kernel = theirs.facts.get(KERNEL, "unknown")
     if kernel not in (here.facts[KERNEL], "unknown") and re.fullmatch(r"\w{1,30}", kernel, re.ASCII):
         trials.append({"OPENBLAS_CORETYPE": kernel})
     used = theirs.facts.get(INSTRUCTIONS, here.facts[INSTRUCTIONS])
-    if used != here.facts[INSTRUCTIONS] and (able := probe({**variables, "NPY_DISABLE_CPU_FEATURES": ""})):
+    if used != here.facts[INSTRUCTIONS] and (
+        able := probe({**variables, "NPY_DISABLE_CPU_FEATURES": ""}, prober)
+    ):
         offered = able.facts[INSTRUCTIONS].split()
         if set(used.split()) <= set(
             offered

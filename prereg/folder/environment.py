@@ -5,30 +5,20 @@ import hashlib
 import os
 import platform
 import re
-import subprocess
-import sys
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from prereg import files
 from prereg.evidence.records import Circumstances, Environment
-from prereg.folder import arithmetic, libraries, time_zones
+from prereg.folder import arithmetic, libraries, startup, time_zones
+from prereg.folder.probing import OWN, Prober
 from prereg.protocol import Step
 
 TOOL = "prereg-verifier code"
 R_PACKAGE = "R package "  # before its name, in a list of differences
 UNRECORDED = "not recorded"
 _INTERPRETERS = {"Rscript", "R", "julia", "python3", "node", "perl", "octave", "bash"}
-# The study's own profile is not run, so renv's library is looked into from outside.
-_R_PROBE = r"""
-renv <- Sys.getenv("RENV_PATHS_LIBRARY")
-places <- c(if (nzchar(renv)) Sys.glob(file.path(renv, c("*/*/*", "*/*", "*"))), .libPaths())
-found <- Sys.glob(file.path(places, "*", "Meta", "package.rds"))
-for (file in rev(found)) cat("package", readRDS(file)$DESCRIPTION[c("Package", "Version")], "\n")
-blas <- extSoftVersion()[["BLAS"]]
-cat("blas", paste(basename(dirname(blas)), basename(blas), sep = "/"), La_version(), "\n")
-"""
 
 
 class Change(NamedTuple):
@@ -44,27 +34,38 @@ def uses_r(steps: Iterable[Step], signed: Collection[str]) -> bool:
 
 
 def describe(
-    steps: Collection[Step], signed: Collection[str], variables: Mapping[str, str], *, for_run: bool = False
+    steps: Collection[Step],
+    signed: Collection[str],
+    variables: Mapping[str, str],
+    *,
+    for_run: bool = False,
+    prober: Prober = OWN,
 ) -> Environment:
     """What steps find under these variables. The arithmetic takes longer to ask for, and only a run needs it."""
     interpreters = {"python": f"{platform.python_implementation()} {platform.python_version()}"}
     for name in sorted({step.command[0] for step in steps} & _INTERPRETERS):
-        interpreters[name] = _version(name)
-    # The folders' names give the same facts as their metadata, in a fiftieth of the time.
-    installed = (
-        info.stem.partition("-") for entry in reversed(sys.path) for info in Path(entry).glob("*.dist-info")
-    )
-    r_packages, r_arithmetic = _of_r(steps, variables) if uses_r(steps, signed) else ({}, {})
-    probed = arithmetic.probe(variables) if for_run else None
+        interpreters[name] = _version(name, variables, prober)
+    r_packages, r_arithmetic = of_r(steps, variables, prober) if uses_r(steps, signed) else ({}, {})
+    probed = arithmetic.probe(variables, prober) if for_run else None
     return Environment(
         system=f"{platform.system()} {platform.machine()}",
         cpu=_cpu(),
         interpreters=interpreters,
-        packages=dict(sorted({name.lower(): version for name, _, version in installed}.items())),
+        packages=python_packages(prober),
         product=product_digest(),
         r_packages=r_packages,
         arithmetic=probed.facts | r_arithmetic if probed else None,
     )
+
+
+def python_packages(prober: Prober = OWN) -> dict[str, str]:
+    # The folders' names give the same facts as their metadata, in a fiftieth of the time.
+    installed = (
+        info.stem.partition("-")
+        for entry in reversed(prober.python_path())
+        for info in Path(entry).glob("*.dist-info")
+    )
+    return dict(sorted({name.lower(): version for name, _, version in installed}.items()))
 
 
 def at_signing(root: Path, steps: Collection[Step], signed: Collection[str]) -> Environment:
@@ -77,8 +78,10 @@ def at_signing(root: Path, steps: Collection[Step], signed: Collection[str]) -> 
     return describe(steps, signed, variables)
 
 
-def circumstances(variables: Mapping[str, str], jobs: int, on_a_cluster: bool = False) -> Circumstances:
-    probed = arithmetic.probe(variables)
+def circumstances(
+    variables: Mapping[str, str], jobs: int, on_a_cluster: bool = False, prober: Prober = OWN
+) -> Circumstances:
+    probed = arithmetic.probe(variables, prober)
     threads, locale = (probed.threads, probed.locale) if probed else (1, "C")
     return Circumstances(
         jobs=jobs,
@@ -111,38 +114,25 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
     ]
 
 
-def _of_r(steps: Iterable[Step], variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def of_r(
+    steps: Iterable[Step], variables: Mapping[str, str], prober: Prober
+) -> tuple[dict[str, str], dict[str, str]]:
     """R's packages, R's own among them, and its BLAS. Both are empty where there is no R."""
     named = (Path(step.command[0]) for step in steps)
     program = next(
         (p.with_name("Rscript") for p in named if p.is_absolute() and p.name in ("R", "Rscript")), "Rscript"
     )
-    try:
-        answer = subprocess.run(
-            [program, "--no-init-file", "--default-packages=NULL", "-"],
-            input=_R_PROBE.encode(),
-            capture_output=True,
-            cwd=os.sep,
-            env={**variables, "R_TESTS": ""},
-            timeout=300,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return {}, {}
-    told = answer.stdout.decode(errors="replace")
+    command = [program, "--no-init-file", "--default-packages=NULL", str(startup.FOLDER / "packages.R")]
+    told = (prober.ask(command, {**variables, "R_TESTS": ""}, 300) or b"").decode(errors="replace")
     packages = dict(sorted(dict(re.findall(r"(?m)^package (\S+) (\S+)", told)).items()))
     blas = re.search(r"(?m)^blas (.*\S)", told)
     return packages, {"R's BLAS": blas[1]} if blas else {}
 
 
-def _version(program: str) -> str:
+def _version(program: str, variables: Mapping[str, str], prober: Prober) -> str:
     """Only the number is kept, since the rest of the banner may hold a path."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        answer = subprocess.run(
-            [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
-        )
-        if number := re.search(rb"\d+(\.\d+)+", answer.stdout + answer.stderr):
-            return number[0].decode()
-    return "unknown"
+    number = re.search(rb"\d+(\.\d+)+", prober.ask([program, "--version"], variables, 20) or b"")
+    return number[0].decode() if number else "unknown"
 
 
 def _cpu() -> str:

@@ -61,14 +61,20 @@ def rscript(programs: Iterable[str], root: Path) -> str | None:
     return shutil.which(str(outside[0].with_name("Rscript")) if outside else "Rscript")
 
 
-def of_r(root: Path, copy: Path, signed: Collection[str], rscript: str | None) -> RLibraries:
-    """The libraries of an R that is started by hand in ``root``, for one that starts in ``copy``."""
-    environ, profile = _start_up_file(root, ".Renviron"), _start_up_file(root, ".Rprofile")
+def of_r(
+    root: Path, copy: Path, signed: Collection[str], rscript: str | None, start: Path | None = None
+) -> RLibraries:
+    """The libraries of an R that is started by hand in ``root``, for one that starts in ``copy``.
+
+    The user's start-up files run to find that out. An audit gives another ``start``, far from the author's files.
+    """
+    start = start or root
+    environ, profile = _start_up_file(start, ".Renviron"), _start_up_file(start, ".Rprofile")
     if ".Renviron" in signed:
         environ = None  # the step's R reads the verified copy instead
     if ".Rprofile" in signed or profile == root / ".Rprofile":
         profile = None  # the study's own code runs only as a step, and only if it is signed
-    from_files = _ask(rscript, environ, profile, root) if rscript and (environ or profile) else {}
+    from_files = _ask(rscript, environ, profile, start) if rscript and (environ or profile) else {}
     settings = {name: os.environ[name] for name in _WANTED if os.environ.get(name)} | from_files
     from_study = set(from_files) if environ == root / ".Renviron" else set()
 

@@ -1,16 +1,21 @@
 """How a workspace starts a program."""
 
 import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from prereg.folder import libraries
+from prereg.folder.probing import Prober
 
-class Launcher:
+
+class Launcher(Prober):
     """Starts it with the user's own rights, as for an author's run. An audit has a launcher that confines."""
 
-    python = sys.executable
+    def r_libraries(
+        self, root: Path, copy: Path, signed: Collection[str], rscript: str | None
+    ) -> libraries.RLibraries:
+        return libraries.of_r(root, copy, signed, rscript)
 
     def start(
         self,

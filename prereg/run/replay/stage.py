@@ -10,6 +10,7 @@ from prereg.protocol import Step
 from prereg.run import workspace
 from prereg.run.execution import Resources
 from prereg.run.replay import machines, programs
+from prereg.run.replay.judgement import Reason
 from prereg.step import Given
 from prereg.verify.verification import Verified
 
@@ -31,6 +32,14 @@ class Stage:
     changes: list[Change]  # between the author's machine and this one
     replaced: list[Change]  # programs of the author's for which ours stand in
     imitated: dict[str, str]
+    confinement: str = "none"  # in a few plain words, for the output and the certificate
+    notes: Sequence[
+        str
+    ] = ()  # sentences for the auditor: what --same-versions installed, and what it could not
+
+    def why_failed(self, log: Sequence[str]) -> Reason | None:
+        """The sandbox's part in the failure of a step, given the end of its log. None if nothing confined it."""
+        return None
 
 
 @contextmanager
