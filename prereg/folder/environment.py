@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +63,7 @@ def python_packages(prober: Prober = OWN) -> dict[str, str]:
     # The folders' names give the same facts as their metadata, in a fiftieth of the time.
     installed = (
         info.stem.partition("-")
-        for entry in reversed(prober.python_path())
+        for entry in reversed([*prober.packages, *sys.path])
         for info in Path(entry).glob("*.dist-info")
     )
     return dict(sorted({name.lower(): version for name, _, version in installed}.items()))
@@ -122,7 +123,7 @@ def of_r(
     program = next(
         (p.with_name("Rscript") for p in named if p.is_absolute() and p.name in ("R", "Rscript")), "Rscript"
     )
-    command = [program, "--no-init-file", "--default-packages=NULL", str(startup.FOLDER / "packages.R")]
+    command = [str(program), "--no-init-file", "--default-packages=NULL", str(startup.FOLDER / "packages.R")]
     told = (prober.ask(command, {**variables, "R_TESTS": ""}, 300) or b"").decode(errors="replace")
     packages = dict(sorted(dict(re.findall(r"(?m)^package (\S+) (\S+)", told)).items()))
     blas = re.search(r"(?m)^blas (.*\S)", told)

@@ -53,6 +53,15 @@ class RLibraries:
         Path
     ]  # folders that the live study offers, and that no variable of the user's own asked for
 
+    def behind(self, library: Path | None) -> "RLibraries":
+        """With this one, if any, before them all and in place of renv's."""
+        if library is None:
+            return self
+        variables = dict(self.variables)
+        renv = variables.pop(_RENV_LIBRARY, None)
+        variables["R_LIBS"] = ":".join(filter(None, (str(library), variables.get("R_LIBS"))))
+        return RLibraries(variables, [folder for folder in self.unsigned if str(folder) != renv])
+
 
 def rscript(programs: Iterable[str], root: Path) -> str | None:
     """The Rscript of the R that a step names by its path, unless that came with the study; or the usual one."""

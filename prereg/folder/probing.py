@@ -10,10 +10,7 @@ class Prober:
     """Asks with the user's own rights. An audit has one that confines."""
 
     python = sys.executable
-
-    def python_path(self) -> list[str]:
-        """Where that Python finds packages."""
-        return sys.path
+    packages: Sequence[str] = ()  # folders in which that Python looks before those of this one
 
     def ask(self, command: Sequence[str], variables: Mapping[str, str], seconds: float) -> bytes | None:
         """All that the command prints; None if it fails, or takes longer than this."""

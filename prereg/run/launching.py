@@ -12,10 +12,12 @@ from prereg.folder.probing import Prober
 class Launcher(Prober):
     """Starts it with the user's own rights, as for an author's run. An audit has a launcher that confines."""
 
+    r_library: Path | None = None  # one that comes before all others, and takes the place of renv's
+
     def r_libraries(
         self, root: Path, copy: Path, signed: Collection[str], rscript: str | None
     ) -> libraries.RLibraries:
-        return libraries.of_r(root, copy, signed, rscript)
+        return libraries.of_r(root, copy, signed, rscript).behind(self.r_library)
 
     def start(
         self,

@@ -28,6 +28,21 @@ _QUESTIONS = {
     ),
     "other programs": r"\b(subprocess|os\.system|system2|sourceCpp|cppFunction|ctypes|cmdstan\w*|reticulate)\b|\bsystem\(",
 }
+# What the sandbox keeps from honest code, which may then fall back on something else, and give another result.
+_KEPT_OUT = {
+    "the network": (
+        r"\b(urlopen|urlretrieve|download\.file|install\.packages|create_connection|fetch_openml|get_rdataset|httr2?"
+        r"|curl|wget|httpx)\b|\brequests\.\w+\(|\([\"'](https?|ftp)://"
+    ),
+    "files outside the study": (
+        r"\bPath\.home\(|\$\{?HOME\b|[\"'](HOME[\"']|~/|~[\"']\s*\)|\.\./"
+        r"|/(home|Users|root|tmp|var|etc|opt|mnt|media|srv|data|scratch|work|Volumes)/)"
+    ),
+}
+_SOCKETS = {
+    "sockets": r"\b(make\w*Cluster|multisession|registerDoParallel|LocalCluster|forkserver|Manager\()"
+}
+_IN_THE_SANDBOX = ", which the sandbox keeps from the code"
 
 
 class Code:
@@ -62,6 +77,14 @@ class Code:
             changes.append(Change(_TIME_ZONE, zone, now.time_zone))
         return changes
 
+    def kept_out(self, has_loopback: bool, variables: Collection[str]) -> list[Change]:
+        """What the code asks for, and a sandbox denies it. ``variables`` are the auditor's that it is not given."""
+        patterns = _KEPT_OUT if has_loopback else _KEPT_OUT | _SOCKETS
+        asked = [what for what, pattern in patterns.items() if re.search(pattern, self._text)]
+        read = re.findall(r"(?:\b(?:getenv|environ(?:\.get)?)\s*[(\[]\s*[\"']|\$\{?)(\w+)", self._text)
+        asked += (f"the variable {name}" for name in sorted(set(variables).intersection(read)))
+        return [Change(what + _IN_THE_SANDBOX, UNRECORDED, "out of reach") for what in asked]
+
     def unrecorded(self) -> list[Change]:
         """What the code asks of its machine, that may have had another answer on the author's."""
         asked = (what for what, pattern in _QUESTIONS.items() if re.search(pattern, self._text))
@@ -87,4 +110,6 @@ class Code:
         has_own_copy = "sim/engine/__init__.py" in self._sources
         if (calls_ours and not has_own_copy) or source.calls_preregsim(self._text):
             named.add(TOOL)
-        return [change.name for change in changes if change.name in named]
+        return [
+            change.name for change in changes if change.name in named or change.name.endswith(_IN_THE_SANDBOX)
+        ]
