@@ -36,7 +36,7 @@ _CAPABILITIES_VERSION = 0x20080522
 
 
 def start(order: Order) -> "subprocess.Popen[bytes]":
-    version = landlockpy.abi_version()
+    version = order.landlock_version or landlockpy.abi_version()
     if version < _TRUNCATION:
         raise OSError("Landlock needs Linux 6.2 or later")
     files, calls = _files(order, version), _calls(version)

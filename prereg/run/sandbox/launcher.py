@@ -50,6 +50,7 @@ class Sandbox(Launcher):
         self.mechanism, self.limits = mechanism, Limits.here(scratch)
         self._scratch, self._root, self._private = scratch, root, scratch / _PRIVATE
         self._shown = [*software.system(), *software.of_python(), *shown]
+        self.landlock_version: int | None = None  # an older one than the system's, for tests
         self._keepers: list[subprocess.Popen[bytes]] = []
 
     def show(self, paths: Iterable[str]) -> None:
@@ -159,6 +160,7 @@ class Sandbox(Launcher):
             [f"{scratch}/{HELD}"],
             [str(path) for path in replay.glob("*") if path.is_fifo()] if replay else [],
             **vars(self.limits),
+            landlock_version=self.landlock_version,
         )
 
     def _furnish(self, shown: Iterable[str], home: str) -> None:

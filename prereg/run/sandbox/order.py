@@ -24,6 +24,8 @@ class Order(NamedTuple):
     processes: int
     disk: int  # bytes
 
+    landlock_version: int | None  # to behave as on an older Linux
+
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
