@@ -11,6 +11,7 @@ from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
 from prereg.folder import environment, privacy
 from prereg.protocol import legibility
+from prereg.protocol.questions import QUESTIONS
 from prereg.verify import seeds
 from prereg.verify.verification import Verified
 
@@ -77,7 +78,8 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
         yield 'Not signed, so the steps will not find these (to sign private data, add [files] inputs = ["data/"]):'
         yield from _some(left_out)
-    if unanswered := [key for key, text in study.protocol.ademp.items() if not text]:
+    answers = study.protocol.ademp
+    if unanswered := [q.key for q in QUESTIONS if q.is_expected and not answers[q.key]]:
         yield f"The protocol leaves these sections empty: {', '.join(unanswered)}."
     if number := record.predicate.beacon_round:
         due = beacon.time_of(number)

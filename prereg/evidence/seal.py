@@ -14,6 +14,7 @@ from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, Seal
 
 REPORT = "report.pdf"
+PLAN = "plan.pdf"
 LARGEST = 128 << 20
 _MARK = b"%prereg-seal "
 _ENDING = re.compile(rb"startxref\n\d+\n%%EOF\n\Z")

@@ -9,9 +9,6 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from prereg import atomic, files
 from prereg.errors import BadInput
 from prereg.evidence import key_lists
@@ -30,7 +27,9 @@ def default_path() -> Path:
 
 def signing_key(path: Path | None, study: Path | None) -> SigningKey:
     """Load the given key, or the user's default one, which is made on first use."""
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization as formats
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     chosen = path or default_path()
     if study and chosen.resolve().is_relative_to(study.resolve()):

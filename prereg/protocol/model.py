@@ -20,6 +20,7 @@ from prereg import rules
 from prereg.errors import BadInput
 from prereg.protocol import legibility, sentences
 from prereg.protocol.authors import Author
+from prereg.protocol.questions import QUESTIONS
 from prereg.protocol.report_settings import Report
 from prereg.protocol.sections import Section, Text
 
@@ -224,6 +225,16 @@ class Protocol(Section):
     earlier_runs: str = ""  # the author's own statement, for page 1
     reason_for_replications: str = ""
     handling_of_failures: str = ""
+    description: str = ""
+    factors: str = ""
+    factor_values: str = ""
+    conditions: str = ""
+    monte_carlo_uncertainty: str = ""
+    interpretation: str = ""
+    software: str = ""
+    computing_environment: str = ""
+    reproducibility: str = ""
+    other_plans: str = ""
     authors: tuple[Author, ...] = Field(default=(), alias="author", max_length=200)
     challenge: Challenge | None = None
     files: Files = Files()
@@ -241,6 +252,12 @@ class Protocol(Section):
         for (kind, name), count in Counter((kind, name.lower()) for kind, name in named).items():
             if count > 1:
                 raise ValueError(f"more than one {kind} is called {name!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _no_key_is_shared(self) -> Self:
+        if len(set(self.author_keys)) < len(self.author_keys):
+            raise ValueError("two authors have the same key; each prints their own with `prereg key`")
         return self
 
     @model_validator(mode="after")
@@ -278,10 +295,12 @@ class Protocol(Section):
 
     @property
     def ademp(self) -> dict[str, str]:
-        """The five sections of Morris, White and Crowther (2019), and three more; an unanswered one is empty."""
-        keys = ("aims", "data_generating_mechanisms", "estimands", "methods", "performance_measures")
-        more = ("earlier_pilots", "reason_for_replications", "handling_of_failures")
-        return {key: getattr(self, key).strip() for key in (*keys, *more)}
+        """The answer to each of ``questions.QUESTIONS``, by its key; an unanswered one is empty."""
+        return {question.key: getattr(self, question.key).strip() for question in QUESTIONS}
+
+    @property
+    def author_keys(self) -> tuple[str, ...]:
+        return tuple(author.key for author in self.authors if author.key)
 
 
 S = TypeVar("S", bound=BaseModel)
