@@ -88,14 +88,14 @@ def _time(pilot: Pilot, replications: int | None) -> str:
             full += part.seconds * ((part.factor or factor) - 1)
     if math.isnan(full):
         return (
-            f"The pilot took {_duration(took)}. For a forecast, put `replications` in the protocol, "
+            f"The pilot took {duration(took)}. For a forecast, put `replications` in the protocol, "
             f"and have the steps read {REPLICATIONS}."
         )
     size = f" for {replications:,} replications" if replications else ""
-    return f"The pilot took {_duration(took)}{size}. The full study should take {'at most about' if is_bound else 'about'} {_duration(full)}."
+    return f"The pilot took {duration(took)}{size}. The full study should take {'at most about' if is_bound else 'about'} {duration(full)}."
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"

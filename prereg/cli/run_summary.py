@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prereg.evidence.records import RunEnd
 from prereg.run.open_attempts import OpenAttempt
 from prereg.run.runner import FinishedRun
 from prereg.run.shards import FinishedShard
@@ -11,6 +12,8 @@ Done = FinishedRun | FinishedShard | OpenAttempt
 
 def lines(done: Done) -> Iterator[str]:
     if isinstance(done, FinishedRun):
+        if not done.was_complete:
+            yield from reuse(done.record.predicate)
         state = "was already complete" if done.was_complete else "is complete"
         yield f"Run {done.record.predicate.number} {state}: {len(done.record.files)} files, signed in signatures/{done.record.name}."
         if done.is_unblinded:
@@ -27,3 +30,20 @@ def lines(done: Done) -> Iterator[str]:
         else:
             yield f"Shard {done.shard} found no replications left to compute."
         yield f"Run {done.attempt} is not complete yet. When the shards have ended, `prereg run` finishes it."
+
+
+def reuse(run: RunEnd) -> Iterator[str]:
+    """A line for each step that did not compute everything itself."""
+    for step in run.steps:
+        earlier = [origin for origin in step.origins if origin.run != run.number]
+        if step.kept_from:
+            yield f"The step {step.name} was kept from run {step.kept_from}."
+        elif step.resumed:
+            yield f"The step {step.name} went on from its own temporary files."
+        elif earlier:
+            reused, every = (sum(origin.replications for origin in some) for some in (earlier, step.origins))
+            runs = sorted({origin.run for origin in earlier})
+            yield (
+                f"The step {step.name} took {reused:,} of its methods' {every:,} replications from "
+                f"run{'s' if runs[1:] else ''} {', '.join(map(str, runs))}."
+            )

@@ -28,6 +28,7 @@ from prereg.terminal import progress, say
 @click.option(
     "--start-shards", is_flag=True, help="Only sign the start of an attempt, so that its shards need no key."
 )
+@click.option("--fresh", is_flag=True, help="Compute everything again, even if the run is complete.")
 @key_option
 @signer_option
 @click.option(
@@ -48,6 +49,7 @@ def run(
     scheduler: str | None,
     shard: Shard | None,
     start_shards: bool,
+    fresh: bool,
     key: Path | None,
     signers: tuple[str, ...],
     beacon: str | None,
@@ -62,9 +64,13 @@ def run(
 
     if sum(map(bool, (scheduler, shard, start_shards))) > 1:
         raise click.UsageError("Give only one of --scheduler, --shard and --start-shards.")
+    if fresh and shard:
+        raise click.UsageError(
+            "A shard would discard the others' work. Use --fresh with --start-shards, once."
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     resources = Resources(jobs, timeout, scheduler)
-    request = Request(folder, verification.signers(signers, key), key, resources, beacon, challenge)
+    request = Request(folder, verification.signers(signers, key), key, resources, beacon, challenge, fresh)
     done: run_summary.Done
     if start_shards:
         done = shards.start(request)
@@ -75,4 +81,22 @@ def run(
         say(line)
 
 
-ALL = (run,)
+@click.command()
+@folder_argument
+@jobs_option
+@key_option
+@signer_option
+def status(folder: Path, jobs: int | None, key: Path | None, signers: tuple[str, ...]) -> None:
+    """Say what has changed, what a run would reuse, and what to do next."""
+    from prereg.cli import status_summary
+    from prereg.run import status as statuses
+    from prereg.run.execution import Resources
+    from prereg.verify import verification
+
+    for line in status_summary.lines(
+        statuses.of(folder, verification.signers(signers, key), key, Resources(jobs))
+    ):
+        say(line)
+
+
+ALL = (run, status)

@@ -6,11 +6,11 @@ reads with the functions below, so that the step is not taken to depend on all t
 
 import contextlib
 import hashlib
+import io
 import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 _EARLIER = 2 * 10**9  # nanoseconds; the coarsest file systems count in two seconds
 
@@ -46,11 +46,24 @@ def digests(paths: Mapping[str, str]) -> dict[str, str]:
     hashes = {}
     for name, path in paths.items():
         with _opened(path) as file:
-            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes
 
 
-def _opened(path: str | Path) -> BinaryIO:
+def listing(folder: Path) -> list[tuple[str, bool]]:
+    """Each name in a folder, and whether it is a folder itself. On Linux, this leaves no mark."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | getattr(os, "O_NOATIME", 0))
+    except OSError:
+        return []
+    try:
+        with os.scandir(descriptor) as scan:
+            return sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in scan)
+    finally:
+        os.close(descriptor)
+
+
+def _opened(path: str | Path) -> io.BufferedReader:
     with contextlib.suppress(PermissionError):  # only a file's owner may ask for this
         return os.fdopen(os.open(path, os.O_RDONLY | getattr(os, "O_NOATIME", 0)), "rb")
     return open(path, "rb")

@@ -41,7 +41,7 @@ def choose(
     root: Path, key: SigningKey, registration: str, machine: Machine, *, on_a_cluster: bool
 ) -> tuple[Path, bool]:
     """A new attempt's folder, and whether other machines have a part in what it holds or will hold."""
-    own = _named(root, key, f"{registration} {machine.environment.model_dump_json()}")
+    own = _named(root, key, f"{registration} {machine.locale} {machine.environment.model_dump_json()}")
     common = for_a_cluster(root, key, registration, machine)
     if any(path.is_file() for path in common.rglob("*")):
         return common, True

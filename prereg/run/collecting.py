@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from prereg import atomic
 from prereg.evidence.records import is_plain_path
-from prereg.evidence.seal import REPORT
+from prereg.evidence.seal import PLAN, REPORT
 from prereg.folder import selection
 from prereg.folder.selection import EARLIER, PILOT, RESULTS
 
@@ -19,7 +19,7 @@ class Made:
     refused: list[str]  # folders that cannot be kept, each with the reason
 
 
-def survey(folder: Path, given: Collection[str], destination: Path) -> Made:
+def survey(folder: Path, given: Collection[str], destination: Path, reserves_plan: bool) -> Made:
     """Every file but those ``given``. One whose place is taken or reserved goes under ``other/``."""
     listing = selection.outputs(folder)
     made = [(name, path) for name, path in listing.paths.items() if name not in given]
@@ -36,9 +36,10 @@ def survey(folder: Path, given: Collection[str], destination: Path) -> Made:
 
     places: dict[str, str] = {}
     folders: set[str] = set()
+    reserved = (REPORT, PILOT, EARLIER, "other", *([PLAN] if reserves_plan else []))
     for name, path in made:
         short = name.removeprefix(f"{RESULTS}/")
-        is_reserved = short.partition("/")[0] in (REPORT, PILOT, EARLIER, "other")
+        is_reserved = short.partition("/")[0] in reserved
         is_taken = short in places or short in folders or (destination / short).exists()
         is_blocked = any(above in places or (destination / above).is_file() for above in _above(short))
         if is_reserved or is_taken or is_blocked:

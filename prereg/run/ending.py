@@ -36,13 +36,19 @@ def finish(root: Path, scratch: Path, end: Record[RunEnd], places: Mapping[str, 
         atomic.write(held / _PLACES, json.dumps(places).encode())
         atomic.write(held / end.name, end.content)
     if not store.is_next(root, end):
-        archive = root / RESULTS / EARLIER / f"{end.predicate.number:03}"
-        _deliver(root, scratch, places, archive, None)
+        archive = set_aside_unsigned(root, scratch, places, end.predicate.number)
         raise StepFailed(
             f"Another prereg command added a record while run {end.predicate.number} was under way, so that run "
             f"stays unfinished. Its outputs are in {archive}. Let the other command end, then `prereg run`."
         )
     _deliver(root, scratch, places, root / RESULTS, end)
+
+
+def set_aside_unsigned(root: Path, scratch: Path, places: Mapping[str, str], number: int) -> Path:
+    """Save the outputs of a run whose end cannot be recorded. Returns their folder."""
+    archive = root / RESULTS / EARLIER / f"{number:03}"
+    _deliver(root, scratch, places, archive, None)
+    return archive
 
 
 def resume(root: Path, start: Record[RunStart]) -> Record[RunEnd] | None:

@@ -8,11 +8,12 @@ from pathlib import Path
 from prereg import files
 from prereg.errors import BadInput, StepFailed
 from prereg.evidence.records import Outcome, StepOutcome
-from prereg.folder import selection
+from prereg.folder import selection, source, step_inputs
 from prereg.folder.selection import EARLIER, PILOT, RESULTS
 from prereg.protocol import Step
-from prereg.run import collecting, workspace
+from prereg.run import collecting, hiding, workspace
 from prereg.run.leaving_the_copy import Lookout
+from prereg.run.reuse.keeping import Keeper
 from prereg.step import Given, Watcher
 
 _SHOWN = 10  # paths in a message
@@ -86,8 +87,12 @@ def run_steps(
     results: Path,
     watch: Watcher,
     advice: str = "",
+    keeper: Keeper | None = None,
 ) -> Execution:
-    """As ``execute``, but only the logs go to ``results``. ``advice`` follows the news that a step failed."""
+    """As ``execute``, but only the logs go to ``results``. ``advice`` follows the news that a step failed.
+
+    With a ``keeper``, a step that has finished before need not run.
+    """
     done = Execution()
     lookout = Lookout(
         space.root,
@@ -98,10 +103,17 @@ def run_steps(
     try:
         for step in steps:
             log = results / "logs" / f"{step.name}.log"
-            (checkpoints / step.name).mkdir(parents=True, exist_ok=True)
-            outcome = space.run(step, replace(given, checkpoint=checkpoints / step.name), log, watch, lookout)
+            if keeper and (kept := keeper.restore(step, log)):
+                done.steps.append(kept)
+                continue
+            own = replace(given, checkpoint=_made(checkpoints / step.name))
+            if given.cells:
+                own = replace(own, cells=_made(given.cells / step.name))
+            outcome = run_step(space, step, own, log, watch, lookout, keeper)
             done.steps.append(outcome)
             require_success(step, outcome, space, lookout, log, advice)
+            if keeper:
+                keeper.keep(step, log)
     except (StepFailed, BadInput, OSError, KeyboardInterrupt) as failure:
         done.fail(failure)
 
@@ -131,12 +143,47 @@ def run_steps(
     return done
 
 
+def run_step(
+    space: workspace.Workspace,
+    step: Step,
+    given: Given,
+    log: Path,
+    watch: Watcher,
+    lookout: Lookout,
+    keeper: Keeper | None,
+) -> StepOutcome:
+    """Run one step, which sees only its inputs if it declares any."""
+    if step.inputs and not given.replay:  # a replay may lack private files, and raw rows
+        present = [name for name, _ in hiding.entries(space.folder) if not hiding.is_folder(name)]
+        if faults := step_inputs.unmatched(step, present):
+            raise StepFailed(
+                f"The step {step.name} lists `inputs` that are neither signed nor made by an earlier step. "
+                "Correct them:",
+                faults,
+            )
+    with hiding.only_inputs(space.folder, step):
+        return (keeper or space).run(step, given, log, watch, lookout)
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def require_success(
     step: Step, outcome: StepOutcome, space: workspace.Workspace, lookout: Lookout, log: Path, advice: str
 ) -> None:
     advice = f"{advice} " if advice else ""
     require_conduct(step, space, lookout, advice)
     if outcome.exit_code != 0:
+        if step.inputs is not None:
+            is_seen, said = step_inputs.sees(step), "\n".join(_tail(log))
+            names = (name for name, _ in hiding.entries(space.folder) if not hiding.is_folder(name))
+            missed = [
+                n for n in names if not is_seen(n) and source.mentions(said, Path(n).name.removesuffix(".py"))
+            ]
+            if missed:
+                advice = f"It cannot see {', '.join(missed[:_SHOWN])}, which its `inputs` leave out. {advice}"
         raise StepFailed(
             f"The step {step.name} failed with exit code {outcome.exit_code}. {advice}The end of {log}:",
             _tail(log),
@@ -167,8 +214,8 @@ def _tail(log: Path) -> list[str]:
         return file.read().decode(errors="replace").splitlines()[-12:]
 
 
-def outputs(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+def outputs(folder: Path, *skip: str) -> tuple[dict[str, str], dict[str, str]]:
     """Paths and hashes, under the names that a run record gives them."""
-    listing = selection.outputs(folder, skip=(PILOT, EARLIER))
+    listing = selection.outputs(folder, skip=(PILOT, EARLIER, *skip))
     paths = {f"{RESULTS}/{name}": path for name, path in listing.paths.items()}
     return paths, files.digests(paths)

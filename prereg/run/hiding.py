@@ -7,17 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from prereg.folder import step_inputs
+from prereg.folder import access_times, step_inputs
 from prereg.protocol import Step
 
 
 def entries(folder: Path) -> Iterator[tuple[str, str]]:
     """The name and the path of all that is in a folder. A folder's name ends in a slash; its own is empty."""
-    for place, folders, names in os.walk(folder):
-        prefix = "" if place == str(folder) else f"{os.path.relpath(place, folder)}/"
-        yield prefix, place
-        links = [name for name in folders if os.path.islink(f"{place}/{name}")]
-        yield from ((prefix + name, f"{place}/{name}") for name in (*names, *links))
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        yield prefix, f"{folder}/{prefix}"
+        for name, is_a_folder in access_times.listing(folder / prefix):
+            if is_a_folder:
+                waiting.append(f"{prefix}{name}/")
+            else:
+                yield prefix + name, f"{folder}/{prefix}{name}"
 
 
 def is_folder(name: str) -> bool:

@@ -33,16 +33,28 @@ class Lookout:
     def __init__(self, root: Path, scratch: Path, signed: Mapping[str, str], owns_results: bool) -> None:
         """``signed`` gives the path of each verified copy."""
         self.root, self.scratch, self.signed, self.owns_results = root, scratch, signed, owns_results
-        self.visits = scratch / "visits"  # lines "entered PATH" and "wrote PATH"
+        self.visits = scratch / "visits"  # lines "entered PATH" and "wrote PATH", and those for ``told``
         self.visits.write_bytes(b"")
+        self.pid: int | None = None  # of the step that is running
+        self._told: set[tuple[str, str]] = set()
         self._read = 0
         self._seen: dict[str, None] = {}
         self._first_seen: float | None = None
         self._next_look = 0.0
         self._before = self._survey()
 
+    def begin_step(self) -> None:
+        self._read_visits()
+        self.pid, self._told = None, set()
+
+    def told(self) -> set[tuple[str, str]]:
+        """What the step said of its own copy: "listed" or "searched" a folder, or "consulted" a key of the protocol."""
+        self._read_visits()
+        return self._told
+
     def should_stop(self, pid: int, began: float) -> bool:
         """Look at a running step. Times are those of ``time.monotonic``."""
+        self.pid = pid
         self._read_visits()
         now = time.monotonic()
         if now >= self._next_look:
@@ -108,7 +120,10 @@ class Lookout:
                 if line.endswith(b"\n"):
                     self._read += len(line)
                     verb, _, place = os.fsdecode(line[:-1]).partition(" ")
-                    self._note(verb, place)
+                    if verb in ("entered", "wrote"):
+                        self._note(verb, place)
+                    else:
+                        self._told.add((verb, place))
 
     def _look_at_processes(self, pid: int) -> None:
         with contextlib.suppress(psutil.Error, OSError):

@@ -11,6 +11,7 @@ from prereg.folder import source, store
 from prereg.run import execution, open_attempts, runner, starting
 from prereg.run.leaving_the_copy import Lookout
 from prereg.run.open_attempts import OpenAttempt
+from prereg.run.reuse.keeping import Keeper
 from prereg.run.runner import FinishedRun
 from prereg.run.starting import Request, UnderWay
 from prereg.run.workspace import Workspace
@@ -33,7 +34,7 @@ def start(request: Request) -> OpenAttempt | FinishedRun:
         study = runner.still_to_run(request)
         if isinstance(study, FinishedRun):
             return study
-        if attempt := open_attempts.find(request.root, study.chain):
+        if not request.fresh and (attempt := open_attempts.find(request.root, study.chain)):
             try:
                 with starting.joined(request, study, attempt, attempt.checkpoints):
                     return attempt
@@ -106,18 +107,22 @@ def _run_steps(
     study: Verified, under_way: UnderWay, shard: Shard, logs: Path, watch: Watcher
 ) -> Share | None:
     space, lookout = under_way.space, _UntilDone(under_way.space)
+    keeper, cells = Keeper(space, study.chain, under_way.situation), under_way.given.cells
     for step in study.protocol.steps:
         # Only the engine can share a folder. A step that saves its own work does not expect other writers.
         own, log = space.scratch / "checkpoints" / step.name, logs / f"{step.name}.log"
+        if keeper.restore(step, space.scratch / "kept.log"):
+            continue
         own.mkdir(parents=True)
         given = replace(
             under_way.given,
             checkpoint=own,
+            cells=cells / step.name if cells else None,
             shard=shard,
             shard_chunks=under_way.checkpoints / step.name,
             shard_done=lookout.done,
         )
-        outcome = space.run(step, given, log, watch, lookout)
+        outcome = execution.run_step(space, step, given, log, watch, lookout, keeper)
         if share := Share.read(lookout.done):
             execution.require_conduct(step, space, lookout)
             return share

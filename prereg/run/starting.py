@@ -3,25 +3,30 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prereg import atomic
 from prereg.errors import BadInput, StepFailed
 from prereg.evidence import beacon, keys, records, trust_rules
+from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened
 from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, RunStart
-from prereg.folder import environment, keyring, pilot_log, privacy, source, store
-from prereg.folder.selection import EARLIER, PILOT, RESULTS, SIGNATURES
+from prereg.folder import environment, keyring, pilot_log, privacy, source, step_inputs, store
+from prereg.folder.selection import EARLIER, RESULTS, SIGNATURES
 from prereg.protocol import FILE, Beacon, Protocol
 from prereg.run import checkpoint_folders, ending, late_inputs, open_attempts, scheduler, workspace
 from prereg.run.checkpoint_folders import Machine
 from prereg.run.execution import Resources
 from prereg.run.open_attempts import OpenAttempt
+from prereg.run.reuse import cell_folders, receipts
+from prereg.run.reuse.dependence import Situation
+from prereg.run.reuse.keeping import Keeper
 from prereg.step import Given
+from prereg.verify.inspection import no_outputs
 from prereg.verify.verification import Verified
 
 
@@ -35,6 +40,7 @@ class Request:
     resources: Resources
     beacon_source: str | None = None
     challenge_source: Path | None = None
+    fresh: bool = False  # reuse nothing
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class UnderWay:
     given: Given
     checkpoints: Path
     challenge: Opened | None
+    situation: Situation
 
 
 class OtherSoftware(StepFailed):
@@ -62,6 +69,7 @@ def new_attempt(
     is_standard = source.writes_standard_tables(source.text_of(study.sources.paths))
     privacy.require_may_travel(plan, registration.predicate.hash_only, (), is_standard)
 
+    step_inputs.require_sound(plan, study.sources.paths)
     seed, inputs = _seed(root, plan, request.beacon_source)
     key, number = _key(request, for_shards), len(chain.attempts) + 1
     if opened := late_inputs.take_challenge(plan, study.witnesses, request.challenge_source):
@@ -69,9 +77,20 @@ def new_attempt(
     if log := pilot_log.as_bytes([*study.pilots, *pilot_log.logged(root)]):
         inputs[trust_rules.pilots_name(number)] = log
     with _prepared(request, study) as (space, machine):
+        if request.fresh:
+            for clear in (receipts.clear, cell_folders.clear, checkpoint_folders.clear):
+                clear(root)
+        now = situation(space, plan, seed, machine, resources)
+        inherits = takes_from_a_cluster(space, chain, now, keys.public_line(key))
         checkpoints, on_a_cluster = checkpoint_folders.choose(
-            root, key, registration.digest, machine, on_a_cluster=for_shards or bool(resources.scheduler)
+            root,
+            key,
+            registration.digest,
+            machine,
+            on_a_cluster=for_shards or bool(resources.scheduler) or inherits,
         )
+        now = now.on_a_cluster() if on_a_cluster else now
+        cells = cell_folders.make(root, key, machine, on_a_cluster=on_a_cluster)
         start = records.sign(
             RunStart(
                 number=number,
@@ -79,7 +98,7 @@ def new_attempt(
                 signer=keys.public_line(key),
                 registration=registration.digest,
                 environment=machine.environment,
-                circumstances=environment.circumstances(space.environment(), resources.cores, on_a_cluster),
+                circumstances=now.circumstances,
                 stamp=study.witnesses.digest(trust_rules.stamp_name(registration)),
                 inputs={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
             ),
@@ -88,7 +107,7 @@ def new_attempt(
         )
         if not store.is_next(root, start):
             raise StepFailed("Another prereg command added a record meanwhile. Wait for it to end.")
-        _set_aside(root / RESULTS, number - 1)
+        _set_aside(root / RESULTS, number - 1, no_outputs(chain))
         if for_shards:  # before the record, so that no shard sees the one without the other
             open_attempts.announce(root, start, checkpoints)
         else:
@@ -99,7 +118,7 @@ def new_attempt(
         store.add(root, start)
         space.copy_evidence(study.evidence | late | {start.name: start.content}, opened)
         given = resources.given(seed, plan.replications, [*chain.fingerprints, start.fingerprint])
-        yield UnderWay(start, space, given, checkpoints, opened), key
+        yield UnderWay(start, space, replace(given, run=number, cells=cells), checkpoints, opened, now), key
 
 
 @contextmanager
@@ -119,7 +138,36 @@ def joined(request: Request, study: Verified, attempt: OpenAttempt, checkpoints:
             )
         space.copy_evidence(study.evidence, study.challenge)
         given = request.resources.given(seed, plan.replications, study.chain.fingerprints)
-        yield UnderWay(attempt.start, space, given, checkpoints, study.challenge)
+        cells = cell_folders.find(request.root, attempt.start.predicate.signer, machine, on_a_cluster=True)
+        given = replace(given, run=attempt.number, cells=cells)
+        now = situation(space, plan, seed, machine, request.resources).on_a_cluster()
+        yield UnderWay(attempt.start, space, given, checkpoints, study.challenge, now)
+
+
+def machine_of(space: workspace.Workspace, plan: Protocol) -> Machine:
+    setting = space.environment()
+    described = environment.describe(plan.steps, space.signed, setting, for_run=True)
+    return Machine(described, environment.circumstances(setting, 1).locale)
+
+
+def situation(
+    space: workspace.Workspace, plan: Protocol, seed: str | None, machine: Machine, resources: Resources
+) -> Situation:
+    circumstances = environment.circumstances(space.environment(), resources.cores)
+    return Situation(space.root, plan, seed, machine.environment, circumstances)
+
+
+def takes_from_a_cluster(space: workspace.Workspace, chain: Chain, now: Situation, signer: str) -> bool:
+    """Whether a run may reuse a step or a cell that a cluster computed. Its start record then says so."""
+    machine = Machine(now.environment, now.circumstances.locale)
+    if cell_folders.are_of_a_cluster(now.root, signer, machine):
+        return True
+    made_under = (
+        prospect.finished.start.predicate.circumstances
+        for prospect in Keeper(space, chain, now.on_a_cluster()).prospects()
+        if prospect.finished and not prospect.reasons
+    )
+    return any(circumstances and circumstances.on_a_cluster for circumstances in made_under)
 
 
 @contextmanager
@@ -132,9 +180,7 @@ def _prepared(request: Request, study: Verified) -> Iterator[tuple[workspace.Wor
     ) as space:
         for step in steps:
             space.command(step)  # a missing program should not cost an attempt
-        setting = space.environment()  # nor should a start-up file that R cannot get through
-        described = environment.describe(steps, registration.files, setting, for_run=True)
-        yield space, Machine(described, environment.circumstances(setting, 1).locale)
+        yield space, machine_of(space, study.protocol)  # nor should a start-up file that R cannot get through
 
 
 def _key(request: Request, for_shards: bool) -> SigningKey:
@@ -163,11 +209,11 @@ def _seed(root: Path, plan: Protocol, beacon_source: str | None) -> tuple[str, d
     return seed, {beacon.file_name(plan.seed.round): content}
 
 
-def _set_aside(results: Path, number: int) -> None:
+def _set_aside(results: Path, number: int, staying: Collection[str]) -> None:
     """Move what lies in results/ to that of the run that left it; run 000 is whatever came before the first."""
     archive = results / EARLIER / f"{number:03}"
     for entry in sorted(results.glob("*")):
-        if entry.name not in (PILOT, EARLIER):
+        if entry.name not in staying:
             archive.mkdir(parents=True, exist_ok=True)
             taken = os.path.lexists(archive / entry.name)
             place = Path(tempfile.mkdtemp(prefix="later-", dir=archive)) if taken else archive

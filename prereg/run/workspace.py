@@ -14,10 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from prereg import atomic, files, protocol
-from prereg.errors import BadInput, BrokenEvidence, StepFailed
+from prereg.errors import BadInput, BrokenEvidence, PreregError, StepFailed
+from prereg.evidence import records
 from prereg.evidence.challenge import Opened
-from prereg.evidence.records import StepOutcome, is_plain_path
-from prereg.folder import libraries, selection, startup
+from prereg.evidence.records import RunStart, StepOutcome, is_plain_path
+from prereg.folder import libraries, selection, startup, store
 from prereg.folder.selection import RESULTS, SIGNATURES, STATE
 from prereg.protocol import Step
 from prereg.run import collecting
@@ -80,11 +81,10 @@ class Workspace:
         if program == "prereg":  # this very one, whatever the study's files are called
             return [self.launcher.python, "-P", "-m", "prereg", *arguments]
         if "/" in program:
-            inside = Path(os.path.normpath(self.root / program))
-            if any(map(selection.is_environment, inside.parents)) or not inside.is_relative_to(self.root):
-                program = str(inside)
-            else:  # the verified copy, or what an earlier step built
-                return [str(self.folder / inside.relative_to(self.root)), *arguments]
+            path = Path(os.path.normpath(self.root / program))
+            if is_of_the_study(program, self.root):  # the verified copy, or what an earlier step built
+                return [str(self.folder / path.relative_to(self.root)), *arguments]
+            program = str(path)
         if shutil.which(program) is None:
             raise BadInput(
                 f"The step {step.name} needs the program {program}, which was not found. Install it."
@@ -107,13 +107,19 @@ class Workspace:
             except OSError as error:
                 output.write(f"Cannot start {step.command[0]}: {error.strerror}\n".encode())
                 return StepOutcome(name=step.name, exit_code=127, seconds=0)
-            while process.poll() is None:
-                watch(step.name, Progress.read(progress))
-                if lookout.should_stop(process.pid, began):
-                    os.killpg(guard.pid, signal.SIGKILL)
-                    process.wait()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
+            try:
+                while process.poll() is None:
+                    watch(step.name, Progress.read(progress))
+                    if lookout.should_stop(process.pid, began):
+                        os.killpg(guard.pid, signal.SIGKILL)
+                        process.wait()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(0.2)
+            except BaseException:  # the folder is safe to read only once the step has ended
+                guard.communicate()
+                with contextlib.suppress(subprocess.TimeoutExpired):  # if it has left its group
+                    process.wait(60)
+                raise
         return StepOutcome(
             name=step.name, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1)
         )
@@ -184,13 +190,22 @@ class Workspace:
     @functools.cached_property
     def _r_libraries(self) -> libraries.RLibraries:
         rscript = libraries.rscript(self._programs, self.root)
-        return libraries.of_r(self.root, self.folder, self.signed, rscript)
+        return self.launcher.r_libraries(self.root, self.folder, self.signed, rscript)
 
     @functools.cached_property
     def _renviron(self) -> str:
         path = self.scratch / "Renviron"
         path.write_bytes(libraries.as_renviron(self._r_libraries.variables))
         return str(path)
+
+    @property
+    def _is_v1(self) -> bool:
+        """Whether the steps replay a run of format v1, in which an output could take the name of the plan."""
+        starts = sorted((self.folder / SIGNATURES).glob("run-*.start.json"))
+        with contextlib.suppress(IndexError, OSError, PreregError):
+            content = files.read(starts[-1], store.LARGEST_RECORD)
+            return records.read_as(RunStart, starts[-1].name, content).predicate.circumstances is None
+        return False
 
     def altered(self) -> list[str]:
         """The signed files whose copies no longer match."""
@@ -200,12 +215,20 @@ class Workspace:
 
     def made(self, destination: Path) -> collecting.Made:
         """The files that the steps made, and the name that each would take in ``destination``."""
-        return collecting.survey(self.folder, {*self.signed, *self.put_there}, destination)
+        return collecting.survey(self.folder, {*self.signed, *self.put_there}, destination, not self._is_v1)
 
     def hold(self) -> None:
         """From now on, keep this workspace until ``remove`` is called, however this process ends."""
         (self.scratch / _RESERVE).unlink(missing_ok=True)
         (self.scratch / HELD).mkdir()
+
+
+def is_of_the_study(program: str, root: Path) -> bool:
+    """Whether a command's first word is a path in the study, and not an installed program."""
+    path = Path(os.path.normpath(root / program))
+    return (
+        "/" in program and path.is_relative_to(root) and not any(map(selection.is_environment, path.parents))
+    )
 
 
 def remove(scratch: Path) -> None:

@@ -8,7 +8,7 @@ from prereg import files
 from prereg.evidence import changes
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Record, Registration
-from prereg.evidence.seal import REPORT
+from prereg.evidence.seal import PLAN, REPORT
 from prereg.folder import selection
 from prereg.folder.selection import EARLIER, PILOT, RESULTS
 
@@ -37,10 +37,16 @@ def inspect_sources(
     return _inspect(listing, "", registration.files, registration.predicate.hash_only, Inspection(), digests)
 
 
+def no_outputs(chain: Chain) -> tuple[str, ...]:
+    """The names in results/ that stay from run to run. In format v1, a step could take the name of the plan."""
+    end = chain.attempts[-1].end if chain.attempts else None
+    return (PILOT, EARLIER) if end and f"{RESULTS}/{PLAN}" in end.files else (PILOT, EARLIER, PLAN)
+
+
 def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Inspection:
     results = Inspection()
     latest = chain.attempts[-1] if chain.attempts else None
-    listing = selection.outputs(root / RESULTS, skip=(REPORT, PILOT, EARLIER))
+    listing = selection.outputs(root / RESULTS, skip=(REPORT, *no_outputs(chain)))
     if latest and latest.end:
         _inspect(
             listing, f"{RESULTS}/", latest.end.files, {*latest.end.predicate.hash_only, *withheld}, results

@@ -30,8 +30,9 @@ class Origin(Value):
 class StepOutcome(Value):
     name: str
     exit_code: int
-    seconds: float
+    seconds: float  # of the run in which it ran
     kept_from: int | None = None  # the earlier run that made its outputs, if it did not run again
+    resumed: bool = False  # it was killed, and went on from its own temporary files
     origins: tuple[Origin, ...] = ()  # of what the engine gave it
 
 

@@ -1,5 +1,8 @@
 """Lists in the file PREREG_VISITS where a step's Python goes and writes, outside the step's own folder.
 
+It also lists the folders of the step's own that Python looks into: as "listed" if the step's code does, and as
+"searched" if it is only for an import, or for this tool.
+
 Any Python that a step starts imports this, so it uses the standard library alone, and old syntax.
 """
 
@@ -7,7 +10,16 @@ import os
 import sys
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-_EVENTS = frozenset(("open", "os.chdir", "os.rename"))
+_EVENTS = frozenset(("open", "os.chdir", "os.rename", "os.listdir", "os.scandir"))
+_GO_BETWEENS = frozenset((__name__, "os", "glob", "pathlib", "shutil"))
+_SEARCHERS = (
+    "_frozen_importlib",
+    "importlib._bootstrap",
+    "importlib.metadata",
+    "importlib_metadata",
+    "prereg.",
+    "sim.",
+)
 _MOST_IN_A_FOLDER = 20
 
 
@@ -26,6 +38,22 @@ def _listen(visits: str, own: str) -> None:
             with open(visits, "ab") as file:
                 file.write(os.fsencode(f"{verb} {place}\n"))
 
+    def note_listing(path: object) -> None:
+        if isinstance(path, int):
+            return
+        place = os.path.abspath(os.fsdecode(path or "."))  # type: ignore[arg-type]
+        if not place.startswith(own + os.sep):
+            return
+        frame = sys._getframe()
+        while frame.f_back and str(frame.f_globals.get("__name__")).split(".")[0] in _GO_BETWEENS:
+            frame = frame.f_back
+        verb = "searched" if str(frame.f_globals.get("__name__")).startswith(_SEARCHERS) else "listed"
+        line = f"{verb} {os.path.realpath(place)}\n"
+        if line not in counts:
+            counts[line] = 1
+            with open(visits, "ab") as file:
+                file.write(os.fsencode(line))
+
     def hook(event: str, arguments: "tuple[object, ...]") -> None:
         if event not in _EVENTS:
             return
@@ -34,6 +62,8 @@ def _listen(visits: str, own: str) -> None:
                 note("entered", arguments[0])
             elif event == "os.rename":
                 note("wrote", arguments[1])
+            elif event != "open":
+                note_listing(arguments[0])
             elif isinstance(arguments[2], int) and arguments[2] & _WRITING:
                 note("wrote", arguments[0])
         except (OSError, ValueError):

@@ -1,0 +1,120 @@
+"""Where a study stands, for its author. Nothing is signed or changed in finding that out."""
+
+import contextlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prereg import protocol
+from prereg.errors import BadInput, PreregError
+from prereg.evidence import trust_rules
+from prereg.evidence.chain import Chain
+from prereg.evidence.seal import REPORT
+from prereg.folder import keyring, manifest, store
+from prereg.folder.selection import RESULTS, STATE
+from prereg.protocol import Protocol
+from prereg.run import late_inputs, open_attempts, runner, workspace
+from prereg.run.execution import Resources
+from prereg.run.reuse import foresight
+from prereg.run.reuse.foresight import Foreseen
+from prereg.verify import verification
+from prereg.verify.inspection import inspect_sources
+
+
+@dataclass
+class Status:
+    chain: Chain | None = None  # None if the study is not registered
+    plan: Protocol | None = None
+    is_trusted: bool = True
+    edits: list[str] = field(default_factory=list)  # since the newest registration
+    obstacle: PreregError | None = None  # to signing, amending or running
+    is_busy: bool = False
+    is_open_to_shards: bool = False
+    lost: list[str] = field(default_factory=list)  # outputs of the current run
+    has_report: bool = False
+    waits_for: list[str] = field(default_factory=list)  # options that the next run needs
+    steps: list[Foreseen] = field(default_factory=list)  # of the next run, if one is due
+
+
+def of(root: Path, trusted: trust_rules.Signers, key_file: Path | None, resources: Resources) -> Status:
+    if not store.contents(root):
+        if not (root / protocol.FILE).is_file():
+            raise BadInput(
+                f"{root} has no {protocol.FILE}. Name the study's folder, or start one with `prereg init`."
+            )
+        status = Status()
+    else:
+        chain = store.load(root)
+        status = Status(chain, is_trusted=not trust_rules.untrusted_keys(chain.records, trusted))
+        status.edits = inspect_sources(root, chain.newest).faults
+        status.is_busy = _is_busy(root, chain)
+        status.is_open_to_shards = open_attempts.find(root, chain) is not None
+        if status.is_busy or not status.is_trusted:
+            return status
+    try:
+        if status.chain is None:
+            status.plan = manifest.build(root).protocol
+        elif status.edits:
+            _of_an_edited_study(root, status.chain, status, resources)
+        else:
+            _of_a_signed_study(root, trusted, key_file, status, resources)
+    except PreregError as error:
+        status.obstacle = error
+    return status
+
+
+def _of_an_edited_study(root: Path, chain: Chain, status: Status, resources: Resources) -> None:
+    """No step is started, since nobody has signed these files."""
+    study = manifest.build(root, chain.newest.predicate.folders)
+    status.plan = plan = study.protocol
+    seed = plan.promised_seed[0]
+    if seed is None and plan.promised_seed[1] == chain.newest.predicate.beacon_round:
+        seed = _drawn(root, plan)
+    with workspace.fresh(root, study.listing.paths, study.files, study.folders) as space:
+        status.steps = foresight.foresee(space, chain, plan, seed, None, resources)
+
+
+def _of_a_signed_study(
+    root: Path, trusted: trust_rules.Signers, key_file: Path | None, status: Status, resources: Resources
+) -> None:
+    expected = verification.Expectations(trusted)
+    study = verification.verify_before_a_run(root, expected)
+    chain, plan, newest = study.chain, study.protocol, study.chain.newest
+    status.plan, status.lost = plan, runner.lost_outputs(study)
+    if chain.current_run and not status.lost:
+        if (root / RESULTS / REPORT).exists():
+            with contextlib.suppress(PreregError):
+                status.has_report = verification.verify(root, expected).report is not None
+        return
+    runner.require_every_file(study)
+    seed = study.witnesses.seed or _drawn(root, plan)
+    if seed is None:
+        status.waits_for.append("--beacon download")
+    revealed = {one.commitment for one in study.witnesses.challenges.values()}
+    if plan.challenge and plan.challenge.commitment not in revealed:
+        status.waits_for.append("--challenge FILE")
+    own = newest.predicate.signer if newest.fingerprint in keyring.own_fingerprints(key_file) else None
+    with workspace.fresh(root, study.sources.paths, newest.files, newest.predicate.folders) as space:
+        for step in plan.steps:
+            space.command(step)
+        space.copy_evidence(study.evidence, study.challenge)
+        status.steps = foresight.foresee(space, chain, plan, seed, own, resources)
+
+
+def _drawn(root: Path, plan: Protocol) -> str | None:
+    """The seed from the promised round of the beacon, if an earlier run has stored that."""
+    with contextlib.suppress(PreregError):
+        if isinstance(plan.seed, protocol.Beacon):
+            return late_inputs.take_round(root, plan.seed, None)[0]
+    return None
+
+
+def _is_busy(root: Path, chain: Chain) -> bool:
+    """Whether the run that has no end yet is still going. The lock is held only for an instant."""
+    if not chain.attempts or chain.attempts[-1].end or not (root / STATE).is_dir():
+        return False
+    try:
+        with contextlib.suppress(OSError), store.locked_for_shards(root):
+            pass
+    except PreregError:
+        return True
+    return False
