@@ -101,7 +101,8 @@ class Keeper:
         """Run a step, and see what it does. Once it is found to have behaved, call ``keep``."""
         space, found = self._space, dependence.visible(step, self._present)
         given = replace(given, origins=space.scratch / f"{step.name}.origins")
-        assert given.origins and given.checkpoint
+        assert given.origins
+        assert given.checkpoint
         given.origins.write_bytes(b"")
         left = None
         if self._signing and leftovers.may_resume({n: str(space.folder / n) for n in found if found[n]}):
@@ -149,7 +150,7 @@ class Keeper:
         self._present = observing.after(self._present, effects)
         consulted = {key for verb, key in told if verb == "consulted"}
         # The records differ in every run. The gate and Dask read them too, but pass on only what is in `facts`.
-        has_read_records = any(map(observing.is_evidence, observer.paths(used)))
+        has_read_records = any(map(observing.is_evidence, used))
         if consulted or self._now.circumstances.on_a_cluster or not observer.sees_reading:
             has_read_records &= SIGNATURES in clues.words
         if consulted and not is_whole:
