@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from prereg.errors import BadInput
 from sim.arrays import Floats
+from sim.engine.reach import Reaches, Walker
 from sim.engine.seeds import generator, generators
 
 Method = Callable[[Any], Mapping[str, float]]
@@ -25,6 +26,7 @@ class Misuse(BadInput):
 # The others say something about the machine, not the method. Recording them would make results depend on it.
 NOT_DATA = (Misuse, MemoryError, OSError, ImportError)
 DRAWING = -1  # in place of a method's number
+IDLE = -1  # in place of a replication's number
 _KEYS = ("condition", "replication", "method", "failure")
 
 
@@ -139,14 +141,34 @@ class Campaign:
         ]
         return Computed.of(pa.record_batch(columns, schema=self.schema), times)
 
+    def owners(self, rows: pa.Table) -> pa.ChunkedArray:
+        """For each row, the name under ``methods`` that made it."""
+        return rows["method"]
+
+    def reaches(self, walker: Walker) -> Reaches:
+        """What the results depend on. These methods share one copy of the data, so each depends on all."""
+        apart = ("conditions", "replications", "summarise", "summarise_rows", "chunk", "cost", "timeout")
+        shared = walker.of(
+            type(self), {name: value for name, value in vars(self).items() if name not in apart}
+        )
+        conditions = {name: walker.of(condition) for name, condition in self.conditions.items()}
+        return Reaches(shared, conditions, dict.fromkeys(self.methods, shared))
+
+    def part(self, seed: str, condition: str, replications: range) -> "Chunk":
+        """A chunk, with only as much of the campaign as its worker needs."""
+        alone = {condition: self.conditions[condition]}
+        return Chunk(
+            replace(self, conditions=alone, summarise=means, summarise_rows=None),
+            seed,
+            condition,
+            replications,
+        )
+
     def chunks(self, seed: str, skip: Container[str] = ()) -> Iterator["Chunk"]:
         for name in (name for name in self.conditions if name not in skip):
-            # A worker is sent only what it needs.
-            alone = replace(
-                self, conditions={name: self.conditions[name]}, summarise=means, summarise_rows=None
-            )
+            whole = self.part(seed, name, range(self.replications))
             for start in range(0, self.replications, self.chunk):
-                yield Chunk(alone, seed, name, range(start, min(start + self.chunk, self.replications)))
+                yield replace(whole, replications=whole.replications[start : start + self.chunk])
 
 
 class Computed(NamedTuple):
@@ -166,14 +188,21 @@ class Chunk:
     seed: str
     condition: str
     replications: range
+    only: tuple[str, ...] = ()  # some of the methods, where the campaign keeps them apart
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return self.only or tuple(self.campaign.methods)
 
     @property
     def address(self) -> str:
         c = self.campaign
-        return repr((self.seed, c.name, c.stream, self.condition, self.replications, [*c.methods], c.outputs))
+        return repr(
+            (self.seed, c.name, c.stream, self.condition, self.replications, [*self.methods], c.outputs)
+        )
 
     def compute(self, place: "Watch | None" = None) -> Computed:
-        """Run every method on each of this chunk's replications.
+        """Run the methods on each of this chunk's replications.
 
         ``place`` is kept at the numbers of the replication and the method, for whoever watches.
         """

@@ -23,7 +23,7 @@ import distributed
 from prereg import atomic, gate, step
 from prereg.errors import BrokenEvidence, StepFailed
 from prereg.evidence.records import is_plain_path
-from prereg.folder import environment, store
+from prereg.folder import access_times, environment, store
 from prereg.folder.selection import SIGNATURES
 from prereg.run import workspace
 from sim.engine.campaign import Computed
@@ -48,13 +48,16 @@ class Bundle:
     def of(cls, folder: Path, launch: Launch | None = None) -> "Bundle":
         here = launch or Launch.like_this_process()
         evidence = (path for path in (folder / SIGNATURES).rglob("*") if path.is_file())
-        paths = [*(folder / name for name in store.load(folder).newest.files), *evidence]
+        paths = [
+            *filter(Path.is_file, (folder / name for name in store.load(folder).newest.files)),
+            *evidence,
+        ]
         if sum(path.stat().st_size for path in paths) > LARGEST:
             raise StepFailed("The signed files are over the limit of 1 GB for a cluster. Run without one.")
 
         told = step.given()
         return cls(
-            {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in paths},
+            {str(path.relative_to(folder)): (access_times.read(path), path.stat().st_mode) for path in paths},
             step.Given(seed=told.seed, replications=told.replications, signers=told.signers),
             versions(),
             replace(

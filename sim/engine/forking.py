@@ -82,7 +82,9 @@ class Template:
             self._pid = _fork(lambda: self._attend(theirs))
 
     def pack(self, chunk: Chunk) -> bytes:
-        return pickle.dumps((chunk.campaign.name, chunk.seed, chunk.condition, chunk.replications))
+        return pickle.dumps(
+            (chunk.campaign.name, chunk.seed, chunk.condition, chunk.replications, chunk.only)
+        )
 
     def start(self, pipe: int, shared: int) -> "_Copy":
         return _Copy(self.ask(0, [pipe, shared]), self)

@@ -18,9 +18,8 @@ import numpy as np
 
 from prereg.errors import BadInput
 from sim.engine import packing, settings
-from sim.engine.campaign import Chunk, Computed
+from sim.engine.campaign import IDLE, Chunk, Computed
 
-IDLE = -1  # in place of a replication's number
 # The order of a parallel sum would change its last digits.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

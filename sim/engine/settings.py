@@ -26,6 +26,7 @@ import psutil
 
 from prereg import step
 from prereg.errors import BadInput
+from prereg.folder import access_times
 from sim.engine import packing
 
 _TOOL = ("sim", "prereg", "report")  # in the flagship's folder, but set by nobody
@@ -72,6 +73,12 @@ def gather() -> bytes:
                 ) from None
     modules = [module.__name__ for module in own if module.__name__ != "__main__"]
     return _dumps((os.getcwd(), _environment(), modules, values, _dumps(_options())))
+
+
+def that_change_results() -> object:
+    """The settings, less those that merely importing a library makes."""
+    options = {name: value for name, value in _options().items() if name in ("numpy", "decimal", "recursion")}
+    return os.getcwd(), sorted(_environment().items()), options, list(_patches(study_modules()))
 
 
 def apply(gathered: bytes) -> Callable[[], None]:
@@ -198,13 +205,16 @@ def _patches(own: list[ModuleType]) -> Iterator[tuple[Owner, str, Any, str]]:
                     yield owner, path[-1], vars(holder)[path[-1]], module.__name__
 
 
+def parsed(module: ModuleType) -> ast.Module:
+    """A module's source; empty if it is compiled."""
+    file = str(module.__file__)
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(access_times.read(file) if file.endswith(".py") else "")
+
+
 def _assigned(module: ModuleType) -> Iterator[list[str]]:
     """Each ``a.b.c`` of ``a.b.c = ...`` or ``a.b.c[key] = ...`` in a module's source."""
-    if not str(module.__file__).endswith(".py"):
-        return
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(Path(str(module.__file__)).read_bytes())
-    for node in ast.walk(tree):
+    for node in ast.walk(parsed(module)):
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
             path = ast.unparse(node).partition("[")[0].split(".")
             if len(path) > 1 and all(map(str.isidentifier, path)):

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from prereg import step
 from prereg.errors import BadInput
-from sim.engine import executors, schedule
+from sim.engine import executors, reuse, schedule
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.results import Results
@@ -38,9 +38,13 @@ def run(
     """Compute campaigns into ``folder``, as ``schedule.run`` describes.
 
     Under ``prereg run --shard``, it returns only if every chunk was there already. Otherwise it computes the
-    shard's share, and the step ends here, so that no later code meets a part of the results.
+    shard's share, and the step ends here, so that no later code meets a part of the results. Under
+    ``prereg status`` it computes nothing, and only tells the runner what it would reuse.
     """
     given = step.given()
+    if given.survey:
+        reuse.Plan(campaigns, seed).declare()
+        return {}
     if given.shard and given.shard_chunks and given.shard_done:
         if checkpoints and Path(checkpoints) != given.checkpoint:
             raise BadInput("Shards keep their chunks in the study's checkpoints. Leave out `checkpoints`.")
@@ -48,9 +52,12 @@ def run(
             _await_the_end()
         checkpoints = given.shard_chunks
         kept = Checkpoints(checkpoints)
-        if not all(kept.has(chunk.address) for chunk in _chunks(campaigns, seed)):
+        plan = reuse.Plan(campaigns, seed)
+        if not all(kept.has(chunk.address) for chunk in plan.work()):
             _require_agreement(campaigns, seed, Checkpoints(checkpoints / _PROBES), executor)
-            share = _compute_share(campaigns, seed, given.shard, kept, jobs or given.jobs or 1, executor)
+            share = _compute_share(
+                campaigns, seed, plan, given.shard, kept, jobs or given.jobs or 1, executor
+            )
             share.write(given.shard_done)
             _await_the_end()
     elif given.checkpoint and (given.checkpoint / _PROBES).is_dir():
@@ -60,10 +67,6 @@ def run(
     return schedule.run(
         campaigns, seed, folder, jobs=jobs, checkpoints=checkpoints, executor=executor, full_size=full_size
     )
-
-
-def _chunks(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
-    return (chunk for campaign in campaigns for chunk in campaign.chunks(seed))
 
 
 def _probes(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
@@ -107,13 +110,14 @@ def _require_agreement(
 def _compute_share(
     campaigns: Sequence[Campaign],
     seed: str,
+    plan: reuse.Plan,
     shard: step.Shard,
     kept: Checkpoints,
     jobs: int,
     executor: Executor | None,
 ) -> step.Share:
     def own() -> Iterator[Chunk]:
-        return islice(_chunks(campaigns, seed), shard.number - 1, None, shard.of)
+        return islice(plan.work(), shard.number - 1, None, shard.of)
 
     count, progress = sum(1 for _ in own()), step.given().progress
     missing = {chunk.address for chunk in own() if kept.load(chunk.address) is None}

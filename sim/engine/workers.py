@@ -20,9 +20,9 @@ from typing import Protocol
 
 from prereg.errors import StepFailed
 from sim.engine import packing, settings
-from sim.engine.campaign import DRAWING, Campaign, Chunk, Computed
+from sim.engine.campaign import DRAWING, IDLE, Campaign, Chunk, Computed
 from sim.engine.seeds import RERUN
-from sim.engine.serving import IDLE, ONE_THREAD, shared_place
+from sim.engine.serving import ONE_THREAD, shared_place
 
 _START = (
     "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); "

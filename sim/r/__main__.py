@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prereg import step
 from sim.r import wire
-from sim.r.source import RMeasure, RSource, Session
+from sim.r.source import RMeasure, RSource, Session, as_truth
 from sim.simulation import study
 from sim.simulation.conditions import named
 
@@ -23,7 +23,8 @@ def main(folder: Path) -> None:
     )
     design = named(options.conditions)
     places = {name: place for place, name in enumerate(design, 1)}
-    study.run(options, RSource(session, places, len(options.methods), request["has_truth"]), design)
+    source = RSource(session, places, as_truth(request["truth"][0]), request["reaches"])
+    study.run(options, source, design)
 
 
 if __name__ == "__main__":

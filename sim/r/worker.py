@@ -4,12 +4,14 @@ A request goes to R's standard input, and its answer comes back through one pipe
 as each stage begins, a stage being the drawing of a data set or one method. That tells where it hung or crashed.
 """
 
+import math
 import os
 import select
 import shutil
 import signal
 import subprocess
 import tempfile
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -59,16 +61,19 @@ class Worker:
         )
         os.close(answers)
         os.close(marks)
-        weakref.finalize(self, _stop, guard, self._process, (self._answers, self._marks))
+        self.stop = weakref.finalize(self, _stop, guard, self._process, (self._answers, self._marks))
         self.ask(wire.integers(START, len(session)) + session)
 
-    def ask(self, request: bytes, watch: Callable[[int], None] = lambda begun: None) -> Any:
-        """R's answer. Meanwhile ``watch`` is told how many stages have begun."""
+    def ask(
+        self, request: bytes, watch: Callable[[int], None] = lambda begun: None, patience: float = math.inf
+    ) -> Any:
+        """R's answer. Meanwhile ``watch`` is told how many stages have begun. ``patience`` is in seconds."""
         assert self._process.stdin
         with suppress(BrokenPipeError):  # it has ended, as is seen below
             self._process.stdin.write(request)
             self._process.stdin.flush()
         received, begun = bytearray(), 0
+        deadline = time.monotonic() + patience
         waiting = select.poll()
         waiting.register(self._answers, select.POLLIN)
         while len(received) < 4 + int.from_bytes(received[:4], "little"):
@@ -80,6 +85,8 @@ class Worker:
                 watch(begun)
             if has_ended:
                 raise Ended(self._process.wait())
+            if part is None and time.monotonic() > deadline:
+                raise TimeoutError
             received += part or b""
         answer = wire.decoded(bytes(received[4:]))
         if isinstance(answer, str):

@@ -3,9 +3,9 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from sim.engine.campaign import NOT_DATA, Misuse, NotFinite, described
+from sim.engine.campaign import NOT_DATA, Misuse, NotFinite, described, shortened
 from sim.simulation.sources import Truth
 
 HAS_LIMITS = "has_limits"  # tells limits that are missing from limits that a method does not give
@@ -29,13 +29,9 @@ class NoInterval(ValueError):
     """A limit of the interval is missing. An infinite one is not."""
 
 
-class Part(NamedTuple):
-    """What an answer says for one method and estimand. A failure with no ``method`` is the whole function's."""
-
-    method: str | None
-    estimand: str | None
-    failure: str | None
-    numbers: list[float]
+# What an answer says for one method and estimand: those two, its failure and its numbers. A failure with no
+# method is the whole function's.
+Part = tuple[str | None, str | None, str | None, list[float]]
 
 
 class Reader:
@@ -47,20 +43,20 @@ class Reader:
         self._empty = dict.fromkeys(self.columns, math.nan)
         self._blank = [math.nan] * len(self.columns)
 
-    def __call__(self, answer: Any, truth: Truth) -> list[Part]:
-        try:
-            listed = _listed(answer)
-            parts = [self._part(one, truth) for one in listed]
-            if len(parts) > 1 and len({part[:2] for part in parts}) < len(parts):
-                raise BadAnswer("two of its rows have the same method and estimand; label each")
-        except NOT_DATA:
-            raise
-        except Exception as error:
-            return self.failed(described(error))
-        return parts
-
-    def failed(self, failure: str) -> list[Part]:
-        return [Part(None, None, failure, self._blank)]
+    def parts(self, answer: Any, failure: str | None, truth: Truth) -> list[Part]:
+        if failure is None:
+            try:
+                if type(answer) is dict:
+                    return [self._part(answer.copy(), truth)]
+                parts = [self._part(one, truth) for one in _listed(answer)]
+                if len(parts) > 1 and len({part[:2] for part in parts}) < len(parts):
+                    raise BadAnswer("two of its rows have the same method and estimand; label each")
+                return parts
+            except NOT_DATA:
+                raise
+            except Exception as error:
+                failure = described(error)
+        return [(None, None, shortened(failure), self._blank)]
 
     def _part(self, answer: dict[str, Any], truth: Truth) -> Part:
         is_labelled = "method" in answer or "estimand" in answer
@@ -81,11 +77,11 @@ class Reader:
         if truth is not None:
             answer.setdefault("truth", truth)
         try:
-            return Part(method, estimand, None, self._numbers(answer))
+            return method, estimand, None, self._numbers(answer)
         except (ValueError, TypeError, OverflowError) as error:
             if not is_labelled:
                 raise
-            return Part(method, estimand, described(error), self._blank)
+            return method, estimand, described(error), self._blank
 
     def _numbers(self, answer: dict[str, Any]) -> list[float]:
         row = self._empty | answer
@@ -120,8 +116,6 @@ class Reader:
 
 def _listed(answer: Any) -> list[dict[str, Any]]:
     """An answer of any form, as new dicts."""
-    if type(answer) is dict:
-        return [answer.copy()]
     if isinstance(answer, tuple):
         # A test's result from scipy.stats is a tuple too, whose second item is no standard error.
         is_plain = type(answer) is tuple or getattr(answer, "_fields", ()) == ("estimate", "se")

@@ -5,14 +5,16 @@ the labels cannot depend on the cores, on a resume, or on which conditions an au
 """
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sim.engine.campaign import Campaign, Chunk, Computed, Misuse, Watch, shortened
+from sim.engine.campaign import Campaign, Chunk, Computed, Watch, shortened
+from sim.engine.reach import Reaches, Walker
 from sim.simulation.answers import Reader
+from sim.simulation.sources import Asked, Source
 
 _TEXTS = ("method", "estimand", "function", "failure", "warnings", "first_warning")
 
@@ -26,6 +28,7 @@ class LabelledCampaign(Campaign):
 
     extras: tuple[str, ...]  # the author's outputs
     is_timed: bool
+    source: Source | None = None  # of all conditions, which no worker needs
 
     @property
     def schema(self) -> pa.Schema:
@@ -43,55 +46,47 @@ class LabelledCampaign(Campaign):
         """A warning's text may hold a path or a time, so only its kind is kept."""
         return [name for name in self.schema.names if name not in ("first_warning", "run time")]
 
-    def compute(self, chunk: Chunk, place: Watch) -> Computed:
-        numbers: list[float] = []
-        heads, times = [], [time.perf_counter()]
-        for rows in self._replications(chunk, place, numbers):
-            heads += rows
-            times.append(time.perf_counter())
-        replications, *texts, seconds = zip(*heads, strict=True)
-        columns = [
-            [chunk.condition] * len(heads),
-            replications,
-            *texts,
-            *np.array(numbers).reshape(len(heads), -1).T,
-            np.array(seconds) if self.is_timed else np.zeros(len(heads)),
-        ]
-        return Computed.of(pa.record_batch(columns, schema=self.schema), times)
+    def part(self, seed: str, condition: str, replications: range) -> Chunk:
+        chunk = super().part(seed, condition, replications)
+        assert isinstance(chunk.campaign, LabelledCampaign)
+        return replace(chunk, campaign=replace(chunk.campaign, source=None))
 
-    def _replications(
-        self, chunk: Chunk, place: Watch, numbers: list[float]
-    ) -> Iterator[list[tuple[object, ...]]]:
-        """Each replication's rows, less their numbers, which are added to ``numbers``."""
-        readers = [(function, Reader(function, self.extras)) for function in self.methods]
-        source = self.conditions[chunk.condition]
-        drawn = source(chunk.seed, self.name, chunk.condition, chunk.replications, place)
+    def owners(self, rows: pa.Table) -> pa.ChunkedArray:
+        return pc.coalesce(rows["function"], rows["method"])
+
+    def reaches(self, walker: Walker) -> Reaches:
+        assert self.source
+        shared, conditions, methods = self.source.reaches(walker, list(self.methods))
+        digest = f"{shared.digest} {self.extras} {self.is_timed}"
+        return Reaches(shared._replace(digest=digest), conditions, methods)
+
+    def compute(self, chunk: Chunk, place: Watch) -> Computed:
+        readers = [(function, Reader(function, self.extras).parts) for function in chunk.methods]
+        positions = tuple(map(list(self.methods).index, chunk.methods))
+        asked = Asked(chunk.seed, self.name, chunk.condition, chunk.replications, positions, self.is_timed)
+        drawn = self.conditions[chunk.condition](asked, place)
+        heads: list[tuple[object, ...]] = []
+        numbers: list[float] = []
+        times = [time.perf_counter()]
         for number, (truth, answers, undrawn) in zip(chunk.replications, drawn, strict=True):
             if undrawn is not None:
                 answers = [(None, f"GenerateFailed: {undrawn}", (), np.nan)] * len(readers)
-            if len(answers) != len(readers):
-                raise Misuse(f"The source gave {len(answers)} answers for {len(readers)} methods.")
-            rows: list[tuple[object, ...]] = []
-            for (function, read), (value, failure, warned, seconds) in zip(readers, answers, strict=False):
+            for (function, read), (value, failure, warned, seconds) in zip(readers, answers, strict=True):
                 kinds = first = None
                 if warned:
-                    kinds, first = (
-                        " ".join(sorted({w.partition(":")[0] for w in warned})),
-                        shortened(warned[0]),
-                    )
-                parts = read(value, truth) if failure is None else read.failed(shortened(failure))
-                for method, estimand, cause, values in parts:
-                    rows.append(
-                        (
-                            number,
-                            method or function,
-                            estimand,
-                            method and function,
-                            cause,
-                            kinds,
-                            first,
-                            seconds,
-                        )
-                    )
+                    kinds = " ".join(sorted({warning.partition(":")[0] for warning in warned}))
+                    first = shortened(warned[0])
+                for method, estimand, cause, values in read(value, failure, truth):
+                    whose = method and function
+                    heads.append((number, method or function, estimand, whose, cause, kinds, first, seconds))
                     numbers += values
-            yield rows
+            times.append(time.perf_counter())
+        replications, *texts, spent = zip(*heads, strict=True)
+        columns = [
+            pa.repeat(chunk.condition, len(heads)),
+            replications,
+            *texts,
+            *np.fromiter(numbers, float, len(numbers)).reshape(len(heads), -1).T,
+            np.array(spent) if self.is_timed else np.zeros(len(heads)),
+        ]
+        return Computed.of(pa.record_batch(columns, schema=self.schema), times)

@@ -3,7 +3,7 @@
 import copy
 import random
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from sim.engine.campaign import NOT_DATA, Misuse, described
+from sim.engine.reach import Reaches, Walker
 from sim.engine.seeds import generator, generators
 from sim.simulation.answers import labelled
 from sim.simulation.calls import Call
-from sim.simulation.sources import DRAWING, Answer, Replication, Truth, Watch
+from sim.simulation.sources import DRAWING, Answer, Asked, Replication, Truth, Watch
 
 GivenTruth = Call | float | Mapping[str, Call | float | None] | None
 
@@ -34,27 +35,37 @@ class PythonSource:
     def only(self, condition: str) -> "PythonSource":
         return replace(self, conditions={condition: self.conditions[condition]})
 
-    def __call__(
-        self, seed: str, stream: str, condition: str, replications: range, place: Watch
-    ) -> Iterator[Replication]:
+    def reaches(self, walker: Walker, methods: Sequence[str]) -> Reaches:
+        return Reaches(
+            walker.of(self.generate, self.truth),
+            {name: walker.of(dict(factors)) for name, factors in self.conditions.items()},
+            dict(zip(methods, map(walker.of, self.methods), strict=True)),
+        )
+
+    def __call__(self, asked: Asked, place: Watch) -> Iterator[Replication]:
+        seed, stream, condition, replications, methods, _ = asked
         factors = self.conditions[condition]
         with _Listener() as listener:
             for number, rng in generators(seed, (stream, condition), replications):
                 place[0] = number
-                done = self._replication(factors, rng, place, listener)
+                done = self._replication(factors, methods, rng, place, listener)
                 # What a process says only once, as on an import or a compilation, would be counted once for each
                 # core. So a warning counts only if it comes again on the same data.
                 if not listener.sites <= _recurring and not self.raises:
                     listener.sites.clear()
-                    done = self._replication(
-                        factors, generator(seed, stream, condition, number), place, listener
-                    )
+                    rng = generator(seed, stream, condition, number)
+                    done = self._replication(factors, methods, rng, place, listener)
                     _recurring.update(listener.sites)
                 listener.sites.clear()
                 yield done
 
     def _replication(
-        self, factors: Mapping[str, Any], rng: np.random.Generator, place: Watch, listener: "_Listener"
+        self,
+        factors: Mapping[str, Any],
+        methods: tuple[int, ...],
+        rng: np.random.Generator,
+        place: Watch,
+        listener: "_Listener",
     ) -> Replication:
         place[1] = DRAWING
         # Code that draws from a global generator, as scipy.stats does by default, gets this stream too.
@@ -70,13 +81,13 @@ class PythonSource:
         except Exception as error:
             if self.raises:
                 raise
-            return Replication(failure=described(error))
-        if len(self.methods) > 1:
+            return None, (), described(error)
+        if len(methods) > 1:
             state, spawned, python_state = bits.state, bits.seed_seq.n_children_spawned, random.getstate()
-        answers = []
-        for position, method in enumerate(self.methods):
+        answers: list[Answer] = []
+        for position in methods:
             place[1] = position
-            if position:  # each finds the generators as the drawing left them
+            if answers:  # each finds the generators as the drawing left them
                 random.setstate(python_state)
                 if bits.seed_seq.n_children_spawned != spawned:  # a count that cannot be set back
                     bits = type(bits)(
@@ -85,8 +96,8 @@ class PythonSource:
                     known["rng"] = np.random.Generator(bits)
                 bits.state = state
             _make_global(bits)
-            answers.append(self._answer(method, known, listener))
-        return Replication(truth, answers)
+            answers.append(self._answer(self.methods[position], known, listener))
+        return truth, answers, None
 
     def _answer(self, method: Call, known: Mapping[str, Any], listener: "_Listener") -> Answer:
         try:
@@ -110,7 +121,7 @@ class PythonSource:
         if listener.has_shown:
             listener.forget()
         # A function may fill the same dict again for the next method.
-        return Answer(value.copy() if type(value) is dict else value, failure, heard, seconds)
+        return value.copy() if type(value) is dict else value, failure, heard, seconds
 
 
 def _truth(given: GivenTruth, known: Mapping[str, Any]) -> Truth:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from prereg import protocol, step
 from prereg.errors import BadInput, PreregError
+from prereg.folder import access_times
 from prereg.tables import BY_CONDITION, simulations
 from prereg.terminal import say
 from sim import engine
@@ -92,10 +93,9 @@ def run(
         _levels(options.alpha),
     )
     summariser = _Summariser(summary, design, replications, given.seed or "", options.name or _CAMPAIGN)
-    only = getattr(source, "only", lambda condition: source)
     campaign = LabelledCampaign(
         options.name or _CAMPAIGN,
-        {label: only(label) for label in design},
+        {label: source.only(label) for label in design},
         replications,
         None,
         dict.fromkeys(options.methods),
@@ -104,6 +104,7 @@ def run(
         timeout=options.timeout,
         summarise_rows=summariser,
         extras=outputs,
+        source=source,
         is_timed=given.folder is not None and _is_timed(given.folder, options.name),
     )
     if given.folder is None or given.seed is None:
@@ -117,6 +118,8 @@ def run(
     summariser.require_room(options.methods, has_tests=False)
     _log_failures()
     engine.run([campaign], given.seed, folder)
+    if given.survey:
+        return None
     cells = condition_rows.results(
         list(read_table(folder / "tables" / BY_CONDITION / f"{campaign.name}.csv")),
         [condition.labels for condition in design.values()],
@@ -191,7 +194,9 @@ def _is_timed(folder: Path, name: str | None) -> bool:
     path, table = folder / protocol.FILE, "/".join(filter(None, (name, simulations.TIMING)))
     if not path.is_file():
         return False
-    return any(entry.is_whole and entry.is_of(table) for entry in protocol.parse(path.read_bytes()).varying)
+    return any(
+        entry.is_whole and entry.is_of(table) for entry in protocol.parse(access_times.read(path)).varying
+    )
 
 
 def _log_failures() -> None:

@@ -19,7 +19,7 @@ from prereg.run.replay.machines import Code
 from sim.engine.campaign import Computed
 from sim.r import PACKAGE, wire
 from sim.r.source import RSource
-from sim.simulation.sources import Replication
+from sim.simulation.sources import Asked
 
 pytestmark = needs_r
 
@@ -157,6 +157,17 @@ def test_a_crash_and_a_hang_are_named_and_the_run_resumes(tmp_path, monkeypatch)
     assert len(calls.read_text().split()) < 12
 
 
+@pytest.mark.parametrize("fault", ["quit(status = 3)", "repeat {}"])
+@pytest.mark.slow
+def test_a_crash_and_a_hang_are_named_among_quick_replications(tmp_path, fault):
+    (late,) = uniforms(("7", "simulation", "all", 30_111), 1)
+    write(tmp_path, {"protocol.toml": PROTOCOL.replace("= 12", "= 100000")})
+    prereg("sign", write(tmp_path, {"study.R": one_method(f"if (abs(data - {late}) < 1e-14) {fault}; data")}))
+    prereg(
+        "run", tmp_path, "--jobs", 1, "--timeout", 3, expect=1, saying=["Replication 30111 of", "method odd"]
+    )
+
+
 @pytest.mark.parametrize(
     ("script", "saying"),
     [
@@ -206,12 +217,12 @@ def test_an_audit_knows_that_such_a_study_relies_on_this_tools_version(tmp_path,
 def test_the_forecast_has_the_time_of_the_replications_without_the_start_of_r(monkeypatch, count):
     clock = [0]
 
-    def computed(self, seed, stream, condition, numbers, place):
-        clock[0] += 2 * len(numbers) + (0 if clock[0] else 100)
-        return [Replication(failure="none drawn")] * len(numbers)
+    def computed(self, asked, place):
+        clock[0] += 2 * len(asked.replications) + (0 if clock[0] else 100)
+        return [(None, (), "none drawn")] * len(asked.replications), False
 
     monkeypatch.setattr(RSource, "_computed", computed)
-    drawn = RSource(None, {"c": 1}, 1, False)("1", "s", "c", range(count), [0, 0])
+    drawn = RSource(None, {"c": 1}, None)(Asked("1", "s", "c", range(count), (0,), False), [0, 0])
     times = [0, *(clock[0] for _ in drawn)]
     assert len(times) == count + 1
     assert Computed.of(pa.record_batch({"x": [1]}), times).seconds == 2

@@ -183,25 +183,29 @@ def test_a_mistake_in_the_labels_ends_the_step(step, capsys, arguments, saying):
     assert saying in capsys.readouterr().err
 
 
-def elsewhere(seed, stream, condition, replications, place):
-    for number in replications:
-        place[0], place[1] = number, sources.DRAWING
-        if number == 0:
-            yield sources.Replication(failure="simpleError: no data")
-        else:
-            rows = [{"estimand": "a", "estimate": number}, {"estimand": "b", "p": 0.01}]
-            yield sources.Replication({"a": 1}, [sources.Answer(rows, None, ["simpleWarning: hm"], 0.25)])
+class Elsewhere:
+    def only(self, condition):
+        return self
+
+    def __call__(self, asked, place):
+        for number in asked.replications:
+            place[0], place[1] = number, sources.DRAWING
+            if number == 0:
+                yield None, (), "simpleError: no data"
+            else:
+                rows = [{"estimand": "a", "estimate": number}, {"estimand": "b", "p": 0.01}]
+                yield {"a": 1}, [(rows, None, ["simpleWarning: hm"], 0.25)], None
 
 
 def test_replications_may_be_computed_elsewhere(step):
     options = study.Options(conditions={"n": [8]}, methods=["m"])
-    done = step(start=lambda: study.run(options, elsewhere), protocol=TIMED)
+    done = step(start=lambda: study.run(options, Elsewhere()), protocol=TIMED)
     assert is_mean_of(cell(done.performance, estimand="a", measure="bias"), range(59))
     assert cell(done.performance, estimand="b", measure="reject").value == 1
     assert list(done.failures.causes) == ["GenerateFailed=1"] * 2
     assert list(done.warnings.kinds) == ["simpleWarning=59"] * 2
     assert list(done.timing.iloc[0]) == ["n=8", "m", 0.25, 0]
-    untimed = step(start=lambda: study.run(options, elsewhere))
+    untimed = step(start=lambda: study.run(options, Elsewhere()))
     assert untimed.files == {name: content for name, content in done.files.items() if "timing" not in name}
 
 

@@ -50,7 +50,7 @@ rows_of <- function(study, seed, condition, numbers, catching = TRUE) {
       row$failure <- paste(computed$failures[stages], collapse = "")
       row$warnings <- paste(unique(computed$warnings[computed$warned %in% stages]), collapse = "; ")
       for (answer in records(computed$values[[stages[2]]])) {
-        truth <- computed$values[[drawing]]
+        truth <- if (is.null(study$truth_call)) study$truth else computed$values[[drawing]]
         if (is.null(answer[["truth"]]) && length(truth)) {
           answer$truth <- if (is.null(answer[["estimand"]]) || is.null(names(truth))) {
             truth

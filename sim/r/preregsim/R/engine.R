@@ -5,14 +5,16 @@ hand_over <- function(study, options, step) {
   dir.create(folder)
   on.exit(unlink(folder, recursive = TRUE))
   study$first <- first_replication(study, step$seed, options$timeout)
-  writeBin(serialize(session_of(study, step), NULL), file.path(folder, "session"))
+  session <- session_of(study, step)
+  writeBin(serialize(session, NULL), file.path(folder, "session"))
   request <- list(
     rscript = file.path(R.home("bin"), "Rscript"),
     linked = Sys.getenv("LD_LIBRARY_PATH"),
     conditions = unname(lapply(study$design, `[[`, "labels")),
     methods = as.list(names(study$methods)),
     measures = as.list(names(study$measures)),
-    has_truth = !is.null(study$truth),
+    truth = list(if (is.null(study$truth_call)) study$truth),
+    reaches = reaches(study, session),
     options = Filter(Negate(is.null), options)
   )
   writeBin(encoded(list(request)), file.path(folder, "request"))
@@ -20,6 +22,15 @@ hand_over <- function(study, options, step) {
   status <- system(paste(step$python, "-P -m sim.r", shQuote(folder)))
   if (status != 0) quit(save = "no", status = status) # the engine has said why
   invisible()
+}
+
+# The study with only the methods at these places.
+with_methods <- function(study, places) {
+  study$methods <- study$methods[places]
+  for (part in intersect(c("figures", "steady"), names(study$first))) {
+    study$first[[part]] <- study$first[[part]][c(1, 1 + places)]
+  }
+  study
 }
 
 # A worker's whole life. It ends when its input does.
@@ -38,12 +49,17 @@ serve <- function(arguments = commandArgs(TRUE)) {
   }
   compute <- function() {
     condition <- integers(1)
+    is_marked <- integers(1) == 1
+    is_timed <- integers(1) == 1
+    asked <- with_methods(study, integers(integers(1)))
     streams <- matrix(integers(6 * integers(1)), 6)
-    computed <- replications(study, condition, streams, marks)
-    if (identical(streams[, 1], study$first$stream)) require_the_scripts_results(study, computed)
+    computed <- replications(asked, condition, streams, if (is_marked) marks, is_timed)
+    if (identical(streams[, 1], study$first$stream)) require_the_scripts_results(asked, computed)
+    is_drawing <- c(TRUE, logical(length(asked$methods)))
+    truths <- if (!is.null(study$truth_call)) computed$values[is_drawing]
     failed <- which(nzchar(computed$failures))
     with_list <- lapply(list(failed, computed$failures[failed], computed$warned, computed$warnings), as.list)
-    c(list(computed$values, computed$seconds), with_list)
+    c(list(truths, computed$values[!is_drawing], computed$seconds), with_list)
   }
   measure <- function() {
     f <- study$measures[[integers(1)]]

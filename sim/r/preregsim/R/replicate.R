@@ -1,13 +1,13 @@
 # Computing replications. A replication has stages: the drawing of its data and truth, and then each method.
 
 # The stages of the replications whose streams are the columns of `streams`, in order. Returns each stage's
-# `value` (the truth, or an answer), `failure` ("" if none) and `seconds`; and the `warnings`, with the stages
-# that `warned`. A byte goes to the connection `marks` as each stage begins. Unless `catching`, errors and
-# warnings take their usual course, to a debugger.
-replications <- function(study, condition, streams, marks = NULL, catching = TRUE) {
+# `value` (the truth if a function gives it, or an answer), `failure` ("" if none) and, if `timed`, `seconds`;
+# and the `warnings`, with the stages that `warned`. A byte goes to the connection `marks` as each stage
+# begins. Unless `catching`, errors and warnings take their usual course, to a debugger.
+replications <- function(study, condition, streams, marks = NULL, timed = FALSE, catching = TRUE) {
   bind <- function(call, name) bound(call, name, study$design[[condition]], study$fixed_objects)
   generate <- bind(study$generate, "generate")
-  truth <- if (is.null(study$truth_call)) function(data) study$truth else bind(study$truth_call, "truth")
+  truth <- if (!is.null(study$truth_call)) bind(study$truth_call, "truth")
   methods <- Map(bind, study$methods, names(study$methods))
   width <- 1L + length(methods)
   total <- width * ncol(streams)
@@ -20,33 +20,38 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   at <- 0L
   data <- NULL
   generated <- drawn <- NULL # the generator's state after the data, and after the truth
+  compared <- 0L # data sets, with the one before
   is_reseeded <- FALSE
 
+  # Every call in this loop counts: a simple replication takes about as long as ten of them.
   proceed <- function() {
     home <- globalenv()
+    is_watched <- timed || !is.null(marks)
     while (at < total) {
       stage <- at %% width
       at <<- at + 1L
-      if (!is.null(marks)) writeLines("", marks) # at a third of the cost of cat
-      began[at] <<- unclass(Sys.time())
+      if (is_watched) {
+        if (!is.null(marks)) writeLines("", marks) # at a third of the cost of cat
+        if (timed) began[at] <<- unclass(Sys.time())
+      }
       if (stage == 0L) {
         drawn <<- NULL
         home$.Random.seed <- streams[, at %/% width + 1L]
         fresh <- generate(NULL)
-        if (identical(home$.Random.seed, generated) && identical(fresh, data)) {
-          is_reseeded <<- TRUE
-          at <<- total
-          break
+        if (compared < 4L) {
+          compared <<- compared + 1L
+          is_reseeded <<- is_reseeded || (identical(home$.Random.seed, generated) && identical(fresh, data))
+          generated <<- home$.Random.seed
+          if (is_reseeded) at <<- total
         }
         data <<- fresh
-        generated <<- home$.Random.seed
-        value <- truth(data)
+        value <- if (!is.null(truth)) truth(data)
         drawn <<- home$.Random.seed
       } else if (is.null(drawn)) {
         next
       } else {
-        home$.Random.seed <- drawn
-        value <- methods[[stage]](own_copy(data))
+        if (stage > 1L) home$.Random.seed <- drawn
+        value <- methods[[stage]](if (is.recursive(data)) own_copy(data) else data)
       }
       if (!is.null(value)) values[[at]] <<- value
     }
@@ -74,7 +79,7 @@ replications <- function(study, condition, streams, marks = NULL, catching = TRU
   if (is_reseeded) {
     refuse("generate sets a seed of its own, so every replication has the same data. Remove its set.seed().")
   }
-  seconds <- diff(c(began, unclass(Sys.time())))
+  seconds <- if (timed) diff(c(began, unclass(Sys.time())))
   list(values = values, failures = failures, seconds = seconds, warned = warned, warnings = warnings)
 }
 

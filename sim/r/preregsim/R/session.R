@@ -9,7 +9,6 @@ session_of <- function(study, step) {
   namespaces <- setdiff(loadedNamespaces(), "preregsim")
   variables <- tryCatch(suppressWarnings(unclass(Sys.getenv())), error = function(not_text) character())
   is_new <- is.na(step$variables[names(variables)]) | variables != step$variables[names(variables)]
-  settings <- options()
   libraries <- unlist(lapply(getLoadedDLLs(), `[[`, "path"), use.names = FALSE)
   list(
     folder = step$folder,
@@ -26,9 +25,14 @@ session_of <- function(study, step) {
       study = study,
       globals = contents(globalenv()),
       attached = sapply(places[!is_package], contents, simplify = FALSE),
-      options = settings[!grepl("^(prereg[.]|preregsim[.]|(echo|error)$)", names(settings))]
+      options = carried_options()
     ))
   )
+}
+
+carried_options <- function() {
+  settings <- options()
+  settings[!grepl("^(prereg[.]|preregsim[.]|(echo|error)$)", names(settings))]
 }
 
 # Takes on a session, and returns its study. This process starts in its own copy of the study's folder.
