@@ -24,7 +24,7 @@ RESULTS = "results"
 # Code and prose. Any other file is taken to be read by every function.
 QUIET_ENDINGS = ("py", "r", "sh", "sbatch", "slurm", "toml", "md", "rmd", "qmd", "html", "css", "tex", "bib")
 
-_MENTION = re.compile(rf"(?i)\.({'|'.join(QUIET_ENDINGS)})\b|({RESULTS})|PREREG_({REPLICATIONS})")
+_MENTION = re.compile(rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|({RESULTS})|PREREG_({REPLICATIONS})")
 _LONGEST = 10_000  # a longer text is data, and neither a path nor a formula
 # With these, code finds what it does not name.
 _INDIRECT = frozenset(
@@ -136,7 +136,8 @@ class Walker:
             return item
         if type(item) is not FunctionType:
             members = {name: _Apart(value) for name, value in vars(item).items() if name not in _BOOKKEEPING}
-            return item.__name__, type(item), getattr(item, "__bases__", ()), members
+            kinds = (type(item), *item.__bases__) if isinstance(item, type) else ()
+            return item.__name__, kinds, members
         used = dict(self._used_by(item, node)) if self._is_own(item.__globals__) else {}
         cells = [_Apart(cell.cell_contents) for cell in item.__closure__ or ()]
         return _code(item.__code__), item.__defaults__, item.__kwdefaults__, vars(item), cells, used
@@ -225,7 +226,7 @@ def _unwrapped(part: Any) -> tuple[Any, ...] | None:
         return kind.__name__, part.__reduce__()[1][0]
     if kind.__module__ == "numba.core.registry" and hasattr(part, "py_func"):
         fixed = () if part._can_compile else part.signatures
-        return part.py_func, repr((part.targetoptions, part.locals, fixed))
+        return part.py_func, ascii((part.targetoptions, part.locals, fixed)).encode()
     return None
 
 
@@ -245,5 +246,5 @@ def _code(code: CodeType) -> list[Any]:
         names = one.co_qualname, one.co_names, one.co_varnames, one.co_freevars, one.co_cellvars
         counts = one.co_argcount, one.co_posonlyargcount, one.co_kwonlyargcount, one.co_flags
         plain = [constant for constant in constants if not isinstance(constant, CodeType)]
-        described.append((one.co_code, one.co_exceptiontable, repr((names, counts)), plain))
+        described.append((one.co_code, one.co_exceptiontable, ascii((names, counts)).encode(), plain))
     return described
