@@ -69,6 +69,8 @@ class Workspace:
     def copy_evidence(self, evidence: Mapping[str, bytes], challenge: Opened | None = None) -> None:
         """Put records and witnesses under signatures/, so that a step can verify its own folder."""
         for name, content in evidence.items():
+            if name.startswith("history/"):  # earlier results, from which a step could copy its own
+                continue
             atomic.write(self.folder / SIGNATURES / name, content)
             self.put_there.add(f"{SIGNATURES}/{name}")
         if challenge is not None:
@@ -116,7 +118,7 @@ class Workspace:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(0.2)
             except BaseException:  # the folder is safe to read only once the step has ended
-                guard.communicate()
+                os.killpg(guard.pid, signal.SIGKILL)
                 with contextlib.suppress(subprocess.TimeoutExpired):  # if it has left its group
                     process.wait(60)
                 raise
