@@ -84,6 +84,8 @@ def _outlook(status: Status) -> Iterator[str]:
         for step in status.steps:
             yield from _step(step, bool(status.chain and status.chain.attempts))
         yield _time(status.steps)
+        if any(map(_may_reuse_cells, status.steps)):
+            yield "A simulation may reuse its earlier replications, and then takes less."
     yield f"Next: {_next(status)}"
 
 
@@ -108,6 +110,12 @@ def _step(foreseen: Foreseen, has_run: bool) -> Iterator[str]:
             f"  {method}: reuse {sum(line.earlier.values()):,} replications, compute {line.computed:,}"
         )
     yield from _listed(methods)
+
+
+def _may_reuse_cells(step: Foreseen) -> bool:
+    """Of one whose engine was not asked."""
+    finished = step.prospect.finished
+    return bool(step.prospect.reasons and not step.origins and finished and finished.receipt.outcome.origins)
 
 
 def _time(steps: Sequence[Foreseen]) -> str:

@@ -48,7 +48,7 @@ class Lookout:
         self.pid, self._told = None, set()
 
     def told(self) -> set[tuple[str, str]]:
-        """What the step said of its own copy: "listed" or "searched" a folder, or "consulted" a key of the protocol."""
+        """The lines that the step has written, each as a verb and a path. See ``startup``, and ``gate``."""
         self._read_visits()
         return self._told
 
@@ -122,8 +122,7 @@ class Lookout:
                     verb, _, place = os.fsdecode(line[:-1]).partition(" ")
                     if verb in ("entered", "wrote"):
                         self._note(verb, place)
-                    else:
-                        self._told.add((verb, place))
+                    self._told.add((verb, place))
 
     def _look_at_processes(self, pid: int) -> None:
         with contextlib.suppress(psutil.Error, OSError):

@@ -5,7 +5,7 @@
 # private generator that the script never draws from. A worker's source is drawn from its parent's.
 # The kind of generator is never changed, so set.seed(1) gives what it gives anywhere.
 #
-# Visits. setwd(), and files opened for writing, are listed in the file PREREG_VISITS.
+# Visits. setwd(), and files opened outside the copy, are listed in the file PREREG_VISITS.
 #
 # The package preregsim. R finds the copy that came with the tool, ahead of any other, with no install.
 local(envir = new.env(parent = baseenv()), {
@@ -117,7 +117,16 @@ local(envir = new.env(parent = baseenv()), {
       cat(paste0(key, if (verb == "wrote") paste0("/", basename(path)), "\n"), file = visits, append = TRUE)
     }
   }
-  opening <- function(path, mode) if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path)
+  # R reads a package's Meta/package.rds in loading it, and writes that file anew in installing it.
+  reading <- function(path) {
+    if (!is.character(path) || length(path) != 1 || is.na(path)) return()
+    if (nchar(path, "bytes") > 1000 || !isTRUE(tryCatch(file.exists(path), error = function(e) FALSE))) return()
+    line <- paste0("read ", normalizePath(path), "\n")
+    if (startsWith(line, paste0("read ", scratch, "/")) || !is.null(counts[[line]])) return()
+    counts[[line]] <- 1
+    cat(line, file = visits, append = TRUE)
+  }
+  opening <- function(path, mode) if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path) else reading(path)
 
   # A library of this process alone, which holds the package as R would install it, but not compiled.
   own_library <- function(source) {

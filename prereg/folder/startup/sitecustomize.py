@@ -1,7 +1,8 @@
 """Lists in the file PREREG_VISITS where a step's Python goes and writes, outside the step's own folder.
 
-It also lists the folders of the step's own that Python looks into: as "listed" if the step's code does, and as
-"searched" if it is only for an import, or for this tool.
+It also lists the files that it has "read" there, but for Python's own and installed packages. And it lists the
+step's own folders that Python looks into: as "listed" if the step's code does, and as "searched" if it is only for
+an import, or for this tool.
 
 Any Python that a step starts imports this, so it uses the standard library alone, and old syntax.
 """
@@ -21,6 +22,7 @@ _SEARCHERS = (
     "sim.",
 )
 _MOST_IN_A_FOLDER = 20
+_PYTHONS_OWN = os.path.dirname(os.__file__) + os.sep
 
 
 def _listen(visits: str, own: str) -> None:
@@ -48,7 +50,15 @@ def _listen(visits: str, own: str) -> None:
         while frame.f_back and str(frame.f_globals.get("__name__")).split(".")[0] in _GO_BETWEENS:
             frame = frame.f_back
         verb = "searched" if str(frame.f_globals.get("__name__")).startswith(_SEARCHERS) else "listed"
-        line = f"{verb} {os.path.realpath(place)}\n"
+        note_once(f"{verb} {os.path.realpath(place)}\n")
+
+    def note_reading(path: object) -> None:
+        if isinstance(path, (str, bytes, os.PathLike)):
+            place = os.path.abspath(os.fsdecode(path))
+            if not place.startswith((own + os.sep, _PYTHONS_OWN)) and "-packages" + os.sep not in place:
+                note_once(f"read {place}\n")
+
+    def note_once(line: str) -> None:
         if line not in counts:
             counts[line] = 1
             with open(visits, "ab") as file:
@@ -66,6 +76,8 @@ def _listen(visits: str, own: str) -> None:
                 note_listing(arguments[0])
             elif isinstance(arguments[2], int) and arguments[2] & _WRITING:
                 note("wrote", arguments[0])
+            else:
+                note_reading(arguments[0])
         except (OSError, ValueError):
             pass  # the step's own call must not fail for it
 

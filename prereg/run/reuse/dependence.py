@@ -3,20 +3,18 @@
 A finished step is kept only if all of these are as they were:
 
 1. its name, command and inputs; the seed, the replications, the challenge, and what is registered as varying;
-2. the machine: software, processor, threads, locale and time zone; and the program that the command starts;
+2. the machine: software, processor, threads, locale and time zone; and all that ``outside`` describes;
 3. the environment variables that its code names, and the keys of the protocol that it took from the gate;
 4. each file that it read, changed or removed, or that its code names, be it signed or an earlier step's output;
 5. the names in each folder that it listed;
 6. which other files exist. Only scripts and documents that its code cannot be looking for may come and go.
 """
 
-import contextlib
 import hashlib
 import importlib.util
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,8 +23,9 @@ from prereg import protocol
 from prereg.evidence.records import Circumstances, Environment, RunStart
 from prereg.folder import environment, step_inputs
 from prereg.protocol import Protocol, Step
-from prereg.run import hiding, workspace
+from prereg.run import hiding
 from prereg.run.checkpoint_folders import Machine
+from prereg.run.reuse import outside
 from prereg.run.reuse.clues import Clues
 from prereg.run.reuse.observing import Observer, is_evidence, parent
 from prereg.run.reuse.receipts import Effects, Finished
@@ -65,7 +64,7 @@ class Situation:
             "the number of replications": plan.replications,
             "the challenge": plan.challenge,
             "what is registered as varying": plan.varying,
-            f"the program {step.command[0]}": _installation(step.command[0], self.root),
+            f"what is installed for {step.command[0]}": outside.installation(step.command[0], self.root),
         }
         values |= {_KEY + key: getattr(plan, key, None) for key in consulted}
         variables = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
@@ -126,6 +125,7 @@ def changes(step: Step, finished: Finished, now: Situation, present: Mapping[str
     return [
         *(f"{change.name} has changed" for change in facts),
         *_of_files(step, finished, now.plan, visible(step, present)),
+        *(f"{path} has changed" for path in outside.changed(receipt.outside)),
         *_of_the_machine(finished.start.predicate, now),
     ]
 
@@ -182,18 +182,6 @@ def _of_the_machine(start: RunStart, now: Situation) -> Iterator[str]:
             yield "a cluster computed it"
     for name, was, is_now in dict.fromkeys(differences + environment.changes(old, new)):
         yield "this tool has changed" if name == environment.TOOL else f"{name} was {was}, and is {is_now}"
-
-
-def _installation(program: str, root: Path) -> list[object]:
-    """What tells one installation of a program from another, with the packages if it is a Python."""
-    if program in ("python", "prereg") or workspace.is_of_the_study(program, root):
-        return []
-    path = shutil.which(root / program if "/" in program else program) or ""
-    with contextlib.suppress(OSError):
-        status = os.stat(path)
-        packages = Path(path).parent.parent.glob("lib/python*/*-packages/*-info")
-        return [path, status.st_size, status.st_mtime_ns, sorted(package.name for package in packages)]
-    return []
 
 
 def _less_the_tool(names: Collection[str]) -> Collection[str]:

@@ -18,7 +18,7 @@ from prereg.folder.selection import SIGNATURES
 from prereg.protocol import Step
 from prereg.run import hiding
 from prereg.run.leaving_the_copy import Lookout
-from prereg.run.reuse import cell_folders, dependence, leftovers, observing, receipts
+from prereg.run.reuse import cell_folders, dependence, leftovers, observing, outside, receipts
 from prereg.run.reuse.dependence import Situation
 from prereg.run.reuse.leftovers import Leftovers
 from prereg.run.reuse.observing import Observer
@@ -158,6 +158,7 @@ class Keeper:
         is_irregular = any(digest.startswith(observing.IRREGULAR) for digest in effects.made.values())
         self._unwritten = None
         if self._signing and not has_read_records and not is_irregular:
+            last = None if is_whole else receipts.read(self._now.root, self._chain, step.name)
             self._unwritten = Receipt(
                 start=self._signing[0].digest,
                 outcome=outcome,
@@ -167,6 +168,9 @@ class Keeper:
                 facts=self._now.facts(step, clues, consulted),
                 found=found,
                 used=frozenset(used | dependence.copied(found, effects)),
+                outside=outside.files_read(
+                    self._now.root, told, last.receipt.outside if last else (), observer.began
+                ),
                 clues=clues,
             )
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 import secrets
 import stat
+import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Observer:
     """Made just before a step starts."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.began = folder, time.time_ns()
         hiding.forget_compiled_python(folder)
         self.sees_reading = access_times.are_kept(folder.parent)
         entries = dict(hiding.entries(folder))

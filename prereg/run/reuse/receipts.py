@@ -46,6 +46,7 @@ class Receipt(Value):
     facts: dict[str, Digest]  # the values that it depended on, such as the seed
     found: dict[str, str]  # the digest of each file that was in its folder
     used: frozenset[str]  # the files that it read, and the folders that it listed
+    outside: dict[str, str]  # the size and time of each file that it read elsewhere
     clues: Clues
 
     @property

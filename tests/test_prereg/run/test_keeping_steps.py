@@ -1,5 +1,6 @@
 import json
 import os
+import py_compile
 import shutil
 import signal
 import subprocess
@@ -250,3 +251,39 @@ def test_the_origins_reach_the_record(tmp_path):
     script = f"import os\nprint({line!r}, file=open(os.environ['PREREG_ORIGINS'], 'a'))\nopen('a', 'w')"
     study = begun(tmp_path, step("first"), {"first.py": script})
     assert outcomes(study)[0]["origins"] == [{"campaign": "c", "method": "m", "run": 1, "replications": 7}]
+
+
+@pytest.mark.slow
+def test_a_module_from_outside_the_study_counts(tmp_path):
+    write(tmp_path, {"own/mine.py": "X = 'a'"})
+    py_compile.compile(tmp_path / "own/mine.py")
+    script = (
+        f"import sys\nsys.path.append({str(tmp_path / 'own')!r})\nimport mine\nopen('a', 'w').write(mine.X)"
+    )
+    study = begun(tmp_path / "study", step("first"), {"first.py": script})
+    assert revised(study, {"README.md": "Old"}) == []
+    write(tmp_path, {"own/mine.py": "X = 'bb'"})
+    assert revised(study, {"README.md": "New"}) == ["first"]
+
+
+@needs_r
+@pytest.mark.slow
+def test_an_r_package_that_is_installed_again_under_its_version_counts(tmp_path, monkeypatch):
+    def install(value):
+        files = {
+            "DESCRIPTION": "Package: mine\nVersion: 1.0\n",
+            "NAMESPACE": "export(x)",
+            "R/x.R": f"x <- '{value}'",
+        }
+        source = write(tmp_path / "mine", files)
+        subprocess.run(["R", "CMD", "INSTALL", "--no-test-load", "-l", tmp_path / "lib", source], check=True)
+
+    (tmp_path / "lib").mkdir()
+    monkeypatch.setenv("R_LIBS", str(tmp_path / "lib"))
+    install("a")
+    study = begun(
+        tmp_path / "study", step("first", "Rscript", "first.R"), {"first.R": "cat(mine::x, file = 'a')"}
+    )
+    install("b")
+    assert revised(study, {"README.md": ""}) == ["first"]
+    assert (study / "results/a").read_text() == "b"
