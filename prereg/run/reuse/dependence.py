@@ -83,7 +83,10 @@ def used(
     may have read files which this time stayed shut.
     """
     touched = observer.touched()
-    clues = Clues.of(step, observer.paths(_less_the_tool(touched)))
+    read = observer.paths(touched)
+    clues = Clues.of(
+        step, {name: path for name, path in read.items() if not outside.is_the_tools(name, path)}
+    )
     names = set(touched)
     if not is_whole:
         of_others = _of_other_steps(plan, step)
@@ -182,11 +185,6 @@ def _of_the_machine(start: RunStart, now: Situation) -> Iterator[str]:
             yield "a cluster computed it"
     for name, was, is_now in dict.fromkeys(differences + environment.changes(old, new)):
         yield "this tool has changed" if name == environment.TOOL else f"{name} was {was}, and is {is_now}"
-
-
-def _less_the_tool(names: Collection[str]) -> Collection[str]:
-    """A study may sign a copy of this tool, whose code names every file of a study and depends on none."""
-    return [name for name in names if not name.startswith("prereg/")] if "prereg/step.py" in names else names
 
 
 def _of_other_steps(plan: Protocol, step: Step) -> set[str]:

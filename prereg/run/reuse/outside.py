@@ -12,11 +12,13 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from prereg import files
 from prereg.folder.selection import STATE
 from prereg.run import workspace
 
 _TOOL = Path(__file__).parents[3]
-_NO_INPUTS = ("/proc/", "/sys/", "/dev/", *(f"{_TOOL}/{package}/" for package in ("prereg", "sim", "report")))
+_PACKAGES = ("prereg", "sim", "report")
+_NO_INPUTS = ("/proc/", "/sys/", "/dev/", *(f"{_TOOL}/{package}/" for package in _PACKAGES))
 
 
 def installation(program: str, root: Path) -> list[object]:
@@ -47,6 +49,12 @@ def files_read(
 
 def changed(states: Mapping[str, str]) -> Iterator[str]:
     return (path for path, state in states.items() if _state(path) != state)
+
+
+def is_the_tools(name: str, path: str) -> bool:
+    """A study may sign a copy of this tool, whose code speaks of every file of a study and depends on none."""
+    own = _TOOL / name
+    return name.partition("/")[0] in _PACKAGES and own.is_file() and files.digest(own) == files.digest(path)
 
 
 def _source(path: str) -> str:
