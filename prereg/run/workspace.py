@@ -118,7 +118,8 @@ class Workspace:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(0.2)
             except BaseException:  # the folder is safe to read only once the step has ended
-                os.killpg(guard.pid, signal.SIGKILL)
+                with contextlib.suppress(OSError):
+                    os.killpg(guard.pid, signal.SIGKILL)
                 with contextlib.suppress(subprocess.TimeoutExpired):  # if it has left its group
                     process.wait(60)
                 raise

@@ -126,7 +126,17 @@ local(envir = new.env(parent = baseenv()), {
     counts[[line]] <- 1
     cat(line, file = visits, append = TRUE)
   }
-  opening <- function(path, mode) if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path) else reading(path)
+  appending <- function(path) {
+    if (!is.character(path) || length(path) != 1 || is.na(path) || !is.null(counts$appended)) return()
+    folder <- paste0(normalizePath(dirname(path), mustWork = FALSE), "/")
+    if (!startsWith(folder, paste0(Sys.getenv("PREREG_FOLDER"), "/"))) return()
+    counts$appended <- 1
+    cat("appended\n", file = visits, append = TRUE)
+  }
+  opening <- function(path, mode) {
+    if (isTRUE(grepl("a", mode))) appending(path)
+    if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path) else reading(path)
+  }
 
   # A library of this process alone, which holds the package as R would install it, but not compiled.
   own_library <- function(source) {

@@ -2,7 +2,7 @@
 
 It also lists the files that it has "read" there, but for Python's own and installed packages. And it lists the
 step's own folders that Python looks into: as "listed" if the step's code does, and as "searched" if it is only for
-an import, or for this tool.
+an import, or for this tool. The line "appended" says that it has added to a file in its own folder.
 
 Any Python that a step starts imports this, so it uses the standard library alone, and old syntax.
 """
@@ -28,10 +28,12 @@ _PYTHONS_OWN = os.path.dirname(os.__file__) + os.sep
 def _listen(visits: str, own: str) -> None:
     counts: "dict[str, int]" = {}  # noqa: UP037
 
-    def note(verb: str, path: object) -> None:
+    def note(verb: str, path: object, appends: bool = False) -> None:
         if not isinstance(path, (str, bytes, os.PathLike)):
             return
         place = os.path.abspath(os.fsdecode(path))
+        if appends and place.startswith(os.environ.get("PREREG_FOLDER", own) + os.sep) and place != visits:
+            note_once("appended\n")
         if place == visits or (place + os.sep).startswith(own + os.sep):
             return
         folder = place if verb == "entered" else os.path.dirname(place) + os.sep
@@ -75,7 +77,7 @@ def _listen(visits: str, own: str) -> None:
             elif event != "open":
                 note_listing(arguments[0])
             elif isinstance(arguments[2], int) and arguments[2] & _WRITING:
-                note("wrote", arguments[0])
+                note("wrote", arguments[0], bool(arguments[2] & os.O_APPEND))
             else:
                 note_reading(arguments[0])
         except (OSError, ValueError):

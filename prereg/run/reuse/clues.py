@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from prereg.evidence.records.common import Value
 from prereg.folder import source
@@ -10,9 +10,7 @@ from prereg.protocol import Protocol, Step
 
 _QUOTING = (".py", *source.R_CODE, ".jl")  # languages in which a file's name stands in quotation marks
 _WORD = r"[\w.-]+"
-_ASKS = (
-    r"exists|\bis_?file\b|file_test|file\.access|FileNotFoundError|import_module|find_spec|\[ +!? *-[efrs] "
-)
+_ASKS = r"exists|\bis_?file\b|file_test|file\.access|except\b|\btry(Catch)?\(|import_module|find_spec|\[ +!? *-[efrs] "
 _MEASURES = r"getsize|st_size|file[._](size|info)|filesize|\b(stat|wc|du|ls) "
 _LISTS = r"subprocess|\bsystem2?\(|popen|list\.(files|dirs)|\bdir(_ls)?\(|Sys\.glob|load_all|readdir"
 _SHELL_LISTS = r"[*?]|\b(ls|find|wildcard)\b"
@@ -50,7 +48,12 @@ class Clues(Value):
         parts = re.findall(_WORD, posixpath.basename(name.rstrip("/")))
         return not parts or parts[-1] in self.words
 
-    def could_compose(self, name: str) -> bool:
-        """Whether the code has this path's stem or its ending, from which it could put the name together."""
+    def could_compose(self, name: str, whole: Collection[str]) -> bool:
+        """Whether the code has this path's stem or its ending, from which it could put the name together.
+
+        The words in ``whole`` are the names of files that the step had, and so no pieces.
+        """
         stem, ending = posixpath.splitext(posixpath.basename(name))
-        return stem in self.words or bool(ending and any(word.endswith(ending) for word in self.words))
+        return stem in self.words or bool(
+            ending and any(word.endswith(ending) and word not in whole for word in self.words)
+        )

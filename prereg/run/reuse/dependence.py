@@ -89,10 +89,10 @@ def used(
     )
     names = set(touched)
     if not is_whole:
-        of_others = _of_other_steps(plan, step)
+        of_others, whole = _of_other_steps(plan, step), set(map(posixpath.basename, observer.before))
         for name in observer.before:
             if _is_document(plan, name) or name == protocol.FILE:
-                is_suspect = clues.could_compose(name)
+                is_suspect = clues.could_compose(name, whole)
             else:
                 is_suspect = name not in of_others or _stem(name) in clues.imports
             if is_suspect and not hiding.is_folder(name) and not is_evidence(name):
@@ -135,6 +135,7 @@ def changes(step: Step, finished: Finished, now: Situation, present: Mapping[str
 
 def _of_files(step: Step, finished: Finished, plan: Protocol, present: Mapping[str, str]) -> Iterator[str]:
     receipt, of_others = finished.receipt, _of_other_steps(plan, step)
+    whole = set(map(posixpath.basename, (*receipt.found, *receipt.effects.made)))
     for name in sorted({name for name, _ in receipt.found.items() ^ present.items()}):
         if name in receipt.found and name in present:
             if name in receipt.used:
@@ -143,19 +144,21 @@ def _of_files(step: Step, finished: Finished, plan: Protocol, present: Mapping[s
             name in receipt.used
             or parent(name) in receipt.used
             or name in receipt.effects.made
-            or _may_be_sought(name, plan, receipt.clues, name in of_others)
+            or _may_be_sought(name, plan, receipt.clues, name in of_others, whole)
         ):
             yield f"{name} is new" if name in present else f"{name} is gone"
 
 
-def _may_be_sought(name: str, plan: Protocol, clues: Clues, is_another_steps: bool) -> bool:
+def _may_be_sought(
+    name: str, plan: Protocol, clues: Clues, is_another_steps: bool, whole: Collection[str]
+) -> bool:
     """Rule 6. To ask whether a file exists leaves no mark on it."""
     if clues.spell(name) or (name.endswith(".py") and _may_be_imported(name, clues)):
         return True
     if is_another_steps or hiding.is_folder(name):
         return False
     if name.lower().endswith(_SCRIPTS) or _is_document(plan, name):
-        return clues.asks and clues.could_compose(name)
+        return clues.asks and clues.could_compose(name, whole)
     return True
 
 

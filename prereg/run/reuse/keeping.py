@@ -72,6 +72,11 @@ class Keeper:
         if finished is None:
             return None, ["no finished run of it is kept here"]
         reasons = dependence.changes(step, finished, self._now, present)
+        reasons += [
+            f"{name} is signed now" for name in finished.receipt.effects.made if name in self._space.signed
+        ]
+        if any(digest.startswith(observing.IRREGULAR) for digest in present.values()):
+            reasons.append("an earlier step makes a link")
         if not reasons and not all(any(self._shelf.places(one)) for one in finished.receipt.digests):
             reasons.append("some of its outputs are gone")
         return finished, reasons
@@ -106,7 +111,7 @@ class Keeper:
         given.origins.write_bytes(b"")
         left = None
         if self._signing and leftovers.may_resume({n: str(space.folder / n) for n in found if found[n]}):
-            left = Leftovers(given.checkpoint.with_name(f"{step.name}.left"), found)
+            left = Leftovers(given.checkpoint.with_name(f"{step.name}.left"), found, lookout)
         has_work = any(
             folder and cell_folders.holds_any(folder) for folder in (given.checkpoint, given.cells)
         )
@@ -116,7 +121,7 @@ class Keeper:
         def watch_and_save(name: str, progress: Progress | None) -> None:
             watch(name, progress)
             if left:
-                left.look(observer, lookout.pid)
+                left.look(observer)
 
         lookout.begin_step()
         try:
@@ -178,7 +183,7 @@ class Keeper:
         """Store the receipt. A full disk, or a name that is not text, only means that the step is not kept."""
         if not (self._signing and (receipt := self._unwritten)):
             return
-        with contextlib.suppress(OSError, ValueError, PreregError):
+        with contextlib.suppress(OSError, ValueError, RuntimeError, PreregError):
             if step != self._now.plan.steps[-1]:  # a later step may change the files, or be killed
                 self._shelf.put(log, receipt.log)
                 for name in receipt.effects.modes:

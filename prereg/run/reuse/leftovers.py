@@ -22,6 +22,7 @@ from prereg import atomic
 from prereg.evidence.records import is_plain_path
 from prereg.folder import source
 from prereg.run import hiding
+from prereg.run.leaving_the_copy import Lookout
 from prereg.run.reuse.observing import Observer
 
 _LIST = "list.json"
@@ -29,9 +30,8 @@ _TEMPORARY = re.compile(
     r"(?i)(?<![a-z])(te?mp(file|orary)?|checkpoint|ckpt|resume|partial|progress|state)s?(?![a-z])"
 )
 _RESUMES = re.compile(r"SimDesign|exists|\bis_?file\b|FileNotFoundError|\[ +!? *-[efs] ")
-_APPENDS = re.compile(
-    r"""open *[(=][^)\n]*["']a[bt+]*["']|(mode *=|file\(.*,) *["']a[bt+]*["']|append *= *T|O_APPEND| >> *[\w"$./]*[a-z]\.\w"""
-)
+# R and Python say when they append to a file. A shell and R's compiled writers do not.
+_APPENDS = re.compile(r"""(fwrite|write_\w+)\((?s:.{0,500})append *= *T|\btee -a|>> *(["$]|[\w/-]*[a-z][./]\w)""")
 
 
 def may_resume(scripts: Mapping[str, str]) -> bool:
@@ -41,8 +41,8 @@ def may_resume(scripts: Mapping[str, str]) -> bool:
 class Leftovers:
     """``home`` belongs to one step, registration, key and machine. ``found`` is what the step finds in its folder."""
 
-    def __init__(self, home: Path, found: Mapping[str, str]) -> None:
-        self._home = home
+    def __init__(self, home: Path, found: Mapping[str, str], lookout: Lookout) -> None:
+        self._home, self._lookout = home, lookout
         self._found = hashlib.sha256(json.dumps(found, sort_keys=True).encode()).hexdigest()
         self._open: set[str] = set()
         self._saved: dict[str, str] = {}
@@ -67,9 +67,9 @@ class Leftovers:
                 shutil.copy(self._home / copy, folder / name)
         return True
 
-    def look(self, observer: Observer, pid: int | None) -> None:
+    def look(self, observer: Observer) -> None:
         """Called often while the step runs. It takes at most a fiftieth of the time."""
-        began = time.monotonic()
+        began, pid = time.monotonic(), self._lookout.pid
         if pid and began >= self._next_look:
             self.save(observer, pid)
             self._next_look = began + 50 * (time.monotonic() - began)
@@ -78,7 +78,8 @@ class Leftovers:
         """Copy what the step has written and closed, if none of that changes meanwhile."""
         with contextlib.suppress(OSError):  # a full disk must not stop the step
             written = observer.written()
-            if not any(_TEMPORARY.search(name) for name in written if not hiding.is_folder(name)):
+            has_temporary = any(_TEMPORARY.search(name) for name in written if not hiding.is_folder(name))
+            if not has_temporary or any(verb == "appended" for verb, _ in self._lookout.told()):
                 self.drop()
                 return
             if pid:

@@ -62,6 +62,8 @@ class Finished:
 
 def write(root: Path, receipt: Receipt, key: SigningKey) -> None:
     content = receipt.model_dump_json().encode()
+    if Receipt.model_validate_json(content) != receipt:
+        raise ValueError("a file's name is not text")
     signature = key.sign(_PURPOSE + content).hex().encode()
     atomic.write(_home(root) / f"{receipt.outcome.name}.json", signature + b"\n" + content)
 

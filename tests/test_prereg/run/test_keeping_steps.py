@@ -287,3 +287,13 @@ def test_an_r_package_that_is_installed_again_under_its_version_counts(tmp_path,
     install("b")
     assert revised(study, {"README.md": ""}) == ["first"]
     assert (study / "results/a").read_text() == "b"
+
+
+@on_linux
+@pytest.mark.slow
+def test_odd_outputs_never_stop_a_run(tmp_path):
+    odd = FIRST + "open(b'caf\\xe9', 'w')\nos.mkdir('closed', 0o500)"
+    links = SECOND + "import os\nos.symlink('README.md', 'link')\nos.mkfifo('pipe')"
+    study = begun(tmp_path / "study", TWO, {"first.py": odd, "second.py": links, "README.md": "Old"})
+    assert "second" in revised(study, {"README.md": "New"})
+    assert_as_if_fresh(study, tmp_path / "fresh")
