@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 def own_configuration(tmp_path_factory, monkeypatch):
     """No test sees, or makes, a real user's key."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,7 @@ class _Files:
             skipped = ("__pycache__", SIGNATURES if place == str(folder) else "")
             folders[:] = [name for name in folders if name not in skipped]
             for path in (Path(place, name) for name in names):
-                if path.is_file():
+                if path.is_file() and path.suffix != ".partial":  # the raw rows that are under way
                     name = path.relative_to(folder)
                     self._paths.setdefault(_mention_of(name), {})[str(name)] = str(path)
         if challenge := step.given().challenge:

@@ -18,14 +18,16 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 ANYTHING = "*"
 REPLICATIONS = "replications"
 RESULTS = "results"
 # Code and prose. Any other file is taken to be read by every function.
 QUIET_ENDINGS = ("py", "r", "sh", "sbatch", "slurm", "toml", "md", "rmd", "qmd", "html", "css", "tex", "bib")
 
-_MENTION = re.compile(rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|({RESULTS})|PREREG_({REPLICATIONS})")
-_LONGEST = 10_000  # a longer text is data, and neither a path nor a formula
+_MENTION = re.compile(rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|(?:^|/)({RESULTS})(?:/|$)|PREREG_({REPLICATIONS})")
+_LONGEST = 10_000  # a longer text, or one in paragraphs, is neither a path nor a formula
 # With these, code finds what it does not name.
 _INDIRECT = frozenset(
     {"eval", "exec", "globals", "__import__", "import_module", "importlib", "runpy", "modules", "inspect"}
@@ -111,7 +113,8 @@ class Walker:
             """What is pickled in place of a part that has no pickle, or one that would differ by run."""
             if type(part) is str or isinstance(part, PurePath):
                 text = str(part).replace(self.folder, "")
-                texts.add(text[:_LONGEST])
+                if len(text) < _LONGEST and "\n\n" not in text:
+                    texts.add(text)
                 return None if text == str(part) else text.encode(errors="surrogatepass")
             if type(part) is _Apart or self._is_code(part):
                 node.children.append(part.value if type(part) is _Apart else part)
@@ -216,6 +219,8 @@ def _unwrapped(part: Any) -> tuple[Any, ...] | None:
     kind = type(part)
     if kind is _CACHED or kind is staticmethod or kind is classmethod:
         return kind.__name__, part.__wrapped__
+    if part is np.random.normal.__self__:  # type: ignore[attr-defined]
+        return (b"the replication's generator",)  # every distribution of scipy.stats holds it
     if kind is property:
         return part.fget, part.fset
     if kind is functools.cached_property:

@@ -49,12 +49,12 @@ def rows(campaign: LabelledCampaign) -> "pd.DataFrame":
 
 
 def _named(campaign: LabelledCampaign, address: str) -> list[Chunk]:
-    if not (match := re.fullmatch(r"([^/]+)/([^/]+)/(.+)/(\d+)", address)):
+    if not (match := re.fullmatch(r"([^/]+)/([^/]+)/(.+)/(\d+)(?:/([^/]+))?", address)):
         raise BadInput(
             f"{RERUN} is {address!r}. Write it as SEED/SIMULATION/CONDITION/NUMBER, such as "
             f"'{SCRATCH}/{campaign.name}/{next(iter(campaign.conditions))}/0'."
         )
-    seed, name, condition, number = match.groups()
+    seed, name, condition, number, method = match.groups()
     if name != campaign.name:
         say(f"The simulation {campaign.name} is passed over, since {RERUN} names {name}.")
         return []
@@ -62,4 +62,8 @@ def _named(campaign: LabelledCampaign, address: str) -> list[Chunk]:
         raise BadInput(
             f"There is no condition {condition!r}. Choose one such as these:", list(campaign.conditions)[:10]
         )
-    return [Chunk(campaign, seed, condition, range(int(number), int(number) + 1))]
+    if method and method not in campaign.methods:
+        raise BadInput(f"There is no method {method!r}. Choose one of these:", list(campaign.methods))
+    return [
+        Chunk(campaign, seed, condition, range(int(number), int(number) + 1), (method,) if method else ())
+    ]

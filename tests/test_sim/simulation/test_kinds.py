@@ -289,3 +289,6 @@ def test_one_replication_is_rerun_by_its_address_and_its_exception_reaches_the_d
     assert list(sim.simulate(methods={"mean": mean}, **arguments).estimate) == [raw.estimate[17]]
     with pytest.raises(IndexError):
         sim.simulate(methods={"mean": lambda data: data[99]}, **arguments)
+    monkeypatch.setenv("SIM_REPLICATION", "1/simulation/n=8/17/later")
+    methods = {"failing": lambda data: data[99], "later": mean}
+    assert list(sim.simulate(methods=methods, **arguments).estimate) == [raw.estimate[17]]

@@ -21,7 +21,8 @@ try_out <- function(study) {
 }
 
 run_again <- function(study, address) {
-  parts <- regmatches(address, regexec("^([^/]+)/([^/]+)/(.+)/([0-9]+)$", address))[[1]][-1]
+  parts <- regmatches(address, regexec("^([^/]+)/([^/]+)/(.+)/([0-9]+)(/([^/]+))?$", address, perl = TRUE))
+  parts <- parts[[1]][-1]
   example <- paste(scratch_seed, study$stream, names(study$design)[1], 0, sep = "/")
   if (!length(parts)) {
     refuse("Write SIM_REPLICATION as SEED/SIMULATION/CONDITION/NUMBER, such as '", example, "'.")
@@ -32,6 +33,10 @@ run_again <- function(study, address) {
   }
   if (!parts[3] %in% names(study$design)) {
     refuse("There is no condition '", parts[3], "'. Name one as in '", example, "'.")
+  }
+  if (nzchar(parts[6])) {
+    if (!parts[6] %in% names(study$methods)) refuse("There is no method '", parts[6], "'. Correct its name.")
+    study$methods <- study$methods[parts[6]]
   }
   stacked(rows_of(study, parts[1], parts[3], as.double(parts[4]), catching = FALSE))
 }

@@ -1,5 +1,5 @@
-# A digest of everything that each of a study's functions can reach: its code, its helpers, and the values that
-# they use. The engine reuses results only where it is unchanged (see sim/engine/reach.py).
+# A digest of everything that each of a study's functions can reach: its code, its helpers, and the
+# values that they use. The engine reuses results only where it is unchanged (see sim/engine/reach.py).
 
 # With these, code finds what it does not name.
 indirect <- c(
@@ -8,13 +8,15 @@ indirect <- c(
   "call", "exec", "ls", "system", "system2", "pipe"
 )
 
-# The reach that all cells share, each option's, each condition's and each method's; or NULL. They are found in a
-# copy of this process, since looking at a function's variables evaluates those that were still promises.
+# The reach that all cells share, each option's, each condition's and each method's; or NULL. They are
+# found in a copy of this process, since looking at a function's variables evaluates any promises among them.
 reaches <- function(study, session) {
   of <- function(...) reach(list(...), session$folder)
   job <- parallel::mcparallel(mc.set.seed = FALSE, silent = TRUE, {
     asked <- unlist(lapply(c(list(study$generate, study$truth_call), study$methods), `[[`, "asks"))
-    codes <- function(one) if ("condition" %in% asked) lapply(Filter(is.factor, as.list(one$whole)), as.integer)
+    codes <- function(one) { # a function that gets the condition whole may use a factor's number
+      if ("condition" %in% asked) lapply(Filter(is.factor, as.list(one$whole)), as.integer)
+    }
     drawing <- study[c("generate", "truth", "truth_call", "fixed_objects", "setup")]
     list(
       shared = of(drawing, session[c("variables", "locale")], dispatched()),
@@ -33,7 +35,7 @@ dispatched <- function() {
     startsWith(name, ".__") || isTRUE(try(utils::isS3method(name, envir = globalenv()), silent = TRUE))
   }
   places <- lapply(grep("^package:|^Autoloads$", search(), invert = TRUE), as.environment)
-  lapply(places, function(place) mget(Filter(is_method, grep(".", names_in(place), fixed = TRUE, value = TRUE)), place))
+  lapply(places, function(place) mget(Filter(is_method, grep("[.]", names_in(place), value = TRUE)), place))
 }
 
 names_in <- function(place) sort(ls(place, all.names = TRUE, sorted = FALSE), method = "radix")
@@ -108,7 +110,9 @@ outline_call <- function(parts, found, place, bound) {
       (is.symbol(called) && exists(as.character(called), place, mode = "function"))
     found$is_open <- found$is_open || !is_named
   }
-  lapply(parts, outline, found, place, bound)
+  # R passes over an argument that is no function, in looking for one to call.
+  called <- outline(parts[[1]], found, place, setdiff(bound, verb))
+  list(called, lapply(parts[-1], outline, found, place, bound))
 }
 
 # A name, with each place that may supply it: a package's name, or its value's number in the queue.
@@ -155,7 +159,8 @@ outline_place <- function(place, found) {
 
 # A variable's number in the queue, which it joins once.
 queued <- function(name, place, found) {
-  number <- Position(function(known) identical(known, place), found$places, nomatch = length(found$places) + 1)
+  is_this <- function(known) identical(known, place)
+  number <- Position(is_this, found$places, nomatch = length(found$places) + 1)
   found$places[[number]] <- place
   key <- paste(number, name)
   if (!key %in% found$taken) {

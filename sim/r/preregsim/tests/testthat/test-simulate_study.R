@@ -58,6 +58,8 @@ test_that("levels are labelled by their values, or by their names", {
 test_that("a replication is repeated by its address, and its error is not caught", {
   expect_identical(at_address("scratch/simulation/n=5/2", trial())$estimate, trial()$estimate[6])
   expect_error(at_address("1/simulation/n=5/2", trial(methods = list(m = function(x) stop("here")))), "here")
+  later <- at_address("scratch/simulation/n=5/2/later", trial(methods = list(first = stop, later = mean)))
+  expect_identical(later$estimate, trial()$estimate[6])
   expect_error(at_address("1/simulation/n=6/2", trial()), "no condition 'n=6'")
   expect_error(at_address("2", trial()), "SEED/SIMULATION")
 })
