@@ -13,6 +13,11 @@ TABLE = "results/tables/t.csv"
 STEP = {"name": "s", "exit_code": 0, "seconds": 0}
 PAGES = b"%PDF-1.4\nstartxref\n9\n%%EOF\n"
 MACHINE = Environment(system="", cpu="", interpreters={}, packages={}, product="0" * 64)
+CO_AUTHOR, STRANGER = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
+
+
+def fingerprint(key):
+    return keys.fingerprint(keys.public_line(key))
 
 
 def sha(content):
@@ -30,7 +35,7 @@ class Repository:
     """Two registrations, a run of each, a stamp, a challenge, a report and its audit.
 
     A keyword names one part, and gives the fields that it gets in place of the honest ones; ``files`` stands for a
-    record's subjects. The author has the real key, so every record is signed and chained after the change.
+    record's subjects, and ``key`` for its signer. Each registration names CO_AUTHOR. The author has the real key, so every record is signed and chained after the change.
     """
 
     def __init__(self, **bent):
@@ -38,6 +43,7 @@ class Repository:
         self.key, self.challenger = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
         self.commitment = challenge.seal(b"mechanisms", self.challenger)
         text = f'title="T"\nseed="1"\n[challenge]\ncommitment="{self.commitment.digest}"\n'
+        text += f'[[author]]\nname="Second Author"\nkey="{keys.public_line(CO_AUTHOR)}"\n'
         self.plan = protocol.parse(f'{text}[[step]]\nname="s"\ncommand=["x"]'.encode())
 
         self.last, first = None, {"protocol.toml": sha(b"first")}
@@ -46,8 +52,7 @@ class Repository:
         self.registration = self.register("2", second, changes.amendment("Why", first, second, True))
         self.end = self.run("2", self.registration)
 
-        predicate = Seal(**self.common(2), withheld=(), product="0" * 64)
-        self.pdf = seal.apply(PAGES, predicate.model_copy(update=bent.get("seal", {})), self.key)
+        self.pdf = self.sealed(**bent.get("seal", {}))
         found = {"conditions": {}, "outputs_equal": 1, "results_confirmed": True, "pages_confirmed": True}
         found |= dict.fromkeys(("contradictions", "doubts", "varying", "environments"), ())
         self.certificate = self.sign(
@@ -63,10 +68,22 @@ class Repository:
     def common(self, number):
         return {"number": number, "previous": self.last, "signer": keys.public_line(self.key)}
 
+    def sealed(self, kind=Seal, key=None, **fields):
+        key = key or self.key
+        introductions = (records.read("", self.records["registration-001.json"]).text,)
+        honest = {
+            "signer": keys.public_line(key),
+            "withheld": (),
+            "product": "0" * 64,
+            "introductions": introductions,
+        }
+        return seal.apply(PAGES, kind(**self.common(2) | honest | fields), key)
+
     def sign(self, part, kind, files, number, **fields):
         fields = self.common(number) | fields | self.bent.get(part, {})
         files = fields.pop("files", files)
-        return records.sign(kind(**fields), files, self.key)
+        key = fields.pop("key", self.key)
+        return records.sign(kind(**fields | {"signer": keys.public_line(key)}), files, key)
 
     def add(self, record):
         self.records[record.name], self.last = record.content, record.digest
@@ -80,6 +97,7 @@ class Repository:
             "selection": rule,
             "environment": MACHINE,
             "amendment": amendment,
+            "authors": [keys.public_line(CO_AUTHOR)],
         }
         return self.add(self.sign(f"registration{number}", Registration, files, int(number), **fields))
 
@@ -118,7 +136,7 @@ class Repository:
             self.sign(f"end{number}", RunEnd, made, int(number), **own, outcome="complete", steps=[STEP])
         )
 
-    def verify(self, pin=None, signers=None, files=None, absent=(), carried=()):
+    def verify(self, pin=None, signers=None, files=None, absent=(), carried=(), revoked=()):
         """Every rule, in the order of their numbers."""
         chain = trust_rules.link(self.records)
         found = changes.compare(chain.newest.files, chain.newest.files if files is None else files)
@@ -129,10 +147,10 @@ class Repository:
         trust_rules.checked_seed(chain, self.witnesses)
         trust_rules.checked_challenges(chain, self.plan, self.witnesses)
         trust_rules.check_pin(chain, pin or chain.graded.digest)
-        trust_rules.untrusted_keys(
-            chain.records, trust_rules.Signers(frozenset(signers or chain.fingerprints), named=True)
-        )
+        trusted = trust_rules.Signers(frozenset(signers or [fingerprint(self.key)]), True, frozenset(revoked))
         sealed = trust_rules.checked_seal("report.pdf", self.pdf)
+        trust_rules.check_sealer(sealed, trusted)
+        trust_rules.untrusted_keys([*chain.records, sealed], trusted)
         trust_rules.check_report(chain, sealed)
         trust_rules.check_withheld(sealed.predicate.withheld, absent, [TABLE])
         carried = [*(f"signatures/{name}" for name in (*self.records, *self.witnesses)), TABLE, *carried]

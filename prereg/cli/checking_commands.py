@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 
 import click
@@ -50,6 +51,21 @@ from prereg.terminal import say
     multiple=True,
     help="The challenger's fingerprint or public key file.",
 )
+@click.option(
+    "--endorser",
+    "endorsers",
+    metavar="KEY",
+    multiple=True,
+    help="Say whether this co-author or editor endorsed the PDF: their fingerprint or public key file.",
+)
+@click.option(
+    "--endorsement",
+    "endorsed",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A file that `prereg endorse` wrote; by default those beside the PDF.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def verify(
     target: Path,
@@ -60,19 +76,28 @@ def verify(
     certificate: Path | None,
     auditors: tuple[str, ...],
     challengers: tuple[str, ...],
+    endorsers: tuple[str, ...],
+    endorsed: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Check that nothing changed since it was signed; runs none of the author's code."""
     from prereg.cli import summary, verdicts
     from prereg.folder import keyring
-    from prereg.verify import published, verification
+    from prereg.verify import endorsements, published, verification
 
+    if endorsed and not endorsers:
+        raise click.UsageError("An endorsement counts only for a key that you name. Add --endorser.")
+    if endorsers and not endorsed:
+        pdfs = [target, *([Path(registration)] if registration and os.path.isfile(registration) else [])]
+        endorsed = tuple(home for home in map(endorsements.home, pdfs) if home.is_dir())
     try:
         expected = verification.Expectations(
             verification.signers(signers, key),
             registration,
             roots,
             challengers=keyring.named_fingerprints(challengers),
+            endorsers=keyring.named_fingerprints(endorsers),
+            endorsements=endorsed,
         )
         if certificate:
             expected = dataclasses.replace(
@@ -108,19 +133,20 @@ def verify(
 def extract(
     pdf: Path, folder: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
-    """Verify a report, then unpack the study that it carries."""
+    """Verify a report or a plan, then unpack the study that it carries."""
     from prereg.verify import published, verification
 
     study, altered = published.extract(
         pdf, folder, verification.Expectations(verification.signers(signers, key), registration)
     )
+    sealed = study.plan or study.report
     if altered:
         say(
             f"The pages of {pdf} are not the author's, but the study inside it is intact, and is now in {folder}."
         )
         say(
-            f"The report as its author sealed it is {folder / 'results/report.pdf'}."
-            if study.report
+            f"The {sealed.seal.predicate.kind} as its author sealed it is {folder / 'results' / sealed.seal.name}."
+            if sealed
             else "The report as its author sealed it cannot be recovered from this file."
         )
     else:

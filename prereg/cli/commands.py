@@ -14,6 +14,7 @@ from prereg.terminal import say
 _SECTIONS = {
     "To run your own study, in this order": ("init", "pilot", "sign", "run", "report"),
     "Further steps for an author": ("plan", "timestamp", "status", "amend", "export", "package", "challenge"),
+    "For several authors": ("key", "join"),
     "To check someone's report": ("verify", "audit", "explain", "extract", "endorse"),
 }
 

@@ -12,21 +12,21 @@ target_argument = click.argument(
 )
 pin_option = click.option(
     "--registration",
-    metavar="DIGEST",
-    help="Fail unless the results come from the registration with this digest, which `sign` printed.",
+    metavar="PLAN",
+    help="Fail unless the results come from this registration: its plan.pdf, or the digest that `sign` printed.",
 )
 key_option = click.option(
     "--key",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Your OpenSSH Ed25519 private key; by default one is made for you.",
+    help="Your OpenSSH Ed25519 private key, or its .pub if ssh-agent holds it; by default one is made for you.",
 )
 signer_option = click.option(
     "--signer",
     "signers",
     metavar="KEY",
     multiple=True,
-    help="The author's fingerprint (SHA256:...) or public key file; by default your own. May be repeated.",
+    help="The first signer's fingerprint (SHA256:...) or public key file; by default your own. May be repeated.",
 )
 jobs_option = click.option(
     "--jobs",

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from prereg.cli import deviation_summary, verdicts
+from prereg.cli import author_summary, deviation_summary, verdicts
 from prereg.errors import AlteredPages
 from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
@@ -60,6 +60,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     yield f"  key           {record.fingerprint}"
     if study is None:
         return
+    yield from author_summary.of_signing(signing)
     if change := record.predicate.amendment:
         yield "This amendment comes " + (
             "after a run had started." if change.after_a_run_started else "before any run."
@@ -89,7 +90,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
             else "That is past, so the seed will count as your choice"
         )
         yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
-    yield "Before you run, publish the registration's digest (above) where you cannot edit it. Readers can then check that the results come from this plan."
+    yield "Before you run, deposit the PDF of `prereg plan`, or the digest above, where you cannot edit it. Readers can then check that the results come from this plan."
 
 
 def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
@@ -100,7 +101,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         environment.differences(
             chain.graded.predicate.environment, chain.attempts[-1].start.predicate.environment
         )
-        if chain.attempts
+        if chain.attempts and not study.plan
         else []
     )
     claims = list(study.claims)
@@ -137,6 +138,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             if r.predicate.amendment
         ],
         **deviation_summary.of(study),
+        **author_summary.of(study),
         "attempts": [
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
@@ -166,6 +168,8 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
 
 def _state(study: Verified) -> str:
     chain = study.chain
+    if study.plan:
+        return author_summary.state_of_plan(study)
     if not chain.attempts:
         return "the registration only; no run is recorded, so no result is vouched for"
     last = chain.attempts[-1]
@@ -197,6 +201,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"  title         {_theirs(document['title'], legibility.LONGEST_TITLE)}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
+    yield from author_summary.heading(document)
     if document["report"]:
         yield f"  report        {document['report']}"
     yield ""
@@ -206,6 +211,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     outcomes = ", ".join(attempt["outcome"] for attempt in document["attempts"])
     count = len(document["attempts"])
     yield f"{count} attempt{'' if count == 1 else 's'} disclosed" + (f": {outcomes}." if outcomes else ".")
+    yield from author_summary.as_text(document)
     if pilots := document["pilots"]:
         late = sum(pilot["after_registering"] for pilot in pilots)
         yield f"{len(pilots)} pilot{'' if len(pilots) == 1 else 's'} disclosed, {late} of them after registering."

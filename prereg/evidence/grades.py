@@ -4,9 +4,11 @@ A. A third party's date needs a stamp under a trusted root, which the run's star
 B. An unpredictable seed needs that stamp to precede the beacon's round by the stamp's accuracy.
 C. A challenge is blind if its reveal names the registration that produced the results, no run of another
    registration had any of its parts, no step names a file outside the study, and its key is one that the
-   user names as a challenger's and that signed nothing in the study.
+   user names as a challenger's and that is no author's.
 D. An audit counts if its key is one that the user trusts as an auditor's and that signed nothing in the
-   study. It confirms a report only if it compared that report's pages.
+   study. It confirms a report only if it compared that report's pages. If a registration names that key as an
+   author's, the audit can contradict, and cannot confirm.
+E. An endorsement counts if the user names its key as an endorser's.
 """
 
 from collections.abc import Collection, Mapping
@@ -15,10 +17,11 @@ from dataclasses import dataclass
 from prereg import protocol
 from prereg.evidence import beacon
 from prereg.evidence.chain import Chain
-from prereg.evidence.challenge import Opened, parts
-from prereg.evidence.records import Certificate, Doubt, Record, Verdict
+from prereg.evidence.challenge import PREFIX, Opened, parts
+from prereg.evidence.records import Certificate, Doubt, Endorsement, Record, Verdict
 from prereg.evidence.seal import REPORT
 from prereg.evidence.trust_rules import Signers, Stamp
+from prereg.protocol import legibility
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,16 @@ def grade_bytes(chain: Chain, checked: int, not_checked: int) -> Claim:
     return Claim("bytes_intact", "Bytes intact", True, detail)
 
 
-def grade_signers(keys: Collection[str], unknown: Collection[str], signers: Signers) -> Claim:
+def grade_signers(
+    keys: Collection[str], to_name: Collection[str], unknown: Collection[str], signers: Signers
+) -> Claim:
+    """``keys`` are all that signed, and ``to_name`` those of them that no registration vouches for."""
     detail = "signed by a key that you named" if signers.named else "signed by you"
     if unknown:
         detail = "signed by a key that you have not named"
-    if len(keys) > 1:
+    if len(keys) > len(to_name):
+        detail += ", and by co-authors whom the registrations name"
+    if len(to_name) > 1:
         detail += "; the key changed along the way, and continuity is unproved"
     return Claim("signer_trusted", "Signer trusted", not unknown, detail)
 
@@ -61,7 +69,7 @@ def grade_dating(chain: Chain, stamps: Mapping[str, Stamp]) -> tuple[Claim, Clai
     """Grades A and B."""
     predicate, stamp = chain.graded.predicate, stamps.get(chain.graded.digest)
     date, by = f"self-dated {predicate.signed_at:%Y-%m-%d %H:%M %Z}", None
-    if stamp and chain.attempts and not chain.attempts[-1].start.predicate.stamp:
+    if stamp and chain.attempts and not chain.is_plan and not chain.attempts[-1].start.predicate.stamp:
         date += "; its time stamp came after the run had started, and does not count"
     elif stamp and not stamp.authority:
         date += "; its time stamp does not verify under a root that you trust (see --tsa-root)"
@@ -102,9 +110,15 @@ def grade_challenge(
         if parts(one.content) & parts(opened.content)
     ):
         fault = "it was revealed to another registration than the one that produced the results"
+    elif any(
+        name.startswith(PREFIX) and run.registration is not chain.graded
+        for run in chain.other_runs
+        for name in run.start.predicate.inputs
+    ):
+        fault = "a run of another registration, in another copy of the study, was given a challenge"
     elif any(word.startswith(("/", "../")) for step in plan.steps for word in step.command[1:]):
         fault = "a step names a file outside the study, which the registration did not freeze"
-    elif key in authors:
+    elif key in authors or key in chain.named_keys:
         fault = "the challenge is signed by the author, and does not count"
     elif key not in challengers:
         fault = f"the challenge is signed by {key}; confirm whose key that is, and name it with --challenger"
@@ -118,9 +132,13 @@ def grade_challenge(
 
 
 def grade_audit(
-    audit: Record[Certificate] | None, has_report: bool, authors: Collection[str], auditors: Signers
+    audit: Record[Certificate] | None,
+    has_report: bool,
+    authors: Collection[str],
+    auditors: Signers,
+    named: Collection[str] = (),
 ) -> tuple[Audited | None, tuple[Claim, ...]]:
-    """Grade D: the audit if it counts, and its three claims."""
+    """Grade D: the audit if it counts, and its three claims. ``named`` are the keys that registrations name."""
     if audit is None:
         return None, _audit_claims(*[(False, "not audited")] * 3)
     if audit.fingerprint in authors:
@@ -144,7 +162,20 @@ def grade_audit(
             ),
         )
 
+    is_an_authors = audit.fingerprint in named
+    if is_an_authors:  # it still counts, or an author could be rid of an audit by naming the auditor
+        verdict = "inconclusive" if verdict == "confirmed" else verdict
+        doubts += (
+            Doubt(
+                parts=("the whole audit",),
+                why="the study names the auditor's key as an author's",
+                could_hide="anything",
+                remedy="have someone else audit it",
+            ),
+        )
+
     def graded(is_confirmed: bool, what: str) -> tuple[bool, str]:
+        is_confirmed = is_confirmed and not is_an_authors
         return is_confirmed, f"{what}, by {audit.fingerprint}" if is_confirmed else f"not confirmed ({what})"
 
     extent = (
@@ -167,3 +198,24 @@ def _audit_claims(*grades: tuple[bool, str]) -> tuple[Claim, ...]:
         Claim(title.lower().replace(" ", "_"), title, *grade)
         for title, grade in zip(titles, grades, strict=True)
     )
+
+
+def grade_endorsements(
+    pdfs: Mapping[str, str],
+    found: Collection[Record[Endorsement]],
+    endorsers: Collection[str],
+    authors: Collection[str],
+) -> list[Claim]:
+    """Grade E: a claim for each endorser and each PDF. ``pdfs`` gives the SHA-256 of each, by what it is."""
+    claims = []
+    for key in sorted(endorsers):
+        who = f"{key}, an author" if key in authors else key
+        for what, digest in (pdfs or {"report": ""}).items():
+            own = [r.predicate for r in found if r.fingerprint == key and digest in r.files.values()]
+            detail = f"no endorsement of these bytes by {who} is at hand"
+            if newest := max(own, key=lambda predicate: predicate.signed_at, default=None):
+                detail = f"by {who}, self-dated {newest.signed_at:%Y-%m-%d}"
+                if newest.statement:
+                    detail += f": {legibility.quoted(legibility.legible(newest.statement))}"
+            claims.append(Claim(f"{what}_endorsed", f"{what.capitalize()} endorsed", bool(own), detail))
+    return claims

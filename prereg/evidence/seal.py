@@ -1,4 +1,4 @@
-"""The seal on a report: a closing PDF comment that signs every byte before it.
+"""The seal on a report or a plan: a closing PDF comment that signs every byte before it.
 
 Attachments survive an edit of the pages, so they cannot protect them. The comment is followed by a
 repeat of the file's own ``startxref``, which keeps the PDF valid.
@@ -27,7 +27,7 @@ def _closing(pages: bytes, sealed: bytes) -> bytes:
 
 def apply(pages: bytes, predicate: Seal, key: SigningKey) -> bytes:
     return pages + _closing(
-        pages, records.sign(predicate, {REPORT: hashlib.sha256(pages).hexdigest()}, key).content
+        pages, records.sign(predicate, {predicate.file_name: hashlib.sha256(pages).hexdigest()}, key).content
     )
 
 
@@ -40,7 +40,7 @@ class Sealed:
 
     @property
     def is_intact(self) -> bool:
-        return self.record.files == {REPORT: hashlib.sha256(self.pages).hexdigest()}
+        return self.record.files == {self.record.name: hashlib.sha256(self.pages).hexdigest()}
 
     @property
     def original(self) -> bytes:

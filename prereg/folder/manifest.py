@@ -12,6 +12,7 @@ from prereg.errors import BadInput
 from prereg.evidence.records import Selection
 from prereg.folder import attachment, leaks, output_folders, patterns, privacy, selection, source
 from prereg.folder.shadowed_imports import shadows
+from prereg.protocol import authors
 from prereg.tables.fairness import require_fair
 
 # What a reader needs in order to judge the study. All else is private unless the protocol publishes it.
@@ -21,6 +22,9 @@ _SOURCE_ENDINGS = (
     *(".lock", ".j2", ".jinja", "/makefile", "/pyproject.toml", "/project.toml", "/manifest.toml"),
     *("/requirements.txt", "/pylock.toml", "/environment.yml", "/.rprofile", "/renv/settings.json"),
 )
+_RICH_TEXT = re.compile(
+    r"\$|\[-?@|!\[|\\[(\[]|-\s*\||\|\s*:?-"
+)  # mathematics, a citation, a figure or a table
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -49,6 +53,7 @@ def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
     written = files.read(root / protocol.FILE, protocol.LARGEST)
     plan = protocol.parse(written)
     require_fair(plan)
+    authors.require_fair(plan.authors)
     rule, listing = selection.choose(root, plan.files)
     refused = listing.refused | _case_collisions(listing.paths) | _empty_submodules(root, listing)
     refused |= shadows(plan, listing.paths)
@@ -66,6 +71,9 @@ def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
     template = plan.report.template
     if template is not None and template not in digests:
         refused[template] = "it is the report's template, but is missing or left out"
+    bibliography = plan.report.bibliography
+    if bibliography is not None and bibliography not in digests:
+        refused[bibliography] = "it is the report's bibliography, but is missing or left out"
     if refused:
         raise BadInput(
             "These cannot be signed. Correct them, remove them, or list them under [files] exclude:",
@@ -75,7 +83,7 @@ def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
     is_input, published = patterns.within(plan.files.inputs), patterns.within(plan.files.publish)
 
     def travels(name: str) -> bool:
-        if name in (protocol.FILE, template):
+        if name in (protocol.FILE, template, bibliography):
             return True
         return not is_input(name) and bool(f"/{name.lower()}".endswith(_SOURCE_ENDINGS) or published(name))
 
@@ -98,7 +106,9 @@ def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
 
 def _rehearse(study: Manifest) -> set[str]:
     """Have the report try the template and the letters, and say which tables the template cites."""
-    if study.protocol.report.template is None and study.text.isascii():
+    plan = study.protocol
+    is_plain = study.text.isascii() and not _RICH_TEXT.search(" ".join(plan.ademp.values()))
+    if plan.report.template is None and plan.report.bibliography is None and is_plain:
         return set()  # importing it takes longer than signing does
     from importlib.metadata import distribution
 

@@ -1,4 +1,4 @@
-"""The log of a study's pilots. A run signs a copy of it as a late input, and the report discloses that."""
+"""The log of a study's pilots. Each registration and run signs a copy of it, and the report discloses that."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from prereg import atomic, files, tables
 from prereg.errors import BadInput, BrokenEvidence, PreregError
-from prereg.evidence.records import Digest
+from prereg.evidence.records import Digest, Record, Registration
 from prereg.folder import outputs
 from prereg.folder.selection import SIGNATURES
 from prereg.protocol import Protocol
@@ -58,15 +58,22 @@ def seed_for(plan: Protocol) -> str:
 def logged(root: Path) -> list[LoggedPilot]:
     path = root / SIGNATURES / LOG
     content = files.read(path, _LARGEST) if path.exists() else b""
+    return parse(path, content)
+
+
+def parse(path: Path, content: bytes) -> list[LoggedPilot]:
     return _parse(content, BadInput, f"{path} is damaged at line {{}}. Restore that line.")
 
 
-def disclosed(inputs: Mapping[str, bytes]) -> list[LoggedPilot]:
-    """Every pilot that any run's start record names."""
+def disclosed(
+    registrations: Iterable[Record[Registration]], inputs: Mapping[str, bytes]
+) -> list[LoggedPilot]:
+    """Every pilot that any registration or any run's start record names."""
+    logs = {record.name: (record.predicate.pilots or "").encode(errors="replace") for record in registrations}
+    logs |= {name: inputs[name] for name in sorted(inputs) if name.startswith("inputs/pilots-")}
     return _merged(
         pilot
-        for name, content in sorted(inputs.items())
-        if name.startswith("inputs/pilots-")
+        for name, content in logs.items()
         for pilot in _parse(
             content, BrokenEvidence, f"{SIGNATURES}/{name} is no log at line {{}}. Ask the author."
         )

@@ -1,13 +1,24 @@
 """``[[author]]``: who wrote a study, and whose keys may run, amend and report it."""
 
+import base64
+import hashlib
 import re
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from prereg.errors import BadInput
+from prereg.protocol import legibility
 from prereg.protocol.sections import Section, Text
 
 PUBLIC_KEY = r"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
+
+
+def fingerprint(line: str) -> str:
+    """What ``ssh-keygen -l`` prints."""
+    digest = hashlib.sha256(base64.b64decode(line.split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
 def _orcid(text: str) -> str:
@@ -38,3 +49,19 @@ class Author(Section):
     affiliation: str = Field(default="", max_length=300)
     orcid: Annotated[str, AfterValidator(_orcid)] | None = None
     key: Annotated[str, AfterValidator(_key)] | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        return fingerprint(self.key) if self.key else None
+
+
+def require_fair(authors: Iterable[Author]) -> None:
+    """At signing, refuse a name or an affiliation that page 1 could not print as it was written."""
+    faults = [
+        f"author[{number}].{key}: remove {fault}"
+        for number, author in enumerate(authors, 1)
+        for key, text in (("name", author.name), ("affiliation", author.affiliation))
+        if (fault := legibility.hidden_character(text) or legibility.tool_phrase(text))
+    ]
+    if faults:
+        raise BadInput("protocol.toml has text that could mislead a reader. Correct these keys:", faults)

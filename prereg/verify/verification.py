@@ -1,23 +1,24 @@
 """Verifying a folder: gather what is on disk, and put it to the rules in ``trust_rules``."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from prereg import atomic, files, protocol
-from prereg.errors import BadInput, BrokenEvidence, PreregError, UntrustedSigner
+from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError, UntrustedSigner
 from prereg.evidence import grades, records, seal, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened
-from prereg.evidence.records import Certificate, Record, Registration, RunEnd, Seal
-from prereg.evidence.seal import REPORT
+from prereg.evidence.records import Certificate, PlanSeal, Record, Registration, RunEnd, Seal
+from prereg.evidence.seal import PLAN, REPORT
 from prereg.folder import keyring, pilot_log, store
 from prereg.folder.selection import RESULTS, SIGNATURES
 from prereg.tables import Tables, names_among, path_of
-from prereg.verify import past, witnesses
+from prereg.verify import endorsements, past, witnesses
 from prereg.verify.inspection import Inspection, inspect_results, inspect_sources
 
 # Under signatures/ in a study that was recovered with no seal: the tables that its report did not carry.
@@ -30,22 +31,26 @@ class Expectations:
     """What the person who verifies brings from outside the study."""
 
     signers: trust_rules.Signers
-    registration: str | None = None
+    registration: str | None = None  # its digest, or the path of its plan
     tsa_roots: tuple[Path, ...] = ()
     certificate: Path | None = None
     auditors: trust_rules.Signers = _NOBODY
     challengers: frozenset[str] = frozenset()
+    endorsers: frozenset[str] = frozenset()
+    endorsements: tuple[Path, ...] = ()  # files, which must fit; or folders, in which any that fit are taken
 
 
 @dataclass(frozen=True)
 class SealedReport:
+    """A report or a plan, whose seal covers all its bytes."""
+
     digest: str  # of the whole file
     seal: Record[Seal]
 
 
 @dataclass(frozen=True)
 class Verified:
-    """A study whose evidence is intact. It is trusted only if ``strangers`` is empty."""
+    """A study whose evidence is intact. It is trusted only if ``untrusted_keys`` is empty."""
 
     root: Path
     chain: Chain
@@ -59,6 +64,7 @@ class Verified:
     untrusted_keys: tuple[str, ...]
     claims: tuple[grades.Claim, ...]
     audit: grades.Audited | None  # if a certificate was given, and counts
+    plan: SealedReport | None = None  # if the study came out of a plan.pdf
 
     @property
     def not_checked(self) -> list[str]:
@@ -66,6 +72,8 @@ class Verified:
 
     @property
     def run(self) -> Record[RunEnd]:
+        if self.plan:
+            raise BadInput("This PDF is a plan, and holds no results. Give the study's report.")
         if self.chain.current_run is None:
             raise PreregError(
                 "The newest registration has no complete run. If the study is yours, run `prereg run` first."
@@ -92,7 +100,7 @@ class Verified:
 
     @property
     def pilots(self) -> list[pilot_log.LoggedPilot]:
-        return pilot_log.disclosed(self.witnesses.files)
+        return pilot_log.disclosed(self.chain.registrations, self.witnesses.files)
 
     def require_trust(self) -> None:
         if self.untrusted_keys:
@@ -104,8 +112,9 @@ class Verified:
 
 
 def signers(named: Iterable[str], own_key: Path | None = None) -> trust_rules.Signers:
-    if chosen := keyring.named_fingerprints(named):
-        return trust_rules.Signers(chosen, named=True)
+    chosen, revoked = keyring.named_and_revoked(named)
+    if chosen:
+        return trust_rules.Signers(chosen, named=True, revoked=revoked)
     return trust_rules.Signers(keyring.own_fingerprints(own_key), named=False)
 
 
@@ -120,15 +129,37 @@ def verify_carried(
     name: str, pdf: bytes, root: Path, carried: Collection[str], expected: Expectations
 ) -> Verified:
     """A sealed PDF, whose files have been unpacked into ``root``."""
-    atomic.write(root / RESULTS / REPORT, pdf)
-    study = verify(root, expected)
+    sealed = _sealed(name, pdf)
+    if isinstance(sealed.seal.predicate, PlanSeal):
+        chain = store.load(root)
+        trust_rules.check_plan(name, chain, sealed.seal)
+        study = _registration(root, chain, expected, sealed)
+    else:
+        atomic.write(root / RESULTS / REPORT, pdf)
+        study = verify(root, expected)
     trust_rules.check_carried(name, carried, study.chain, study.evidence)
+    if study.plan:
+        atomic.write(root / RESULTS / PLAN, pdf)
     return study
+
+
+def verify_registration(root: Path, expected: Expectations) -> Verified:
+    """The study as a plan carries it: the records up to its newest registration, and no results."""
+    chain = store.load(root)
+    kept = chain.records[: chain.records.index(chain.newest) + 1]
+    return _registration(root, trust_rules.link({r.name: r.content for r in kept}), expected, None)
+
+
+def _registration(root: Path, chain: Chain, expected: Expectations, plan: SealedReport | None) -> Verified:
+    sources = inspect_sources(root, chain.newest)
+    trust_rules.check_files(sources.faults, [])
+    at_hand = _Files(sources, Inspection(), read_protocol(sources, chain.newest))
+    return _verified(root, replace(chain, is_plan=True), expected, at_hand, plan)
 
 
 def require_trusted_seal(name: str, pdf: bytes, expected: Expectations) -> None:
     """Before any file in the PDF is parsed."""
-    trust_rules.untrusted_keys([trust_rules.checked_seal(name, pdf)], expected.signers)
+    trust_rules.check_sealer(trust_rules.checked_seal(name, pdf), expected.signers)
 
 
 def verify_all_but_the_report(root: Path, expected: Expectations) -> Verified:
@@ -164,17 +195,20 @@ def _intact(root: Path, chain: Chain, report: SealedReport | None) -> _Files:
 
 
 def _verified(
-    root: Path, chain: Chain, expected: Expectations, at_hand: _Files, report: SealedReport | None
+    root: Path, chain: Chain, expected: Expectations, at_hand: _Files, pdf: SealedReport | None
 ) -> Verified:
     sources, results, plan = at_hand
     trust_rules.check_protocol(chain, plan)
     witnessed = witnesses.gather(root, chain, plan, expected.tsa_roots)
-    if expected.registration is not None:
-        trust_rules.check_pin(chain, _digest(expected.registration))
+    report = None if chain.is_plan else pdf
+    pinned = _pinned(chain, expected) if expected.registration is not None else None
 
-    signed = [*chain.records, *([report.seal] if report else [])]
+    signed = [*chain.records, *([pdf.seal] if pdf else [])]
     authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
-    untrusted_keys = tuple(trust_rules.untrusted_keys(signed, expected.signers))
+    untrusted_keys = trust_rules.untrusted_keys(signed, expected.signers)
+    if pinned:
+        before = chain.records[: chain.records.index(chain.graded) + 1]
+        untrusted_keys += trust_rules.untrusted_keys([*before, pinned.seal], expected.signers)
     certificate = None
     if path := expected.certificate:
         certificate = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
@@ -183,17 +217,28 @@ def _verified(
     claims = [
         grades.grade_bytes(
             chain,
-            sources.checked + results.checked + bool(report),
+            sources.checked + results.checked + bool(pdf),
             len(sources.not_checked + results.not_checked),
         ),
-        grades.grade_signers(authors, untrusted_keys, expected.signers),
+        grades.grade_signers(
+            authors,
+            chain.keys_to_name(pdf.seal.fingerprint if pdf else None),
+            untrusted_keys,
+            expected.signers,
+        ),
         *grades.grade_dating(chain, witnessed.stamps),
     ]
     if plan.challenge or witnessed.challenges or expected.challengers:
         claims.append(
             grades.grade_challenge(chain, plan, witnessed.challenges, authors, expected.challengers)
         )
-    audit, of_audit = grades.grade_audit(certificate, report is not None, authors, expected.auditors)
+    if expected.endorsers:
+        pdfs = {one.seal.predicate.kind: one.digest for one in (pinned, pdf) if one}
+        found = endorsements.gather(expected.endorsements, pdfs.values())
+        claims += grades.grade_endorsements(pdfs, found, expected.endorsers, {*authors, *chain.named_keys})
+    audit, of_audit = grades.grade_audit(
+        certificate, report is not None, authors, expected.auditors, chain.named_keys
+    )
     return Verified(
         root,
         chain,
@@ -204,9 +249,10 @@ def _verified(
         past.gather(root, chain, plan),
         report,
         authors,
-        untrusted_keys,
-        (*claims, *of_audit),
+        tuple(dict.fromkeys(untrusted_keys)),
+        (*claims, *(() if chain.is_plan else of_audit)),
         audit,
+        pdf if chain.is_plan else None,
     )
 
 
@@ -214,10 +260,13 @@ def _report(root: Path, chain: Chain) -> SealedReport | None:
     path = root / RESULTS / REPORT
     if not path.exists():
         return None
-    content = files.read(path, seal.LARGEST)
-    sealed = trust_rules.checked_seal(f"{RESULTS}/{REPORT}", content)
-    trust_rules.check_report(chain, sealed)
-    return SealedReport(hashlib.sha256(content).hexdigest(), sealed)
+    report = _sealed(f"{RESULTS}/{REPORT}", files.read(path, seal.LARGEST))
+    trust_rules.check_report(chain, report.seal)
+    return report
+
+
+def _sealed(name: str, content: bytes) -> SealedReport:
+    return SealedReport(hashlib.sha256(content).hexdigest(), trust_rules.checked_seal(name, content))
 
 
 def _report_if_sound(root: Path, chain: Chain) -> SealedReport | None:
@@ -232,11 +281,29 @@ def _listed_as_absent(root: Path) -> list[str]:
     return files.read(path, seal.LARGEST).decode(errors="replace").splitlines() if path.is_file() else []
 
 
-def _digest(pin: str) -> str:
+def _pinned(chain: Chain, expected: Expectations) -> SealedReport | None:
+    """Hold the study to ``--registration``, and return the plan if that names one."""
+    pin = str(expected.registration)
     digest = pin.strip().lower().removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise BadInput(f"{pin!r} is not a registration's digest. Give all 64 hexadecimal digits.")
-    return digest
+    if re.fullmatch(r"[0-9a-f]{64}", digest):
+        trust_rules.check_pin(chain, digest)
+        return None
+    if not os.path.isfile(pin):
+        raise BadInput(
+            f"{pin!r} is not a registration's digest, nor a file. Give all 64 hexadecimal digits, or the plan.pdf."
+        )
+    try:
+        plan = _sealed(pin, files.read(Path(pin), seal.LARGEST))
+    except AlteredPages as fault:  # of the pin, so the study's own report must not be blamed
+        raise BadInput(
+            f"{fault.cause} It pins nothing. Give the plan as it was deposited, not a draft."
+        ) from None
+    if not isinstance(plan.seal.predicate, PlanSeal):
+        raise BadInput(
+            f"{pin} is a report, and pins nothing. Give the plan that was deposited before the run."
+        )
+    trust_rules.check_pin(chain, str(plan.seal.predicate.previous))
+    return plan
 
 
 def read_protocol(sources: Inspection, registration: Record[Registration]) -> protocol.Protocol:

@@ -5,7 +5,7 @@ from prereg.evidence.records.challenges import Commitment, Reveal
 from prereg.evidence.records.common import Digest, Environment, Predicate
 from prereg.evidence.records.registrations import Amendment, PilotPermit, Registration, Selection
 from prereg.evidence.records.runs import Circumstances, Origin, Outcome, RunEnd, RunStart, StepOutcome
-from prereg.evidence.records.seals import Seal
+from prereg.evidence.records.seals import Endorsement, PlanSeal, Seal
 from prereg.evidence.records.statements import Record, is_plain_path, read, read_as, sign
 
 __all__ = [
@@ -15,10 +15,12 @@ __all__ = [
     "Commitment",
     "Digest",
     "Doubt",
+    "Endorsement",
     "Environment",
     "Origin",
     "Outcome",
     "PilotPermit",
+    "PlanSeal",
     "Predicate",
     "Record",
     "Registration",

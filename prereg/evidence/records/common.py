@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from prereg.evidence import keys
+from prereg.protocol.authors import PUBLIC_KEY
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+PublicKey = Annotated[str, Field(pattern=f"^{PUBLIC_KEY}$")]
 
 
 class Value(BaseModel):
@@ -32,6 +33,6 @@ class Predicate(Value):
 
     number: int = Field(ge=1)
     previous: Digest | None
-    signer: str = Field(pattern=f"^{keys.PUBLIC_KEY}$")
+    signer: PublicKey
     signed_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     hash_only: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from prereg.evidence.records.common import Environment, Predicate, Value
+from prereg.evidence.records.common import Environment, Predicate, PublicKey, Value
 
 
 class Selection(Value):
@@ -35,6 +35,9 @@ class Registration(Predicate):
     folders: tuple[str, ...] = ()  # those that hold no signed file; a step finds them there, empty
     environment: Environment
     amendment: Amendment | None = None
+    authors: tuple[PublicKey, ...] = ()  # the protocol's, so that the records alone show who may sign next
+    pilots: str | None = None  # their log as it stood; None in format v1
+    joined: tuple[str, ...] = ()  # whole envelopes: the records of another copy, in their order
 
 
 class PilotPermit(Registration):

@@ -1,5 +1,7 @@
 """The records that sign a PDF."""
 
+from pydantic import Field
+
 from prereg.evidence.records.common import Digest, Predicate
 
 
@@ -12,3 +14,22 @@ class Seal(Predicate):
     withheld: tuple[str, ...]  # tables of the run that the report does not carry
     product: Digest
     typesetting: dict[str, str] | None = None  # the versions of all else that shapes a page
+    introductions: tuple[str, ...] = ()  # whole envelopes: the registrations that lead to a co-author's key
+
+
+class PlanSeal(Seal):
+    """Its subject is a plan, up to the seal. It follows a registration, and bears that one's date."""
+
+    kind = "plan"
+    file_name = "plan.pdf"
+
+    runs_since: int = Field(ge=0)  # that had started after the registration, when the plan was made
+
+
+class Endorsement(Predicate):
+    """A countersignature. Its subject is a whole PDF, and it follows that PDF's seal."""
+
+    kind = "endorsement"
+    file_name = "endorsement"
+
+    statement: str = Field(max_length=500)  # what the endorser means by it, in their own words

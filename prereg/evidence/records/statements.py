@@ -15,7 +15,7 @@ from prereg.evidence.records.challenges import Commitment, Reveal
 from prereg.evidence.records.common import Predicate
 from prereg.evidence.records.registrations import PilotPermit, Registration
 from prereg.evidence.records.runs import RunEnd, RunStart
-from prereg.evidence.records.seals import Seal
+from prereg.evidence.records.seals import Endorsement, PlanSeal, Seal
 
 _STATEMENT = "https://in-toto.io/Statement/v1"
 _FAMILY = "urn:prereg-verifier:"
@@ -26,7 +26,9 @@ _MODELS: dict[str, type[Predicate]] = {
     f"{_FAMILY}{model.kind}:{version}": model
     for model in (Registration, PilotPermit, RunStart, RunEnd, Seal, Certificate, Commitment, Reveal)
     for version in ("v1", _VERSION)
-} | {f"{_FAMILY}audit:v1": FirstCertificate}
+}
+_MODELS |= {f"{_FAMILY}{model.kind}:{_VERSION}": model for model in (PlanSeal, Endorsement)}
+_MODELS[f"{_FAMILY}audit:v1"] = FirstCertificate
 
 P = TypeVar("P", bound=Predicate, covariant=True)
 S = TypeVar("S", bound=Predicate)
@@ -46,6 +48,11 @@ class Record(Generic[P]):
         return self.predicate.file_name.format(self.predicate.number)
 
     @property
+    def text(self) -> str:
+        """The envelope, in the one form in which another record carries it."""
+        return envelope.decode(self.content).encode(self.fingerprint).decode()
+
+    @property
     def fingerprint(self) -> str:
         return keys.fingerprint(self.predicate.signer)
 
@@ -63,8 +70,9 @@ def sign(predicate: S, files: Mapping[str, str], key: SigningKey) -> Record[S]:
 
 
 def read_as(kind: type[S], name: str, content: bytes) -> Record[S]:
+    """A record of this kind. A plan's seal is a seal too."""
     record = read(name, content)
-    if record.predicate.kind != kind.kind:
+    if record.predicate.kind != kind.kind and (kind, type(record.predicate)) != (Seal, PlanSeal):
         raise BrokenEvidence(
             f"{name} is a record of the wrong kind ({record.predicate.kind}). Get the right one."
         )

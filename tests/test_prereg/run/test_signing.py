@@ -167,7 +167,7 @@ def test_an_authors_own_ssh_key_signs(tmp_path):
     prereg("sign", folder, "--key", tmp_path / "id", saying=printed)
     prereg("run", folder, "--key", tmp_path / "id")
     prereg("verify", folder, "--signer", printed)
-    prereg("sign", make(tmp_path / "other"), "--key", tmp_path / "id.pub", expect=2, saying="not an OpenSSH")
+    prereg("sign", make(tmp_path / "other"), "--key", tmp_path / "id.pub", expect=2, saying="is a public key")
     assert not keyring.default_path().exists()
 
 
