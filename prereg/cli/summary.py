@@ -22,7 +22,7 @@ _SHOWN = 25
 _OF_AN_AUDIT = {"contradictions", "conditions", "varying", "environments"}
 
 
-def _some(lines: Sequence[str]) -> Iterator[str]:
+def some(lines: Sequence[str]) -> Iterator[str]:
     yield from (f"  {line}" for line in lines[:_SHOWN])
     if len(lines) > _SHOWN:
         yield f"  and {len(lines) - _SHOWN} more"
@@ -42,7 +42,7 @@ def _by_folder(names: Sequence[str]) -> Iterator[str]:
             endings = sorted({PurePosixPath(name).suffix or PurePosixPath(name).name for name in own})
             yield f"  {folder}/: {len(own):,} files ({', '.join(endings[:8])})"
         else:
-            yield from _some(own)
+            yield from some(own)
 
 
 def of_carried(names: Sequence[str]) -> Iterator[str]:
@@ -66,7 +66,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
             "after a run had started." if change.after_a_run_started else "before any run."
         )
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
-        yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
+        yield from some([f"{verb}: {name}" for verb, names in kinds for name in names])
     yield "The report will carry these files, for anyone to read:"
     yield from _by_folder(sorted(set(study.files).difference(study.hash_only)))
     if privacy.withheld_inputs(study.protocol, study.hash_only):
@@ -75,10 +75,10 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         yield "It will also carry the result tables that it prints or checks."
     if study.hash_only:
         yield "It will carry only the names and hashes of these (to publish one, list it under [files] publish):"
-        yield from _some(study.hash_only)
+        yield from some(study.hash_only)
     if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
         yield 'Not signed, so the steps will not find these (to sign private data, add [files] inputs = ["data/"]):'
-        yield from _some(left_out)
+        yield from some(left_out)
     answers = study.protocol.ademp
     if unanswered := [q.key for q in QUESTIONS if q.is_expected and not answers[q.key]]:
         yield f"The protocol leaves these sections empty: {', '.join(unanswered)}."
@@ -223,7 +223,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
         yield "Not checked, since they are not here or no record signs them:"
-        yield from _some(document["not_checked"])
+        yield from some(document["not_checked"])
     if document["findings"]:
         yield "Findings:"
         yield from (f"  - {finding}" for finding in document["findings"])
