@@ -3,22 +3,47 @@
 from collections.abc import Iterator
 from typing import Any
 
-from prereg.protocol import legibility
 from prereg.tables.checks import Assessment
+from prereg.tables.deviations.rows import WHEN, theirs
 from prereg.verify.verification import Verified
 
 
 def assessed(study: Verified) -> Assessment:
-    return Assessment(study.protocol, study.tables)
+    assessment = Assessment(study.protocol, study.tables)
+    assessment.disclose(study.past.deviations.marks)
+    return assessment
 
 
 def of(study: Verified) -> dict[str, Any]:
     """Keys for the document that ``verify --json`` prints."""
-    return {"deviations": []}
+    found = study.past.deviations
+    return {
+        "deviations": [row.as_dict() for row in found.rows],
+        "deviation_notices": [notice.text for notice in found.notices],
+    }
 
 
 def as_text(document: dict[str, Any]) -> Iterator[str]:
+    rows: dict[int, list[dict[str, Any]]] = {}
+    for row in document["deviations"]:
+        rows.setdefault(row["registration"], []).append(row)
+    if first := rows.get(1):
+        yield "Between the runs of registration 1:"
+        yield from (line for row in first for line in _lines(row))
     for change in document["amendments"]:
-        when = "after a run had started" if change["after_a_run_started"] else "before any run"
-        yield f"Amended in registration {change['number']}, {when}: {legibility.quoted(legibility.legible(change['reason']))}"
-        yield from ([f"{verb}: {name}" for verb in ("changed", "added", "removed") for name in change[verb]])
+        own = rows.get(change["number"], [])
+        when = WHEN[own[0]["results_known"] if own else "possibly" if change["after_a_run_started"] else "no"]
+        yield f"Amended in registration {change['number']}, {when}: {theirs(change['reason'], 2000)}"
+        yield from (line for row in own for line in _lines(row))
+    yield from document["deviation_notices"]
+
+
+def _lines(row: dict[str, Any]) -> Iterator[str]:
+    opening = f"  {row['label']:4} {row['change']}: {row['what']}"
+    if row["change"] == "spelling":
+        yield f"{opening} ({row['before']} to {row['after']})"
+        return
+    yield opening
+    for word, key in (("from", "before"), ("to", "after")):
+        if row[key] and row[key] not in row["what"]:
+            yield f"         {word:4}  {row[key]}"

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from prereg import rules
@@ -20,10 +20,12 @@ from prereg.protocol import (
 )
 from prereg.rules import RuleError
 from prereg.tables import simulations, unchecked
-from prereg.tables.names import Names
+from prereg.tables.deviations import marks as deviation_marks
+from prereg.tables.names import Names, unmarked
 from prereg.tables.reading import Cell, Table, Tables
 
 MOST_SENTENCES = 200
+EXPLORATORY = "[exploratory]"
 ATTRIBUTION = "In the author’s words: "  # before a finding that speaks as the tool does
 
 
@@ -35,6 +37,7 @@ class CheckOutcome:
     tested: int
     failing: tuple[Mapping[str, str], ...]
     obstacle: str | None = None
+    deviation: str = ""  # its mark in words, if it was added or changed after results were known
 
     @property
     def passed(self) -> bool:
@@ -42,6 +45,11 @@ class CheckOutcome:
 
     @property
     def rule(self) -> str:
+        """What was tested, after any mark, which no cut can then remove."""
+        return f"{self.deviation} {self.tested_rule}".lstrip()
+
+    @property
+    def tested_rule(self) -> str:
         """What was tested, whatever the title says."""
         where = (
             ""
@@ -68,6 +76,7 @@ class Assessment:
     def __init__(self, protocol: Protocol, tables: Tables) -> None:
         self.tables = tables
         self.names = Names(protocol.report.names)
+        self.deviations = deviation_marks.Marks()
         self.outcomes = [
             self._evaluate(_in_simulation(check, prefix, tables))
             for check in protocol.checks
@@ -85,6 +94,20 @@ class Assessment:
             for number, failure in enumerate(self.failures, 1)
             for marks in failure.check.marks
         ]
+
+    def disclose(self, marks: deviation_marks.Marks) -> None:
+        """From now on, mark what was added or changed after results were known."""
+        self.deviations = marks
+        self.outcomes = [
+            replace(outcome, deviation=marks.spelt_out(marks.of("check", outcome.check.id)))
+            for outcome in self.outcomes
+        ]
+        self.failures = [outcome for outcome in self.outcomes if not outcome.passed]
+
+    def standing(self, finding: Finding) -> str:
+        """What opens each sentence of a finding that is exploratory, or was not registered in time."""
+        late = self.deviations.spelt_out(self.deviations.of("finding", finding.id))
+        return " ".join(filter(None, [late, EXPLORATORY if finding.exploratory else ""]))
 
     @property
     def unchecked(self) -> list[str]:
@@ -134,7 +157,11 @@ class Assessment:
             words = dict.fromkeys(row[column] for row in outcome.failing)
             between = " and " if any("," in word for word in words) else ", "  # a condition's name has commas
             groups.append(
-                between.join(legibility.attributed(self.names.inline(word, table)) for word in words)
+                between.join(
+                    legibility.attributed(self.names.inline(word, table))
+                    + deviation_marks.bracketed(self.deviations.of_word(word, table))
+                    for word in words
+                )
             )
         return f"Fails in {len(outcome.failing)} of {outcome.tested}" + (
             f" ({'; '.join(groups)})." if groups else "."
@@ -146,7 +173,7 @@ class Assessment:
 
     def note(self, cell: Cell) -> str:
         """A cell's caveat, which the protocol cannot respell."""
-        return legibility.legible(cell.note)
+        return unmarked(legibility.legible(cell.note))
 
     def speaks_as_tool(self, statement: Statement) -> bool:
         """Whether the author's words, with any that they quote from a table, hold a phrase of the tool's."""
@@ -171,7 +198,8 @@ class Assessment:
             if is_number and next(is_crowded):
                 text = crowding.OPENING + text + crowding.CLOSING
             told.append(direction + text if is_number else text)
-        return re.sub(" {2,}", " ", "".join(told))
+        standing = self.standing(statement.finding)
+        return re.sub(" {2,}", " ", (f"{standing} " if standing else "") + "".join(told))
 
     def _quote(self, quote: Quote) -> str:
         cell = quote.cell
@@ -180,7 +208,8 @@ class Assessment:
             text += f" ± {error}"
         if cell.note:
             text += f" ({self.note(cell)})"
-        return text + "".join(f" [F{number}]" for number in self.marks(cell))
+        text += "".join(f" [F{number}]" for number in self.marks(cell))
+        return text + deviation_marks.bracketed(self.deviations.of_cell(cell))
 
     def _simulations(self, table: str) -> list[str]:
         """The folders, each with its slash, in which a check or a finding applies. The top is ""."""

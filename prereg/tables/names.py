@@ -30,6 +30,7 @@ TOOL_WORDS = frozenset(
         "causes",
     }
 )
+_MARK = re.compile(r"\[(D\d[^][]*|exploratory)\]")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -50,6 +51,11 @@ def fault(word: str, name: str) -> str | None:
     return None
 
 
+def unmarked(text: str) -> str:
+    """A table's words, with parentheses for any brackets that would make them pass for a deviation's mark."""
+    return _MARK.sub(r"(\1)", text) if "[" in text else text
+
+
 def folded(text: str) -> str:
     """Without case, and without the punctuation between letters. A sign or a decimal point stays."""
     return re.sub(r"(?<=[^\W\d_])[\s_.,'’-]+(?=[^\W\d_])", "", text).casefold()
@@ -68,13 +74,13 @@ class Names:
 
     def get(self, word: str, default: str | None = None) -> str:
         """The name alone, for a table or a figure whose caption gives the signed word."""
-        return self._names.get(word) or legibility.legible(word if default is None else default)
+        return self._names.get(word) or unmarked(legibility.legible(word if default is None else default))
 
     def inline(self, word: str, table: Table | None = None) -> str:
         """The name for running text: ``least squares [ols]``."""
         name = self.get(word)
         if word in self._names and (folded(name) != folded(word) or (table and word in self.changed(table))):
-            return f"{name} [{legibility.legible(word)}]"
+            return name + unmarked(f" [{legibility.legible(word)}]")
         return name
 
     def changed(self, table: Table) -> dict[str, str]:

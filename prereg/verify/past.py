@@ -1,16 +1,185 @@
-"""What a study was before its amendments, as far as that is proved."""
+"""What a study was before its amendments, as far as that is proved.
 
-from dataclasses import dataclass, field
+All that is read here travels in the report, so a folder and its PDF give the same table of deviations.
+"""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
-from prereg.evidence.chain import Chain
-from prereg.protocol import Protocol
+from prereg import files
+from prereg.evidence import history_rules, trust_rules
+from prereg.evidence.chain import Attempt, Chain
+from prereg.evidence.records import Record, Registration
+from prereg.folder import history, pilot_log
+from prereg.folder.selection import SIGNATURES
+from prereg.protocol import FILE, Protocol
+from prereg.tables import simulations
+from prereg.tables.deviations import table
+from prereg.tables.deviations.rows import Run, Version
+from prereg.verify import witnesses
+
+# Bytes, which leave a report's attachment room for the study itself. What does not fit counts as missing.
+ROOM_FOR_TEXT, ROOM_FOR_TABLES = 16 << 20, 48 << 20
+_LEAST = 2048  # that a file counts for, which bounds their number
 
 
 @dataclass(frozen=True)
 class Past:
     files: dict[str, bytes] = field(default_factory=dict)  # those that travel, by name under signatures/
+    versions: Sequence[Version] = ()
+    runs: Sequence[Run] = ()
+    pilot_seeds: frozenset[str] = frozenset()
+
+    @cached_property
+    def deviations(self) -> table.Deviations:
+        return (
+            table.compute(self.versions, self.runs, self.pilot_seeds) if self.versions else table.Deviations()
+        )
 
 
 def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
-    return Past()
+    reader = _Reader(root, chain, plan)
+    versions = reader.versions()
+    pilots = _pilots(root, chain)
+    seeds = {str(int(pilot.seed)) for pilot in pilots}
+    # A pilot's seed follows from the protocol's, so this holds even if the log of pilots was deleted.
+    seeds |= {pilot_log.seed_for(version.plan) for version in versions[:-1] if version.plan}
+    foreseen = next((place for place, version in enumerate(versions) if version.seed in seeds), len(versions))
+    for place in range(max(1, foreseen), len(versions)):
+        if versions[place].known == "no":
+            versions[place] = replace(versions[place], known="possibly")
+    ended = [attempt for attempt in chain.attempts if attempt.end]
+    runs = reader.runs(ended, versions) if versions[1:] or ended[1:] else []
+    return Past(reader.carried, versions, runs, frozenset(seeds))
+
+
+def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:
+    logs = {
+        name: files.read_signed(root / SIGNATURES / name, digest, witnesses.LARGEST)
+        for attempt in chain.attempts
+        for name, digest in trust_rules.named_by(attempt).items()
+        if name.endswith(trust_rules.pilots_name(attempt.number))
+    }
+    return pilot_log.disclosed(logs)
+
+
+def _seed(registration: Registration) -> str:
+    if registration.seed is None:
+        return f"round {registration.beacon_round} of the beacon"
+    return registration.seed.lstrip("0") or "0"
+
+
+class _Reader:
+    def __init__(self, root: Path, chain: Chain, plan: Protocol) -> None:
+        self._root, self._chain, self._plan = root, chain, plan
+        self.carried: dict[str, bytes] = {}
+        self._texts: dict[str, bytes] = {}
+        self._room = {"text": ROOM_FOR_TEXT, "tables": ROOM_FOR_TABLES}
+        withheld = set(chain.newest.predicate.hash_only)
+        self._present = {digest: name for name, digest in chain.newest.files.items() if name not in withheld}
+
+    def versions(self) -> list[Version]:
+        chain, newest = self._chain, self._chain.newest
+        plans: dict[str, Protocol | None] = {newest.files[FILE]: self._plan}
+        versions = []
+        for record, known in zip(chain.registrations, history_rules.results_known(chain), strict=True):
+            digest, predicate = record.files[FILE], record.predicate
+            if digest not in plans:
+                plans[digest] = history.protocol_of(self._root, record) if self._read(digest) else None
+            if own := plans[digest]:
+                history_rules.check_earlier_protocol(record, own)
+            is_alone = len(chain.registrations) == 1
+            versions.append(
+                Version(
+                    predicate.number,
+                    own,
+                    _seed(predicate),
+                    record.files,
+                    self._texts,
+                    self._private(record, own),
+                    predicate.amendment.reason if predicate.amendment else "",
+                    known,
+                    not is_alone and history_rules.is_v1(record),
+                )
+            )
+        self._read_changed(versions)
+        return versions
+
+    def _private(self, record: Record[Registration], own: Protocol | None) -> frozenset[str]:
+        if record is self._chain.newest:
+            return frozenset(record.predicate.hash_only)
+        return history.private_files(record, own, self._chain.newest, self._plan)
+
+    def _read_changed(self, versions: Sequence[Version]) -> None:
+        """Both texts of each file that an amendment changed, and first those of templates."""
+        wanted = []
+        for old, new in pairwise(versions):
+            templates = {old.template, new.template}
+            for name in sorted({*old.files, *new.files}):
+                if old.files.get(name) != new.files.get(name) or (name in templates and len(templates) > 1):
+                    sides = (v for v in (old, new) if name in v.files and name not in v.private)
+                    wanted += [(name not in templates, version.files[name]) for version in sides]
+        for _, digest in sorted(wanted, key=lambda pair: pair[0]):
+            self._read(digest)
+
+    def _read(self, digest: str) -> bool:
+        if digest not in self._texts:
+            places = [self._present[digest]] if digest in self._present else []
+            path = history.locate(self._root, digest, places, history.LARGEST_TEXT)
+            if not path or not self._fits(path, "text"):
+                return False
+            self._texts[digest] = files.read_signed(path, digest, history.LARGEST_TEXT)
+            if not places:
+                self.carried[history_rules.kept_name(digest)] = self._texts[digest]
+        return True
+
+    def _fits(self, path: Path, kind: str) -> bool:
+        size = max(path.stat().st_size, _LEAST)
+        if size > self._room[kind]:
+            return False
+        self._room[kind] -= size
+        return True
+
+    def runs(self, ended: Sequence[Attempt], versions: Sequence[Version]) -> list[Run]:
+        """Of the present run, the tables that any protocol's rules read; of others, their own protocol's."""
+        travelling: set[str] = set()  # the hashes of the tables that the report carries in any case
+        runs = []
+        for attempt in sorted(ended, key=lambda attempt: attempt.end is not self._chain.current_run):
+            version = versions[attempt.registration.predicate.number - 1]
+            is_present = attempt.end is self._chain.current_run
+            needed = history.wanted_tables(attempt, [version.plan])
+            plans = [own.plan for own in versions] if is_present else [version.plan, self._plan]
+            located = history.locate_tables(self._root, attempt, history.wanted_tables(attempt, plans))
+            tables = history.as_tables(attempt, located, version.plan)
+            private = history.private_tables(attempt, tables, version.plan, self._plan, version.private)
+            if is_present:
+                sure = self._plan.rests_on(tables.names) | simulations.names(tables)
+                travelling = {tables.digest(name) for name in sure & located.keys()}
+            absent = {
+                name
+                for name, path in located.items()
+                if name in private or not self._carry(path, tables.digest(name), travelling)
+            }
+            tables = tables.without(absent) if absent else tables
+            lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
+            is_complete = attempt.outcome == "complete"
+            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _reused(attempt)))
+        return sorted(runs, key=lambda run: run.number)
+
+    def _carry(self, path: Path, digest: str, travelling: Container[str]) -> bool:
+        name = history_rules.kept_name(digest)
+        if digest not in travelling and name not in self.carried:
+            if not self._fits(path, "tables"):
+                return False
+            self.carried[name] = files.read_signed(path, digest, ROOM_FOR_TABLES)
+        return True
+
+
+def _reused(attempt: Attempt) -> frozenset[str]:
+    steps = attempt.end.predicate.steps if attempt.end else ()
+    return frozenset(
+        origin.method for step in steps for origin in step.origins if origin.run < attempt.number
+    )

@@ -8,6 +8,7 @@ from prereg.verify.verification import Verified
 
 UNREAD = "No signed source file reads the registered seed, so the results need not depend on it."
 FORESEEN = "A pilot, on another seed, had already given these very results."
+REHEARSED = "A pilot, on this seed, had already given these very results."
 
 
 def is_unread(plan: Protocol, paths: Mapping[str, str], hash_only: Collection[str]) -> bool:
@@ -26,6 +27,6 @@ def caveats(study: Verified) -> list[str]:
     )
     if run := study.chain.current_run:
         results = pilot_log.results_digest(study.protocol, run.files)
-        if results and any(pilot.results == results for pilot in study.pilots):
-            told.append(FORESEEN)
+        if seeds := {pilot.seed for pilot in study.pilots if results and pilot.results == results}:
+            told.append(REHEARSED if study.witnesses.seed in seeds else FORESEEN)
     return told

@@ -9,10 +9,15 @@ from prereg.protocol import legibility
 from prereg.protocol.sentences import check_format
 from prereg.tables import Cell, Table
 from prereg.tables.checks import ATTRIBUTION, Assessment, CheckOutcome, Statement
+from prereg.tables.deviations.marks import Labels, bracketed, ordered
+from prereg.tables.deviations.table import Deviations
 from prereg.verify.verification import Verified
+from report.citing import passage_marks
 from report.citing.apart import set_apart
 
 COLUMN = re.compile(r"<!--column:(\w*)-->")  # before each cell of a table, for its caption to take out
+_LABEL = re.compile(r"(?:#deviation-|\[|,)(D\d+)(?=[\",\]])")
+_MOST_EXPLAINED = 6  # marks, in one caption
 
 
 class Ledger:
@@ -21,6 +26,9 @@ class Ledger:
     def __init__(self, assessment: Assessment, study: Verified | None = None) -> None:
         self.study = study
         self.assessment = assessment
+        self.deviations = study.past.deviations if study else Deviations()
+        self._late = self.deviations.marks
+        assessment.disclose(self._late)
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
         self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
@@ -30,20 +38,25 @@ class Ledger:
 
     def name(self, text: str) -> str:
         """How the protocol spells a word in a table or a figure. The caption then gives the signed word."""
-        self.named.add(text)
-        return self.assessment.names.get(text)
+        return self._spelt(text) + self.word_mark(text)
+
+    def word_mark(self, word: str) -> str:
+        """What follows a method or a condition in a figure, as " [D2]", if it is a deviation."""
+        return bracketed(self._late.of_word(word))
 
     def in_prose(self, cell: Cell, spec: str = "") -> Markup:
         self.table(cell.table.name)
         if cell.number is None:
-            return self._word(cell, spec) + self._caveats(cell)
+            return self._word(cell, spec) + self._caveats(cell, self._late.of_cell(cell))
         anchor = "number-" + cell.id.encode().hex()
         self.cited[anchor] = cell
         error = cell.error_text(spec)
         shown = self._value(cell, spec) + (
             Markup('<span class="error">\u00a0±\u00a0{}</span>').format(error) if error else ""
         )
-        return Markup('<a class="number" href="#{}">{}</a>').format(anchor, shown) + self._caveats(cell)
+        return Markup('<a class="number" href="#{}">{}</a>').format(anchor, shown) + self._caveats(
+            cell, self._late.of_cell(cell)
+        )
 
     def in_table(self, cell: Cell, spec: str = "", verbatim: bool = False) -> Markup:
         """A cell's markup, for a table.
@@ -67,18 +80,31 @@ class Ledger:
             for part in statement.parts
         )
         opening = ATTRIBUTION if self.assessment.speaks_as_tool(statement) else ""
-        return Markup('<span class="ruled">{}{}</span>').format(opening, set_apart(Markup().join(parts)))
+        sentence = opening + set_apart(Markup().join(parts))
+        labels = self._late.of("finding", statement.finding.id)
+        if not labels:  # a rule that was made with results known is no registered rule
+            sentence = Markup('<span class="ruled">{}</span>').format(sentence)
+        standing = self.assessment.standing(statement.finding)
+        return self._standing(standing, labels) + " " + sentence if standing else sentence
 
     def outcome(self, outcome: CheckOutcome) -> Markup:
         """A check's outcome as a sentence, with the rule that its title stands for."""
         mark = self.marks([] if outcome.passed else [self.assessment.failures.index(outcome) + 1])
         title, extent = outcome.check.title, self.assessment.extent(outcome)
         title = title[0].lower() + title[1:] if title[1:2].islower() else title
-        told = Markup('<span class="ruled">The check {} <code class="rule">({})</code> {}{}</span>')
-        return told.format(legibility.quoted(title), outcome.rule, extent[0].lower() + extent[1:], mark)
+        told = Markup('The check {} <code class="rule">({})</code> {}{}').format(
+            legibility.quoted(title), outcome.tested_rule, extent[0].lower() + extent[1:], mark
+        )
+        if outcome.deviation:
+            return self._standing(outcome.deviation, self._late.of("check", outcome.check.id)) + " " + told
+        return Markup('<span class="ruled">{}</span>').format(told)
 
-    def marks(self, numbers: Iterable[int]) -> Markup:
+    def marks(self, numbers: Iterable[int], labels: Iterable[str] = ()) -> Markup:
+        """Those of declared failures, by their numbers, and of deviations, by their labels."""
         links = [Markup('<a href="#failure-{0}">F{0}</a>').format(number) for number in numbers]
+        links += [
+            Markup('<a class="deviation" href="#deviation-{0}">{0}</a>').format(label) for label in labels
+        ]
         return (
             Markup('<span class="mark">&#8288;{}</span>').format(Markup(",").join(links))
             if links
@@ -87,40 +113,75 @@ class Ledger:
 
     def passage_mark(self, section: str) -> Markup:
         """What follows one of the protocol's passages, if it changed after results were known."""
-        return Markup()
+        labels = self._late.of("passage", section)
+        return " " + self._standing(self._late.spelt_out(labels), labels) if labels else Markup()
 
     def with_passage_marks(self, page: Markup) -> Markup:
         """A template's finished output, with a mark on each passage that changed after results were known."""
-        return page
+        everywhere = set(self._late.of("template", "logic"))
+        if not (everywhere or self.deviations.passages):
+            return page
+        pieces = passage_marks.blocks(str(page))
+        found, lost = passage_marks.find(pieces, self.deviations.passages)
+        for place, own in found.items():
+            pieces[place] = pieces[place].rstrip() + str(self.marks((), ordered(own)))
+        labels, opening = ordered(everywhere | lost), Markup()
+        if labels:
+            told = Markup(
+                '<div class="notices"><p>{} The choice of what these pages print, or the wording of any part.</p></div>'
+            )
+            opening = told.format(self._standing(self._late.spelt_out(labels), labels))
+        return opening + Markup("".join(pieces))
 
     def legend(self, source: Table, shown: str) -> Markup:
         """For a caption: what the marks of deviations mean that this table or figure shows."""
-        return Markup()
+        if not self._late.rows:
+            return Markup()
+        if "<td" in shown:
+            labels = set(_LABEL.findall(shown)) & self._late.rows.keys()
+        else:  # a figure, of which any row may be drawn, with or without its name
+            labels = {label for row in source.rows for label in self._late.of_row(source, row)}
+            labels.update(label for word in self.named for label in self._late.of_word(word))
+        told = Markup()
+        for label in ordered({*labels, *self._late.of_table(source)}, _MOST_EXPLAINED):
+            row = self._late.rows[label]
+            what = "" if row.change == "unknown" else f"{legibility.bounded(row.what, 120)}, "
+            told += " " + self._standing(f"[{label}: {what}{self._late.meaning((label,))}]", (label,))
+        return told
 
     def note(self, cell: Cell) -> str:
         return self.assessment.note(cell)
 
     def _cell(self, cell: Cell, spec: str, verbatim: bool) -> Markup:
+        labels = self._late.in_table(cell, is_key=verbatim)
         if not cell.raw:
-            return Markup("–") + self._caveats(cell)
+            return Markup("–") + self._caveats(cell, labels)
         if verbatim and cell.number is not None and cell.error is None:
-            return escape(cell.raw.replace("-", "−")) + self._caveats(cell)
+            return escape(cell.raw.replace("-", "−")) + self._caveats(cell, labels)
         error = cell.error_text(spec)
         shown = self._value(cell, spec) + (
             Markup('\u00a0<span class="error">({})</span>').format(error) if error else ""
         )
         note = Markup('<span class="note">{}</span>').format(self.note(cell)) if cell.note else ""
-        return shown + self.marks(self.assessment.marks(cell)) + note
+        return shown + self.marks(self.assessment.marks(cell), labels) + note
+
+    def _spelt(self, text: str) -> str:
+        self.named.add(text)
+        return self.assessment.names.get(text)
+
+    def _standing(self, words: str, labels: Labels) -> Markup:
+        target = Markup(' href="#deviation-{}"').format(labels[0]) if labels else ""
+        return Markup('<a class="standing"{}>{}</a>').format(target, words)
 
     def _value(self, cell: Cell, spec: str) -> Markup:
         check_format(spec)
-        return escape(self.name(cell.text()) if cell.number is None else cell.text(spec))
+        return escape(self._spelt(cell.text()) if cell.number is None else cell.text(spec))
 
     def _word(self, cell: Cell, spec: str) -> Markup:
         name = self._value(cell, spec)
         signed = self.assessment.text(cell, spec).removeprefix(name.unescape())
         return name + (Markup('<span class="signed-word">{}</span>').format(signed) if signed else "")
 
-    def _caveats(self, cell: Cell) -> Markup:
+    def _caveats(self, cell: Cell, labels: Labels) -> Markup:
         note = Markup('<span class="caveat"> ({})</span>').format(self.note(cell)) if cell.note else ""
-        return self.marks(self.assessment.marks(cell)) + note
+        return self.marks(self.assessment.marks(cell), labels) + note

@@ -1,9 +1,186 @@
 """What a report shows of the changes to its study."""
 
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from prereg.protocol import legibility
+from prereg.tables.deviations import differences, notices
+from prereg.tables.deviations.rows import WHEN, Deviation, theirs, when
 from report.citing.ledger import Ledger
 from report.citing.subject import Subject
+from report.drawing import fonts
+
+_LINES = 9  # of page 1, for the notices
+_PER_LINE = 125  # narrow letters, in their type
+_LONGEST_NOTICE = 3 * _PER_LINE
+_MOST_ROWS, _MOST_NOTICES = 300, 100
+_DIFF_LINES, _ALL_DIFF_LINES = 60, 400  # of one file, and of all
+_CONTEXT = 2  # lines
+_LONGEST_LINE = 220
+_COUNTED = {
+    "failed": ("check failed in an earlier run", "checks failed in earlier runs"),
+    "original": ("check or finding was changed or removed", "checks or findings were changed or removed"),
+    "dropped": ("part of the study was dropped", "parts of the study were dropped"),
+    "otherwise": (
+        "finding came out otherwise in an earlier run",
+        "findings came out otherwise in earlier runs",
+    ),
+    "statement": ("statement of earlier runs by the author", "statements of earlier runs by the author"),
+}
 
 
-def shown(subject: Subject, ledger: Ledger) -> object:
-    """For the templates ``deviations*.html``."""
-    return None
+@dataclass(frozen=True)
+class Amendment:
+    heading: str
+    reason: str
+    rows: list[dict[str, str | int]]
+
+
+@dataclass(frozen=True)
+class Diff:
+    heading: str
+    lines: list[tuple[str, str]]  # each with its sign: "-", "+", " ", or "@" before a stretch
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Shown:
+    """For the templates ``deviations*.html`` and ``front.html``."""
+
+    band: str  # for the band at the top of page 1
+    opening: str
+    first_page: list[str]
+    elsewhere: str  # what page 1 had no room for
+    lines: int  # an estimate of what all that takes of page 1
+    has_late_findings: bool
+    has_late_checks: bool
+    notices: list[str]
+    amendments: list[Amendment]
+    unlisted: list[str]  # the labels of rows past the limit, "" for a quiet one
+    diffs: list[Diff]
+
+
+def shown(subject: Subject, ledger: Ledger) -> Shown | None:
+    """None if there is nothing to tell."""
+    found, plan = ledger.deviations, subject.protocol
+    told = found.notices
+    if subject.study is None and plan.earlier_runs.strip():
+        told = [notices.statement(plan.earlier_runs)]
+    if not (found.rows or told or (subject.study and subject.study.chain.registrations[1:])):
+        return None
+    late = [row for row in found.rows if row.label]
+    changes = f"{len(late)} change{'s' if late[1:] else ''} {when(late)}" if late else ""
+    failed = sum(notice.kind == "failed" for notice in told)
+    band = "; ".join(filter(None, [changes, _counted("failed", failed) if failed else ""]))
+    first_page, elsewhere = _fitting(told)
+    listed = sorted(found.rows, key=lambda row: not row.label)[:_MOST_ROWS]
+    kept = set(map(id, listed))
+    return Shown(
+        band=band and f"{band}: see below.",
+        opening=_opening(late),
+        first_page=first_page,
+        elsewhere=elsewhere,
+        lines=sum(map(_lines, [*first_page, elsewhere, _opening(late)])) + 2 if late or told else 0,
+        has_late_findings=any(found.marks.of("finding", finding.id) for finding in plan.findings),
+        has_late_checks=any(row.kind == "check" or row.change == "unknown" for row in late) or bool(failed),
+        notices=[_printable(notice.text) for notice in told[:_MOST_NOTICES]],
+        amendments=list(_amendments(subject, [row for row in found.rows if id(row) in kept])),
+        unlisted=[row.label for row in found.rows if id(row) not in kept],
+        diffs=list(_diffs(found.rows)),
+    )
+
+
+def _opening(late: Sequence[Deviation]) -> str:
+    if not late:
+        return ""
+    kinds = list(dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in late))
+    labels = f"D1 to {late[-1].label}" if late[1:] else "D1"
+    return f"Changed {when(late)}: {', '.join(kinds)}. See {labels} in the table of deviations."
+
+
+def _counted(kind: str, count: int) -> str:
+    return f"{count} {_COUNTED[kind][count > 1]}"
+
+
+def _lines(text: str) -> int:
+    return math.ceil(fonts.width(text, 8.6) / 440)
+
+
+def _fitting(told: Sequence[notices.Notice]) -> tuple[list[str], str]:
+    """The notices for page 1, and a count of the rest. Each kind gets a place before any gets a second."""
+    turns = [turn for _, own in groupby(told, lambda notice: notice.kind) for turn, _ in enumerate(own)]
+    chosen, room = {}, _LINES
+    for place in sorted(range(len(told)), key=turns.__getitem__):
+        text = _printable(legibility.bounded(told[place].text, _LONGEST_NOTICE))
+        if _lines(text) <= room or told[place].kind not in _COUNTED:
+            chosen[place] = text
+            room -= _lines(text)
+    rest = [notice.kind for place, notice in enumerate(told) if place not in chosen]
+    counts = "; ".join(_counted(kind, rest.count(kind)) for kind in dict.fromkeys(rest))
+    return [chosen[place] for place in sorted(chosen)], counts and f"Also, under “Deviations”: {counts}."
+
+
+def _amendments(subject: Subject, rows: Sequence[Deviation]) -> Iterator[Amendment]:
+    by_number = {number: list(own) for number, own in groupby(rows, lambda row: row.registration)}
+    for version in subject.study.past.versions if subject.study else ():
+        own = by_number.get(version.number, [])
+        if own or 1 < version.number <= _MOST_ROWS:
+            timing = WHEN[version.known] if version.number > 1 else "between its runs"
+            cells = [
+                {k: _printable(v) if isinstance(v, str) else v for k, v in r.as_dict().items()} for r in own
+            ]
+            reason = _printable(theirs(version.reason, 2000)) if version.reason else ""
+            yield Amendment(f"Registration {version.number}, {timing}", reason, cells)
+
+
+def _diffs(rows: Sequence[Deviation]) -> Iterator[Diff]:
+    """Those of late changes first, since the room may not hold all."""
+    room = _ALL_DIFF_LINES
+    for row in sorted((row for row in rows if row.texts), key=lambda row: not row.label):
+        if room <= 0 or not row.texts:
+            break
+        lines = list(_diff(*(text.splitlines() for text in row.texts)))
+        most = min(room, _DIFF_LINES)
+        room -= min(most, len(lines)) + 3
+        heading = f"{row.label} {row.what}, {row.change} in registration {row.registration}".strip()
+        yield Diff(
+            _printable(heading[0].upper() + heading[1:]),
+            [(sign, _line(text)) for sign, text in lines[:most]] or [("@", "Only its line endings differ.")],
+            sum(sign in "+-" for sign, _ in lines[most:]),
+        )
+
+
+def _diff(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+    done = 0  # lines of the new text
+    stretches = list(differences.stretches(old, new))
+    for place, (gone, come) in enumerate(stretches):
+        start = max(done, come.start - _CONTEXT)
+        if start > done or not place:
+            yield "@", f"line {start + 1}"
+        yield from ((" ", line) for line in new[start : come.start])
+        removed, added = old[gone.start : gone.stop], new[come.start : come.stop]
+        if len(removed) == len(added) == 1:  # a long line is cut to where it differs
+            removed, added = ([side] for side in differences.excerpts(removed[0], added[0]))
+        yield from (("-", line) for line in removed)
+        yield from (("+", line) for line in added)
+        following = stretches[place + 1][1].start if place + 1 < len(stretches) else len(new)
+        done = min(come.stop + _CONTEXT, following)
+        yield from ((" ", line) for line in new[come.stop : done])
+
+
+def _line(text: str) -> str:
+    """A line of code with its indentation, and no padding that could push its end out of sight."""
+    indentation = len(text.expandtabs(4)) - len(text.expandtabs(4).lstrip())
+    return " " * min(indentation, 40) + _printable(legibility.bounded(text, _LONGEST_LINE))
+
+
+def _printable(text: str) -> str:
+    """Earlier text cannot be corrected, so a character that no font has must not stop the report."""
+    text = legibility.legible(text)
+    if text.isascii():
+        return text
+    return text.translate(
+        {ord(c): f"<U+{ord(c):04X}>" for c in set(text) if not c.isascii() and fonts.lacking_in(c)}
+    )

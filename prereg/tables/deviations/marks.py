@@ -1,0 +1,99 @@
+"""Which deviations a check, a finding, a passage, a word or a number carries as its marks."""
+
+from collections.abc import Iterable, Mapping
+
+from prereg.tables import simulations
+from prereg.tables.deviations.rows import EVERY_RULE, Deviation, Target, when
+from prereg.tables.reading import BY_CONDITION, Cell, Table
+
+Labels = tuple[str, ...]
+LEVELS = ("method", "condition", simulations.ESTIMAND)  # the columns whose words carry marks
+_MOST = 4  # on one thing; the table of deviations has the rest
+
+
+class Marks:
+    """``compared`` names the tables in which methods and conditions were compared between runs."""
+
+    def __init__(self, rows: Iterable[Deviation] = (), compared: Iterable[str] = ()) -> None:
+        self.rows = {row.label: row for row in rows if row.label}
+        self._compared = set(compared)
+        self._labels: dict[Target, list[str]] = {}
+        for row in self.rows.values():
+            for target in row.targets:
+                self._labels.setdefault(target, []).append(row.label)
+                if target[0] in LEVELS:  # (column, word, table), and so that word in any table
+                    self._labels.setdefault(target[:2], []).append(row.label)
+
+    def of(self, kind: str, name: str) -> Labels:
+        """Of a check, a finding, or a passage of the protocol."""
+        return self._among([(kind, name), EVERY_RULE])
+
+    def of_word(self, word: str, table: Table | None = None) -> Labels:
+        """Of a method, a condition or an estimand, and of any word whose name for readers changed."""
+        scope = self._scope(table) if table else ()
+        return self._among([("name", word), *((column, word, *scope) for column in LEVELS)])
+
+    def of_table(self, table: Table) -> Labels:
+        """Of a table that changed as a whole, or that cannot be compared."""
+        return self._among([("table", table.name), ("table", leader(table.name))])
+
+    def of_row(self, table: Table, row: Mapping[str, str]) -> Labels:
+        return self._among(self._targets(table, row)) if self._labels else ()
+
+    def of_cell(self, cell: Cell) -> Labels:
+        """Of a cell that is cited alone."""
+        if cell.number is None and cell.column in LEVELS:
+            return self.of_word(cell.raw, cell.table)
+        named = self._among([("name", cell.raw)])
+        return ordered(
+            [*named, *self.of_table(cell.table), *self.of_row(cell.table, cell.table.rows[cell.row])]
+        )
+
+    def in_table(self, cell: Cell, is_key: bool) -> Labels:
+        """Of a cell in a printed table. A result has its row's marks, since a table need not print its keys."""
+        if not self._labels:
+            return ()
+        if cell.column in LEVELS:
+            return self.of_word(cell.raw, cell.table)
+        named = self._among([("name", cell.raw)])
+        return named if is_key else ordered([*named, *self.of_row(cell.table, cell.table.rows[cell.row])])
+
+    def meaning(self, labels: Labels) -> str:
+        """What these marks mean."""
+        rows = [self.rows[label] for label in labels]
+        sure = [row for row in rows if row.change != "unknown"]
+        if not sure:
+            return "may have changed; what came before cannot be shown"
+        verb = "added" if all(row.change == "added" for row in sure) else "changed"
+        return f"{verb} {when(sure)}"
+
+    def spelt_out(self, labels: Labels) -> str:
+        """As ``[D2: changed after results were known]``."""
+        return f"[{','.join(labels)}: {self.meaning(labels)}]" if labels else ""
+
+    def _scope(self, table: Table) -> tuple[str, ...]:
+        return (leader(table.name),) if leader(table.name) in self._compared else ()
+
+    def _targets(self, table: Table, row: Mapping[str, str]) -> list[Target]:
+        scope = self._scope(table)
+        targets = [(column, row[column], *scope) for column in LEVELS if column in row]
+        return [*targets, ("method", row["reference"], *scope)] if row.get("reference") else targets
+
+    def _among(self, targets: Iterable[Target]) -> Labels:
+        return ordered(label for target in targets for label in self._labels.get(target, ()))
+
+
+def leader(table: str) -> str:
+    """The table that stands for this one: for any of a simulation's standard tables, its performance table."""
+    last = table.rpartition("/")[2]
+    if last in simulations.NAMES and not table.startswith(f"{BY_CONDITION}/"):
+        return table.removesuffix(last) + simulations.PERFORMANCE
+    return table
+
+
+def bracketed(labels: Labels) -> str:
+    return f" [{','.join(labels)}]" if labels else ""
+
+
+def ordered(labels: Iterable[str], most: int = _MOST) -> Labels:
+    return tuple(sorted(set(labels), key=lambda label: int(label[1:]))[:most])

@@ -1,0 +1,184 @@
+"""What a reader must be told of a study's past before its findings: sentences for page 1, and for ``verify``."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from prereg.protocol import Check, Finding, Protocol, legibility, tables_meant
+from prereg.tables.checks import Assessment, Statement
+from prereg.tables.deviations import protocols
+from prereg.tables.deviations.marks import Marks, bracketed
+from prereg.tables.deviations.rows import Deviation, Run, Version, theirs, when
+
+Kind = Literal["missing", "seed", "failed", "original", "statement", "dropped", "otherwise"]
+_ORDER = ("missing", "seed", "failed", "original", "statement", "dropped", "otherwise")
+
+
+@dataclass(frozen=True)
+class Notice:
+    kind: Kind
+    text: str
+
+
+def notices(
+    versions: Sequence[Version],
+    runs: Sequence[Run],
+    rows: Sequence[Deviation],
+    marks: Marks,
+    pilot_seeds: Collection[str],
+) -> list[Notice]:
+    """The gravest first."""
+    newest = versions[-1]
+    present = runs[-1] if runs and runs[-1].is_complete and runs[-1].version is newest else None
+    told = [
+        *_of_gaps(rows),
+        *_of_seed(versions, rows, pilot_seeds),
+        *_of_earlier_runs([run for run in runs if run is not present], present),
+        *(_of_original_rules(versions, present, marks) if present else ()),
+        *_of_statements(versions),
+    ]
+    for row in rows:
+        if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
+            told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
+    return sorted(dict.fromkeys(told), key=lambda notice: _ORDER.index(notice.kind))
+
+
+def _of_gaps(rows: Sequence[Deviation]) -> Iterator[Notice]:
+    gaps = [row for row in rows if row.label and row.change == "unknown" and row.kind != "template"]
+    if gaps:
+        parts = dict.fromkeys("protocols" if row.kind == "protocol" else "tables" for row in gaps)
+        is_v1 = all("format v1" in (row.before + row.after)[-20:] for row in gaps)
+        why = "were not kept in format v1" if is_v1 else "are missing or withheld"
+        yield Notice(
+            "missing",
+            f"Earlier {' and '.join(parts)} {why}{bracketed(tuple(row.label for row in gaps[:4]))}. So any "
+            "check, finding or passage may have changed, and a check may have failed in an earlier run.",
+        )
+
+
+def _of_seed(
+    versions: Sequence[Version], rows: Sequence[Deviation], pilots: Collection[str]
+) -> Iterator[Notice]:
+    if changes := [row for row in rows if row.kind == "seed"]:
+        labels = tuple(row.label for row in changes if row.label)[:4]
+        times = f" {len(changes)} times" if changes[1:] else ""
+        yield Notice(
+            "seed",
+            f"The seed was changed{times} {when(changes)}{bracketed(labels)}. It was first "
+            f"{legibility.bounded(versions[0].seed, 40)}, and is now {legibility.bounded(versions[-1].seed, 40)}.",
+        )
+    if versions[-1].seed in pilots:
+        yield Notice("seed", "The seed is a pilot’s, so the author could see results before choosing it.")
+
+
+def _alone(plan: Protocol, rule: Check | Finding, run: Run) -> Assessment:
+    """One check or finding of a protocol, on the tables of a run."""
+    if isinstance(rule, Check):
+        update = {"checks": (rule.model_copy(update={"marks": ()}),), "findings": ()}
+        return Assessment(plan.model_copy(update=update), run.tables)
+    return Assessment(plan.model_copy(update={"checks": (), "findings": (rule,)}), run.tables)
+
+
+def _grounds(rule: Check | Finding, run: Run) -> tuple[str, ...]:
+    return tuple(map(run.tables.digest, tables_meant(rule.table, run.tables.names)))
+
+
+def _test(rule: Check | Finding) -> object:
+    """What decides a rule's outcome, whatever its wording."""
+    decisive = rule.rule if isinstance(rule, Check) else tuple(case.when for case in rule.cases)
+    return rule.id, rule.table, rule.where, decisive
+
+
+def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[Notice]:
+    """Checks that failed, and findings that came out otherwise. The same rule on the same table is told once."""
+    plan = present.version.plan if present else None
+    seen = {(_test(rule), _grounds(rule, present)) for rule in plan.rules} if plan and present else set()
+    for run in earlier:
+        own = run.version.plan
+        for rule in own.rules if own else ():
+            key, meant = (_test(rule), _grounds(rule, run)), tables_meant(rule.table, run.tables.names)
+            if not own or key in seen or any(name in run.lacking for name in meant):
+                continue
+            if not meant and not run.is_complete:
+                continue
+            seen.add(key)
+            then = _alone(own, rule, run)
+            for failure in then.failures:
+                if failure.failing or run.is_complete:  # a run that broke off may have left half a table
+                    title, extent = (
+                        theirs(failure.check.title, 80),
+                        legibility.bounded(then.extent(failure), 90),
+                    )
+                    yield Notice(
+                        "failed",
+                        f"In run {run.number}, the check {title} failed. {extent} The rule: {failure.rule}",
+                    )
+            if present and then.statements:
+                now = {_wording(statement) for statement in _alone(own, rule, present).statements}
+                if gone := [s for s in then.statements if s.is_evaluated and _wording(s) not in now]:
+                    yield Notice("otherwise", f"In run {run.number}, a finding said: {_said(then, gone)}")
+
+
+def _wording(statement: Statement) -> tuple[str, ...]:
+    """A statement without its numbers."""
+    return tuple(
+        part if isinstance(part, str) else part.cell.raw if part.cell.number is None else ""
+        for part in statement.parts
+    )
+
+
+def _said(assessment: Assessment, statements: Sequence[Statement]) -> str:
+    more = f" (and {len(statements) - 6} more sentences)" if statements[6:] else ""
+    return theirs(" ".join(map(assessment.plain, statements[:6])), 1200) + more
+
+
+def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) -> Iterator[Notice]:
+    """Each check and finding in its first form since results were known, on the present results."""
+    first = max(place for place, version in enumerate(versions) if version.known == "no")
+    newest = versions[-1].plan
+    if not newest or first == len(versions) - 1:
+        return
+    now, done = protocols.entries(newest), set()
+    for plan in (version.plan for version in versions[first:-1] if version.plan):
+        written = protocols.entries(plan)
+        for rule in plan.rules:
+            target = "check" if isinstance(rule, Check) else "finding", rule.id
+            if target in done:
+                continue
+            done.add(target)
+            labels = marks.of(*target)
+            if not labels or (target in now and protocols.respelt(written[target], now[target]) is not None):
+                continue
+            fate = f"was {'changed' if target in now else 'removed'}{bracketed(labels)}"
+            assessed = _alone(plan, rule, present)
+            if isinstance(rule, Finding):
+                # Those that the rule in force does not print come first, since page 1 may cut the rest.
+                standing = [finding for finding in newest.findings if finding.id == rule.id]
+                printed = {_wording(s) for f in standing for s in _alone(newest, f, present).statements}
+                said = _said(assessed, sorted(assessed.statements, key=lambda s: _wording(s) in printed))
+                yield Notice(
+                    "original", f"The finding {theirs(rule.id)} {fate}. Its original rule says: {said}"
+                )
+            for outcome in assessed.outcomes:
+                extent = legibility.bounded(assessed.extent(outcome), 90)
+                yield Notice(
+                    "original",
+                    f"The check {theirs(outcome.check.title, 80)} {fate}. Under its original rule, it "
+                    f"{extent[0].lower()}{extent[1:]} That rule: {outcome.rule}",
+                )
+
+
+def _of_statements(versions: Sequence[Version]) -> Iterator[Notice]:
+    """The author's own statement of earlier runs, and any that an amendment took back."""
+    said = [version.plan.earlier_runs.strip() for version in versions if version.plan]
+    if said[-1]:
+        yield statement(said[-1])
+    elif earlier := [text for text in said if text]:
+        yield Notice(
+            "statement",
+            f"An amendment removed the author’s statement of earlier runs: {theirs(earlier[-1], 4000)}",
+        )
+
+
+def statement(earlier_runs: str) -> Notice:
+    return Notice("statement", f"The author’s statement of earlier runs: {theirs(earlier_runs, 4000)}")

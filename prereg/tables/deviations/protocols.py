@@ -1,0 +1,138 @@
+"""How one protocol differs from the one before it. Any key is compared, whether or not it is named here."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from prereg import rules
+from prereg.protocol import Protocol
+from prereg.tables.deviations import differences, spelling
+from prereg.tables.deviations.rows import Deviation, Target, change_of, theirs
+
+_LISTS = {"step": "name", "check": "id", "finding": "id"}  # each with the key that names an entry
+_RULES = ("rule", "where", "when")
+_PROSE = ("title", "consequence", "text", "if_no_rows")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A step, a check, a finding, a passage or a setting: its fields as text, by their keys."""
+
+    exact: Mapping[str, str]
+    prose: Mapping[str, str]
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {**self.exact, **self.prose}
+
+
+def entries(plan: Protocol) -> dict[Target, Entry]:
+    """All that a protocol says but its seed, which the registration states."""
+    written = plan.model_dump(by_alias=True, exclude_defaults=True, exclude={"seed"})
+    found: dict[Target, Entry] = {}
+    for kind, key in _LISTS.items():
+        for item in written.pop(kind, ()):
+            name = item.pop(key)
+            found[kind, name] = _entry(item)
+    for word, name in written.get("report", {}).pop("names", {}).items():
+        found["name", word] = Entry({}, {"": name})
+    for key, value in _flat(written):
+        if isinstance(value, str) and ("." not in key or key == "report.subtitle"):
+            found["passage", key] = Entry({}, {"": value})
+        else:
+            found["setting", key] = Entry({"": _text(value)}, {})
+    return found
+
+
+def _flat(table: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        path = within + (json.dumps(key) if "." in key or '"' in key else key)
+        if isinstance(value, dict) and (value or within):
+            yield from _flat(value, f"{path}.") if value else [(path, value)]
+        elif value != {}:
+            yield path, value
+
+
+def _entry(item: dict[str, Any]) -> Entry:
+    for number, case in enumerate(item.pop("case", ()), 1):
+        item |= {f"case {number} {key}": value for key, value in case.items()}
+    exact, prose = {}, {}
+    for key, value in item.items():
+        last = key.rpartition(" ")[2]
+        if last in _PROSE:
+            prose[key] = value
+        else:
+            exact[key] = rules.spelt(value) if last in _RULES else _text(value)
+    return Entry(exact, prose)
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def respelt(old: Entry, new: Entry, names: Collection[str] = ()) -> list[tuple[str, str]] | None:
+    """The words that were corrected, if the two say the same."""
+    if old.exact != new.exact or old.prose.keys() != new.prose.keys():
+        return None
+    pairs = []
+    for key, text in old.prose.items():
+        corrected = spelling.corrections(text, new.prose[key], names)
+        if corrected is None:
+            return None
+        pairs += corrected
+    return pairs
+
+
+class Comparison:
+    """Compares each protocol with the last one.
+
+    A correction must also be one of the wording before any correction, or small steps could add up to a new word.
+    """
+
+    def __init__(self, first: Protocol, names: Collection[str]) -> None:
+        self._names, self._last = names, entries(first)
+        self._uncorrected = dict(self._last)
+
+    def rows(self, plan: Protocol, is_late: bool) -> list[Deviation]:
+        old, new = self._last, entries(plan)
+        rows = [
+            self._row(target, old.get(target), new.get(target))
+            for target in old | new
+            if old.get(target) != new.get(target)
+        ]
+        for kind in _LISTS:
+            before, after = (
+                ", ".join(name for own, name in one if own == kind and (own, name) in other)
+                for one, other in ((old, new), (new, old))
+            )
+            if before != after:
+                rows.append(Deviation("setting", f"order of the {kind}s", "changed", before, after))
+        self._last = new
+        if not is_late:
+            self._uncorrected = dict(new)
+        return rows
+
+    def _row(self, target: Target, old: Entry | None, new: Entry | None) -> Deviation:
+        kind, name = target
+        what = f"name of {theirs(name)}" if kind == "name" else f"{kind} {theirs(name)}"
+        pairs = respelt(old, new, self._names) if old and new else None
+        if new and pairs is not None and respelt(self._uncorrected[target], new, self._names) is not None:
+            return corrected(kind, what, pairs)
+        if new:
+            self._uncorrected[target] = new
+        a, b = old.fields if old else {}, new.fields if new else {}
+        sides = {k: differences.excerpts(a.get(k, ""), b.get(k, "")) for k in a | b if a.get(k) != b.get(k)}
+        before, after = (
+            "; ".join(
+                f"{key}: {pair[side]}" if key else pair[side] for key, pair in sides.items() if pair[side]
+            )
+            for side in (0, 1)
+        )
+        return Deviation(kind, what, change_of(old, new), before, after, (target,))
+
+
+def corrected(kind: str, what: str, pairs: Collection[tuple[str, str]]) -> Deviation:
+    """The quiet row for a text in which only these words were respelt."""
+    before, after = (", ".join(pair[side] for pair in dict.fromkeys(pairs)) for side in (0, 1))
+    return Deviation(kind, what, "spelling" if pairs else "layout", before, after)

@@ -1,0 +1,116 @@
+"""A row of the table of deviations, and the earlier states of a study from which the rows are computed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from prereg.protocol import Protocol, legibility
+from prereg.tables.reading import Tables
+
+Known = Literal["yes", "possibly", "no"]
+Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
+Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
+
+EVERY_RULE: Target = ("every rule and passage",)
+LONGEST = 600  # characters, of a cell
+WHEN = {
+    "yes": "after results were known",
+    "possibly": "after results may have been known",
+    "no": "before any run",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A study as one registration signed it."""
+
+    number: int
+    plan: Protocol | None  # None if its text is not at hand
+    seed: str
+    files: Mapping[str, str]  # their hashes, by name
+    texts: Mapping[str, bytes] = field(default_factory=dict)  # of changed files, by hash, if at hand
+    private: frozenset[str] = frozenset()  # the files whose text may not travel
+    reason: str = ""
+    known: Known = "no"  # whether results were known when it was signed
+    is_v1: bool = False
+
+    def text(self, name: str | None) -> str | None:
+        """A file's text: empty if this version has no such file, and None if it is not at hand."""
+        if name is None or name not in self.files:
+            return ""
+        content = None if name in self.private else self.texts.get(self.files[name])
+        return None if content is None else content.decode("utf-8-sig", "replace")
+
+    @property
+    def template(self) -> str | None:
+        return self.plan.report.template if self.plan else None
+
+    @property
+    def absence(self) -> str:
+        """Why something of this version cannot be shown."""
+        return "not kept in format v1" if self.is_v1 else "missing or withheld"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """An attempt that has an end record, with those of its tables that are at hand."""
+
+    number: int
+    version: Version
+    is_complete: bool
+    tables: Tables
+    lacking: tuple[str, ...] = ()  # tables that should be at hand, and are not
+    reused: frozenset[str] = frozenset()  # methods of which its record says that an earlier run gave a part
+
+
+@dataclass(frozen=True)
+class Deviation:
+    kind: str
+    what: str
+    change: Change
+    before: str = ""
+    after: str = ""
+    targets: tuple[Target, ...] = ()
+    texts: tuple[str, str] | None = None  # a file's, before and after
+    registration: int = 0
+    reason: str = ""
+    known: Known = "no"
+    label: str = ""  # D1, D2 and so on, if it is late
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it is a change of substance, made when results were or may have been known."""
+        return self.known != "no" and self.change not in ("spelling", "layout")
+
+    def as_dict(self) -> dict[str, str | int]:
+        return {
+            "label": self.label,
+            "registration": self.registration,
+            "kind": self.kind,
+            "what": legibility.bounded(self.what, 200),
+            "change": self.change,
+            "before": legibility.bounded(self.before, LONGEST),
+            "after": legibility.bounded(self.after, LONGEST),
+            "reason": legibility.bounded(self.reason, LONGEST),
+            "results_known": self.known,
+        }
+
+
+def theirs(text: str, most: int = 60) -> str:
+    """The author's words, fit to stand among the tool's."""
+    return legibility.quoted(legibility.bounded(text, most))
+
+
+def listed(words: Iterable[str], most: int = 8) -> str:
+    every = list(words)
+    return ", ".join(map(theirs, every[:most])) + (f" and {len(every) - most:,} more" if every[most:] else "")
+
+
+def change_of(before: object, after: object) -> Change:
+    return "added" if not before else "removed" if not after else "changed"
+
+
+def when(rows: Iterable[Deviation]) -> str:
+    """When the latest of these changes was made."""
+    known = {row.known for row in rows}
+    return next((words for key, words in WHEN.items() if key in known), WHEN["no"])

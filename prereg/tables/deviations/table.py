@@ -1,0 +1,165 @@
+"""The table of deviations.
+
+1. Each registration is compared with the one before it, so a change that was later undone is two rows.
+2. Results count as known once any run has started, however it ended, or a pilot has run on the real seed.
+3. A change made then gets a label, and marks what it changed. A spelling correction or a new layout does not.
+4. What cannot be compared counts as changed. A missing protocol marks every check, finding and passage, a
+   missing template every passage of it, and a missing table all that is printed from its successor.
+5. Methods and conditions are compared in the signed tables. No claim of the author's removes a mark.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from prereg.protocol import FILE
+from prereg.tables.deviations import differences, passages, protocols, results
+from prereg.tables.deviations.marks import Labels, Marks, leader
+from prereg.tables.deviations.notices import Notice, notices
+from prereg.tables.deviations.rows import EVERY_RULE, Deviation, Run, Version, change_of, listed, theirs
+
+_MOST_FILES = 30  # that have a row of their own, in one amendment
+
+
+@dataclass(frozen=True)
+class Deviations:
+    rows: list[Deviation] = field(default_factory=list)
+    marks: Marks = field(default_factory=Marks)
+    notices: list[Notice] = field(default_factory=list)
+    passages: list[tuple[str, Labels]] = field(default_factory=list)  # the template's that carry marks
+
+
+def compute(
+    versions: Sequence[Version], runs: Sequence[Run], pilot_seeds: Collection[str] = ()
+) -> Deviations:
+    """``pilot_seeds`` are those that a pilot is known to have run on."""
+    names = _names(runs) if versions[1:] else set()
+    of_template, followed = _of_template(versions, names)
+    of_runs, compared = _of_runs(versions, runs)
+    found = [*_of_protocols(versions, names), *of_template, *_of_files(versions), *of_runs]
+    rows, count = [], 0
+    for row in sorted(found, key=lambda row: row.registration):
+        count += row.is_late
+        rows.append(replace(row, label=f"D{count}") if row.is_late else row)
+    marks = Marks(rows, compared)
+    labels = {row.registration: row.label for row in rows if row.kind == "template" and row.label}
+    marked = [(p.text, tuple(labels[n] for n in p.changed_in)) for p in followed if p.changed_in]
+    return Deviations(rows, marks, notices(versions, runs, rows, marks, pilot_seeds), marked)
+
+
+def _names(runs: Sequence[Run]) -> set[str]:
+    """The methods and estimands of the newest tables. To go from one to another is no spelling correction."""
+    return {
+        row[column].lower()
+        for run in runs[-1:]
+        for name in run.tables.names
+        if run.tables.is_readable(name)
+        for column in {"method", "estimand"}.intersection(run.tables[name].columns)
+        for row in run.tables[name].rows
+    }
+
+
+def _at(version: Version, row: Deviation) -> Deviation:
+    return replace(row, registration=version.number, reason=version.reason, known=version.known)
+
+
+def _of_protocols(versions: Sequence[Version], names: Collection[str]) -> Iterator[Deviation]:
+    first = next(version.plan for version in versions if version.plan)
+    comparison = protocols.Comparison(first, names)
+    for old, new in pairwise(versions):
+        rows = [Deviation("seed", "seed", "changed", old.seed, new.seed)] if old.seed != new.seed else []
+        if old.files[FILE] != new.files[FILE]:
+            if not old.plan:
+                told = f"its earlier text is {old.absence}"
+                rows.append(Deviation("protocol", FILE, "unknown", told, "", (EVERY_RULE,)))
+            elif not new.plan:
+                rows.append(Deviation("protocol", FILE, "unknown", "", new.absence, (EVERY_RULE,)))
+            if new.plan:
+                rows += comparison.rows(new.plan, new.known != "no")
+            rows = rows or [Deviation("protocol", FILE, "layout")]
+        yield from (_at(new, row) for row in rows)
+
+
+def _of_template(
+    versions: Sequence[Version], names: Collection[str]
+) -> tuple[list[Deviation], list[passages.Passage]]:
+    """The rows, and the passages of the newest template, unless it never changed."""
+    rows: list[Deviation] = []
+    followed: list[passages.Passage] | None = None
+    for old, new in pairwise(versions):
+        # Where a protocol is missing, so is the name of its template.
+        was, name = (v.template if v.plan else versions[-1].template for v in (old, new))
+        if old.files.get(was or "") == new.files.get(name or ""):
+            continue
+        before, after, what = old.text(was), new.text(name), f"template {theirs(name or was or '')}"
+        if followed is None or before is None:
+            followed = passages.unchanged(before or "")
+        revision = passages.revise(followed, after or "", new.number, names)
+        followed = revision.passages if new.known != "no" else passages.unchanged(after or "")
+        has_new_logic = passages.logic(before or "") != passages.logic(after or "")
+        everywhere = (("template", "logic"),)
+        if before is None or after is None:
+            row = Deviation("template", what, "unknown", f"its text is {old.absence}", "", everywhere)
+        elif revision.before or revision.after or has_new_logic:
+            sides = differences.excerpts(" ¶ ".join(revision.before), " ¶ ".join(revision.after))
+            targets = everywhere if has_new_logic or not (was and name) else ()
+            row = Deviation("template", what, change_of(was, name), *sides, targets, (before, after))
+        else:
+            row = protocols.corrected("template", what, revision.corrections)
+        rows.append(_at(new, row))
+    return rows, followed or []
+
+
+def _of_files(versions: Sequence[Version]) -> Iterator[Deviation]:
+    for old, new in pairwise(versions):
+        was, name = (v.template if v.plan else versions[-1].template for v in (old, new))
+        apart = {FILE, name} if was in (name, None) else {FILE}  # these have rows of their own
+        changed = [
+            n for n in sorted({*old.files, *new.files} - apart) if old.files.get(n) != new.files.get(n)
+        ]
+        changed.sort(key=lambda name: name not in old.files or name in old.private)  # edits to code first
+        yield from (_at(new, _of_file(name, old, new)) for name in changed[:_MOST_FILES])
+        if rest := changed[_MOST_FILES:]:
+            yield _at(new, Deviation("file", f"{len(rest):,} more files", "changed", "", listed(rest)))
+
+
+def _of_file(name: str, old: Version, new: Version) -> Deviation:
+    def side(version: Version) -> str:
+        if name not in version.files:
+            return ""
+        text = version.text(name)
+        why = "private" if name in version.private else f"text {version.absence}" if text is None else ""
+        return f"SHA-256 {version.files[name][:12]}" + (f" ({why})" if why else "")
+
+    before, after = old.text(name), new.text(name)
+    texts = None if before is None or after is None else (before, after)
+    change = change_of(name in old.files, name in new.files)
+    return Deviation("file", f"file {theirs(name, 100)}", change, side(old), side(new), (), texts)
+
+
+def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Deviation], set[str]]:
+    """Each complete run is compared with the last complete one, and with any that broke off since."""
+    rows: dict[tuple[object, ...], Deviation] = {}
+    compared: set[str] = set()
+    since: list[Run] = []
+    for run in runs:
+        for earlier in since if run.is_complete else ():
+            if earlier.version is run.version and not earlier.is_complete:
+                continue  # the same study, resumed
+            found, names = results.compare(earlier, run)
+            compared |= names
+            between = versions[earlier.version.number : run.version.number]
+            reason = "; ".join(version.reason for version in between)
+            for row in found:
+                placed = replace(row, registration=run.version.number, reason=reason, known="yes")
+                rows.setdefault((run.number, row.what, row.change, row.targets), placed)
+        since = [run] if run.is_complete else [*since, run]
+        if run.lacking:
+            following = versions[min(run.version.number, len(versions) - 1)]
+            targets = tuple(("table", name) for own in run.lacking for name in {own, leader(own)})
+            told = f"{listed(run.lacking)}: {run.version.absence}"
+            row = Deviation(
+                "results", f"tables of run {run.number}", "unknown", told, "", (EVERY_RULE, *targets)
+            )
+            rows[run.number, "lacking"] = replace(_at(following, row), known="yes")
+    return list(rows.values()), compared
