@@ -2,21 +2,28 @@
 
 A very large or very small number is printed in scientific notation: 1.79e18, or 9.1e−08 ± 2e−09.
 An error that is not zero is never printed as zero. A value is, only beside an error that is larger.
+The one exception is the error of a constant, which is zero but for the rounding of its arithmetic.
 """
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
+
+from prereg import rules
 
 _SMALL, _LARGE = 1e-4, 1e9  # outside these, a number is printed in scientific notation
 _MOST_DIGITS = 6  # in scientific notation
-_MOST_PLACES = 8  # after the decimal point, otherwise
+MOST_PLACES = 8  # after the decimal point, otherwise
 _FINEST = 1e-6  # the least that an author's format is stretched to show
+_NOISE = 1e-14  # of a value: a float has sixteen digits, and a sum loses some
 _COUNT = re.compile(r"-?\d{1,15}")  # a format can print this exactly
 _WHOLE = re.compile(r"-?\d{1,24}")  # without a format it is printed as written, since it may be a seed
+_ENDLESS = re.compile(r"-?(0\.0*[1-9]\d{7,}|[1-9](?=[\d.]{9})\d{0,3}\.\d+(e-\d+)?)")  # eight digits or more
 
 
 def value_text(raw: str, value: float, error: float | None, spec: str) -> str:
     """``raw`` is the cell as it was written, and ``spec`` the format that the author asked for, if any."""
+    error = without_rounding_noise(value, error)
     is_plain = _WHOLE.fullmatch(raw) or (len(raw) <= 8 and not re.search(r"[\d.][eE]", raw))
     if is_plain and not spec and not error:
         return raw.replace("-", "−")
@@ -32,13 +39,32 @@ def value_text(raw: str, value: float, error: float | None, spec: str) -> str:
 
 def error_text(value: float, error: float, spec: str) -> str:
     """The error at the value's precision, or finer where that would print it as zero."""
-    spec = spec.lstrip("+")
+    spec, error = spec.lstrip("+"), without_rounding_noise(value, error) or 0.0
     text = format(error, spec or _natural_format(value, error))
     if error and (_is_scientific(value, error, spec) or not (spec or _sets_places(error))):
         text = _scientific(error, _error_digits(error), spec)
     elif error and _is_zero(text):
         text = _finer(error, 1, spec)
     return text.replace("-", "−")
+
+
+def without_rounding_noise(value: float, error: float | None) -> float | None:
+    """The error, or zero if it lies below the last digits that arithmetic on the value can keep."""
+    return 0.0 if error and abs(error) < _NOISE * abs(value) else error
+
+
+def short_levels(levels: Sequence[str]) -> dict[str, str]:
+    """A factor's levels, with a fraction such as 0.3333333333 cut to four digits, or to as many as tell them apart."""
+    endless = [level for level in levels if _ENDLESS.fullmatch(level)]
+    others = {rules.as_number(level) for level in set(levels).difference(endless)}
+    for count in range(4, 9):
+        short = {level: f"{float(level):#.{count}g}" for level in endless}
+        values = set(map(float, short.values()))
+        if len(values - others) == len(short) and all(
+            text[-1] != "." and "e+" not in text for text in short.values()
+        ):
+            return {level: short.get(level, level) for level in levels}
+    return {level: level for level in levels}
 
 
 def is_extreme(size: float) -> bool:
@@ -67,7 +93,7 @@ def _natural_format(value: float, error: float | None) -> str:
 
 
 def _sets_places(error: float) -> bool:
-    return 1 - _exponent(error) <= _MOST_PLACES
+    return 1 - _exponent(error) <= MOST_PLACES
 
 
 def _digits(value: float, error: float | None) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from prereg.tables import Cell, Table
+from prereg.tables import Cell, Table, decimals
 from report.citing.ledger import Ledger
 from report.typesetting import widths
 from report.typesetting.floats import Floats
@@ -69,12 +69,9 @@ def typeset(
     strips, kinds = [], [_kind(table, rows, column) for column in columns]
     for level in dict.fromkeys(table.rows[row][across] if across else "" for row in rows):
         for column, kind in zip(columns, kinds, strict=True):
-            cells = [
-                ledger.in_table(Cell(table, line[level], column.name), column.format, kind == "words")
-                if level in line
-                else Markup("–")
-                for line in lines
-            ]
+            own = [Cell(table, line[level], column.name) for line in lines if level in line]
+            printed = iter(in_column(ledger, own, column.format, kind == "words"))
+            cells = [next(printed) if level in line else Markup("–") for line in lines]
             if across and len(columns) == 1:
                 strips.append(_Strip(_breakable(escape((spell or ledger.name)(level))), kind, cells))
             else:
@@ -95,6 +92,16 @@ def typeset(
         )
         for part in widths.divide([strip.need for strip in strips], groups, room)
     ]
+
+
+def in_column(ledger: Ledger, cells: Sequence[Cell], spec: str = "", verbatim: bool = False) -> list[Markup]:
+    """The cells of one printed column. With no format, its numbers have one number of decimals."""
+    specs = (
+        [spec] * len(cells)
+        if spec or verbatim
+        else decimals.formats(cells, getattr(ledger.assessment, "decimals", {}))
+    )
+    return [ledger.in_table(cell, own, verbatim) for cell, own in zip(cells, specs, strict=True)]
 
 
 def width_of_keys(ledger: Ledger, table: Table, rows: list[int], keys: Sequence[TableColumn]) -> float:

@@ -88,8 +88,9 @@ def printed(composed):
         ("-0.0004", 0.00012, ".2f", "−0.00040 ± 0.0001"),
         ("-0.0004", None, ".2f", "−0.00040"),
         ("-0.0004", 0.05, ".2f", "0.00 ± 0.05"),
-        ("0.95", 3e-17, "", "0.95 ± 3e−17"),
-        ("0.95", 3e-17, ".2f", "0.95 ± 3e−17"),
+        ("0.95", 3e-17, "", "0.95 ± 0"),
+        ("0.95", 3e-12, "", "0.95 ± 3e−12"),
+        ("0.95", 3e-12, ".2f", "0.95 ± 3e−12"),
         ("0.951", 0.007, "", "0.9510 ± 0.0070"),
         ("0.951", 0.0003, ".1%", "95.1% ± 0.03%"),
         ("12345678901", None, ",.0f", "12,345,678,901"),
@@ -114,7 +115,7 @@ def test_at_any_scale_the_digits_read_back_as_the_number(spec):
             digits.error_text(value, error, spec),
         )
         assert len(shown + its_error) < 42
-        assert read(its_error) == pytest.approx(error, rel=0.5, abs=0)
+        assert read(its_error) == pytest.approx(error, rel=0.5, abs=1e-14 * abs(value))
         assert abs(read(shown) - value) <= max(error, abs(value) / 2)
 
 
