@@ -2,16 +2,19 @@
 
 The template is read, not rendered, since its loops and branches depend on the results. Each call whose arguments
 are written out is made for real, against no tables: all that it can refuse without them, it refuses now. Whether
-a table will have a column or a row, only a pilot can show.
+a table will have a column or a row, or a step will draw its figure, only a pilot can show.
 """
 
 import html
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from jinja2 import TemplateError, meta, nodes
+from markupsafe import Markup
 
 from prereg import rules
 from prereg.errors import BadInput
@@ -21,8 +24,12 @@ from prereg.tables import NoSuchTable
 from prereg.tables.checks import Assessment
 from report.citing import subject
 from report.citing.ledger import Ledger
-from report.citing.prose import Prose
-from report.document.body import Body, sandbox
+from report.citing.numerals import HELD, BareFigure
+from report.citing.prose import INLINE_TAGS, Prose, as_typed
+from report.document import templating
+from report.document.body import Body
+from report.document.markdown import Markdown
+from report.document.templating import sandbox
 from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
@@ -32,28 +39,61 @@ _UNKNOWN = object()
 def rehearse(study: Manifest) -> set[str]:
     """Refuse what ``report`` would, and return the tables that the template cites by name."""
     about = subject.before_any_run(study)
-    if lacking := fonts.lacking_in(study.text + html.unescape(about.template)):
-        raise BadInput("The report could not print these. Write them another way:", lacking[:10])
-    if study.protocol.report.template is None:
-        return set()
-    rehearsal = _Rehearsal(Body(about, Ledger(Assessment(about.protocol, about.tables))).context())
-    if faults := sorted(set(rehearsal.faults(about.template))):
+    _require_letters(study.text + html.unescape(about.template))
+    body = _body(about)
+    if about.bibliography and not body.bibliography.entries:
+        raise BadInput(
+            f"{body.bibliography.name} has no BibTeX entry. Export it again, as BibTeX or biblatex."
+        )
+    if mistakes := list(_in_answers(about, body)):
+        raise BadInput(
+            "The report could not print these answers of the protocol. Correct them:", mistakes[:20]
+        )
+    rehearsal = _Rehearsal(about)
+    if study.protocol.report.template is not None and (mistakes := rehearsal.mistakes()):
         raise BadInput(
             f"The report would refuse the template {study.protocol.report.template}. Correct these:",
-            [f"line {line}: {fault}" for line, fault in faults[:20]],
+            mistakes[:20],
         )
+    _require_letters((body.references() + rehearsal.body.references()).unescape())
     return rehearsal.cited
 
 
+def _body(about: subject.Subject) -> Body:
+    return Body(about, Ledger(Assessment(about.protocol, about.tables)))
+
+
+def _require_letters(text: str) -> None:
+    if lacking := fonts.lacking_in(text):
+        raise BadInput("The report could not print these. Write them another way:", lacking[:10])
+
+
+def _in_answers(about: subject.Subject, body: Body) -> Iterator[str]:
+    for key, answer in about.protocol.ademp.items():
+        text = Markdown(answer, body.surroundings)
+        _require_letters(text.blocks().unescape())
+        yield from (f"{key}, line {line}: {fault}" for line, fault in text.faults)
+
+
 class _Rehearsal:
-    def __init__(self, context: dict[str, Any]) -> None:
+    def __init__(self, about: subject.Subject) -> None:
         self.cited: set[str] = set()
-        self._context = context
+        self.body = _body(about)
+        self._about = about
         self._ids: set[object] = set()
 
-    def faults(self, template: str) -> Iterator[tuple[int, str]]:
-        environment = sandbox()
+    def mistakes(self) -> list[str]:
+        faults = sorted(set(self._faults()))
+        return [f"line {line}: {fault}" for line, fault in faults] or list(self._when_run())
+
+    @cached_property
+    def _context(self) -> dict[str, Any]:
+        return self.body.context()
+
+    def _faults(self) -> Iterator[tuple[int, str]]:
+        environment, template = sandbox(), self._about.template
         try:
+            template = templating.guarded(template) if self._about.is_markdown else template
             environment.compile(template)
         except TemplateError as error:
             yield getattr(error, "lineno", 1), str(error.message)
@@ -73,7 +113,9 @@ class _Rehearsal:
         for node in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
             yield node.lineno, "a template cannot read another"
 
-        yield from _in_prose(list(tree.find_all(nodes.TemplateData)))
+        text, lines = _outline(template, self.body.prose.hold(Markup()))
+        faults, references = self._in_markdown(text) if self._about.is_markdown else (self._in_html(text), [])
+        yield from ((lines[min(line, len(lines)) - 1], fault) for line, fault in faults)
         calls = [
             c
             for c in tree.find_all(nodes.Call)
@@ -84,6 +126,61 @@ class _Rehearsal:
                 self._try(call)
             except (ValueError, TypeError, LookupError, AttributeError) as error:
                 yield call.lineno, f"{_called(call)}(): {error}"
+        for id in references:
+            if not self._is_known(id):
+                line = template.count("\n", 0, template.find(f"@{id}")) + 1
+                yield line, f"no table or figure has the id {id!r}"
+
+    def _in_markdown(self, outline: str) -> tuple[list[tuple[int, str]], list[str]]:
+        """Its faults, and the ids that it refers to."""
+        text = Markdown(templating.unguarded(outline), self.body.surroundings, self.body.prose)
+        references = re.findall("<!--(.*?)-->", text.blocks())
+        return [(line, str(fault)) for line, fault in text.faults], list(map(html.unescape, references))
+
+    def _in_html(self, outline: str) -> list[tuple[int, str]]:
+        """Each tag is tried alone, since branches and loops may put them in any order."""
+        faults, words, line = [], "", 1
+        for part in re.finditer(r"(?s)<!--.*?(?:-->|\Z)|</?([a-zA-Z]\w*)[^<>]*>|.[^<]*", as_typed(outline)):
+            if part[1] and HELD not in part[0]:
+                try:
+                    Prose().html(part[0])
+                except ValueError as error:
+                    faults.append((line, str(error)))
+            if part[1] or part[0].startswith("<!--"):
+                words += " " if part[1] and part[1].lower() not in INLINE_TAGS else ""
+                words += "\n" * part[0].count("\n")
+            else:
+                words += html.unescape(part[0])
+            line += part[0].count("\n")
+        typed = islice(self.body.prose.design.faults(words), 100)
+        return faults + [(words.count("\n", 0, at) + 1, str(fault)) for at, fault in typed]
+
+    def _when_run(self) -> Iterator[str]:
+        """Numerals that only the template's loops and variables bring, with functions that print nothing."""
+        body = _body(self._about)
+        nothing = body.prose.hold(Markup())
+        context = {
+            name: (lambda *_, **__: nothing) if callable(value) else value
+            for name, value in self._context.items()
+        }
+        try:
+            body.page(context)
+        except BareFigure as error:
+            yield f"from a loop or a variable: {error}"
+        except (
+            TemplateError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            ArithmeticError,
+            RecursionError,
+        ):
+            return  # it may need the run's tables
+
+    def _is_known(self, id: object) -> bool:
+        own = [*self.body.floats.pictures, *self.body.floats.tables]
+        return bool({_UNKNOWN, id} & {*self._ids, *(each.id for each in own)})
 
     def _try(self, call: nodes.Call) -> None:
         name = _called(call)
@@ -99,11 +196,11 @@ class _Rehearsal:
             if name not in ("ref", "check", "finding")
             else None
         )
-        if name == "ref" and not self._ids & {_UNKNOWN, given["id"]} and given["id"] is not _UNKNOWN:
+        if name == "ref" and not self._is_known(given["id"]) and given["id"] is not _UNKNOWN:
             raise ValueError(f"no table or figure has the id {given['id']!r}")
         if name in _CITING and isinstance(arguments[0] if arguments else given["name"], str):
             self.cited.add(arguments[0] if arguments else given["name"])
-        for check, value in _checks(given):
+        for check, value in _checks(given, self.body.prose):
             if value is not _UNKNOWN:
                 check(value)
         if _UNKNOWN not in (*arguments, *options.values()):
@@ -113,9 +210,9 @@ class _Rehearsal:
                 return
 
 
-def _checks(given: dict[str, Any]) -> Iterator[tuple[Callable[[Any], object], Any]]:
+def _checks(given: dict[str, Any], prose: Prose) -> Iterator[tuple[Callable[[Any], object], Any]]:
     """What the functions check only once they have their table."""
-    words, plot = Prose().text, given.get("plot", {})
+    words, plot = prose.text, given.get("plot", {})
     yield rules.parse, given.get("where", "True")
     yield sentences.check_format, given.get("format", "")
     yield from (
@@ -129,18 +226,21 @@ def _checks(given: dict[str, Any]) -> Iterator[tuple[Callable[[Any], object], An
             yield from ((sentences.check_format, spec) for spec in formats)
 
 
-def _in_prose(pieces: list[nodes.TemplateData]) -> Iterator[tuple[int, str]]:
-    """Each tag and each line of words is tried alone, since branches and loops may put them in any order."""
-    for piece in pieces:
-        for part in re.finditer(r"(?s)<!--.*?(-->|\Z)|<[^<>]*>?|[^<\n]+", piece.data):
-            is_cut = re.fullmatch(r"<[^>]*", part[0]) or (
-                part.start() == 0 and ">" in part[0] and "<" not in part[0]
-            )
-            try:
-                if not is_cut:  # by an expression inside a tag
-                    Prose().html(part[0])
-            except ValueError as error:
-                yield piece.lineno + piece.data.count("\n", 0, part.start()), str(error)
+def _outline(template: str, token: str) -> tuple[str, list[int]]:
+    """The template's own text, every branch once, with a token for each expression; and the number of each line."""
+    text, lines, is_new_line = [], [], True
+    for line, kind, value in sandbox().lex(template):
+        if kind == "data" or kind == "variable_begin":
+            for offset, part in enumerate(
+                re.findall(r"[^\n]*\n|[^\n]+", value) if kind == "data" else [token]
+            ):
+                if is_new_line:
+                    lines.append(line + offset)
+                text.append(part)
+                is_new_line = part.endswith("\n")
+        elif kind == "name" and value in ("else", "elif") and not is_new_line:
+            text.append(" ")
+    return "".join(text), lines or [1]
 
 
 def _called(call: nodes.Call) -> str:

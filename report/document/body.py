@@ -1,24 +1,30 @@
-"""Running a study's template. It can call the public methods of ``Body`` and the standard parts, and nothing else."""
+"""Running a study's template. It can call the methods of ``Body`` in ``_CALLS``, the standard parts, and nothing else."""
 
 import math
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateError, TemplateSyntaxError
 from markupsafe import Markup, escape
 
 from prereg import rules
 from prereg.errors import PreregError
+from prereg.folder import patterns
+from prereg.protocol.legibility import legible
 from prereg.protocol.sentences import NUMBER_FORMAT, check_label
 from prereg.tables import Cell, Table
+from report.citing.apart import set_apart
+from report.citing.bibliography import Bibliography
 from report.citing.ledger import Ledger
+from report.citing.numerals import Design
 from report.citing.prose import Prose
 from report.citing.subject import Subject
+from report.document import templating
+from report.document.markdown import Markdown, Surroundings
 from report.drawing import figures
 from report.standard import parts
-from report.typesetting import typeset
+from report.typesetting import pictures, typeset
 from report.typesetting.floats import Floats
 
 _CALLS = (
@@ -36,16 +42,18 @@ _CALLS = (
 )
 
 
-def sandbox() -> ImmutableSandboxedEnvironment:
-    return ImmutableSandboxedEnvironment(autoescape=True, undefined=StrictUndefined)
-
-
 class Body:
     def __init__(self, subject: Subject, ledger: Ledger) -> None:
         self.floats = Floats(ledger)
         self.unprinted: list[str] = []
         self._subject, self._ledger = subject, ledger
-        self._prose, self._painter = Prose(), figures.Painter(ledger)
+        protocol = subject.protocol
+        self.prose, self._painter = Prose(Design(protocol, subject.code)), figures.Painter(ledger)
+        self.bibliography = Bibliography(
+            protocol.report.bibliography, subject.bibliography, (subject.template, *protocol.ademp.values())
+        )
+        self.surroundings = Surroundings(self.floats, self.bibliography, self._picture)
+        self._unplaced: list[str] = []  # why the run's own figures could not be placed
 
     def context(self) -> dict[str, Any]:
         """The names that a template can use: plain data and these functions, and no object that leads to a file."""
@@ -54,13 +62,13 @@ class Body:
             "sections": [key for key, text in self._subject.protocol.ademp.items() if text],
             "findings": [finding.id for finding in self._subject.protocol.findings if not finding.headline],
         }
-        standard = parts.Parts(self._subject, self._ledger, self._prose, self.floats)
+        standard = parts.Parts(self._subject, self._ledger, self.prose, self.floats)
         return context | {name: getattr(standard, name) for name in parts.CALLS} | standard.outline()
 
     def render(self) -> Markup:
         context = self.context()
         try:
-            page = self._prose.html(sandbox().from_string(self._subject.template).render(context))
+            page = self.page(context)
             return self._ledger.with_passage_marks(self.floats.resolved(page))
         except (
             TemplateError,
@@ -82,13 +90,44 @@ class Body:
             )
             raise PreregError(f"{place}: {error}. Correct it, and try it with `prereg pilot`.") from None
 
+    def page(self, context: Mapping[str, Any]) -> Markup:
+        """The template's output as checked markup."""
+        if not self._subject.is_markdown:
+            return self.prose.html(templating.sandbox().from_string(self._subject.template).render(context))
+        template = templating.sandbox(is_markdown=True).from_string(
+            templating.guarded(self._subject.template)
+        )
+        text = Markdown(templating.unguarded(template.render(context)), self.surroundings, self.prose)
+        page = text.blocks()
+        if text.faults:
+            raise text.faults[0][1]
+        return self.floats.in_order(set_apart(page))
+
+    def passage(self, section: str) -> Markup:
+        """One of the protocol's answers, from Markdown. A single paragraph can stand inside a sentence.
+
+        Signing refuses an answer with a fault. One that was signed as plain text, in format v1, prints as it was typed.
+        """
+        answer, mark = self._subject.protocol.ademp[section], self._ledger.passage_mark(section)
+        text = Markdown(answer, self.surroundings)
+        words = text.words() if text.is_one_paragraph else text.blocks()
+        if self._unplaced:
+            raise PreregError(f"In the protocol's {section}, {self._unplaced[0]}.")
+        if text.faults or text.is_one_paragraph:
+            return Markup('<span class="passage">{}{}</span>').format(
+                legible(answer) if text.faults else words, mark
+            )
+        if words.endswith("</p>"):
+            words, mark = Markup(words[: -len("</p>")]) + mark + Markup("</p>"), Markup()
+        return Markup('<div class="passage">{}{}</div>').format(words, mark)
+
     def references(self) -> Markup:
         """The list of the works that were cited, if any were."""
-        return Markup()
+        return self.bibliography.references()
 
     def cite(self, table: str, column: str = "value", format: str = "", /, **keys: str | float) -> str:
         """One cell, from the one row that has these keys."""
-        return self._prose.hold(self._ledger.in_prose(self._cell(table, column, keys), format))
+        return self.prose.hold(self._ledger.in_prose(self._cell(table, column, keys), format))
 
     def setting(self, path: str, format: str = "") -> str:
         """A value under ``[study]`` in the protocol, by its dotted path."""
@@ -106,31 +145,29 @@ class Body:
             else f"{v:{format}}".replace("-", "−")
             for v in items
         )
-        return self._prose.hold(escape(", ".join(shown)))
+        return self.prose.hold(escape(", ".join(shown)))
 
     def label(self, text: str) -> str:
         """Print a name that holds digits, such as ZUMA-7."""
-        return self._prose.hold(escape(check_label(str(text))))
+        return self.prose.hold(escape(check_label(str(text))))
 
     def registered(self, section: str) -> str:
         """One of the protocol's ADEMP sections, as it was signed."""
-        return self._prose.hold(
-            escape(self._subject.protocol.ademp[section]) + self._ledger.passage_mark(section)
-        )
+        return self.prose.hold(self.passage(section))
 
     def finding(self, id: str) -> str:
         """The sentences that a registered rule chose."""
         chosen = [s for s in self._ledger.assessment.statements if s.finding.id == id]
         if not chosen:
             raise ValueError(f"the protocol has no finding {id!r}")
-        return self._prose.hold(Markup(" ").join(map(self._ledger.statement, chosen)))
+        return self.prose.hold(Markup(" ").join(map(self._ledger.statement, chosen)))
 
     def check(self, id: str) -> str:
         """A check's outcome, as a sentence for each table that it applies to."""
         told = [self._ledger.outcome(o) for o in self._ledger.assessment.outcomes if o.check.id == id]
         if not told:
             raise ValueError(f"the protocol has no check {id!r}")
-        return self._prose.hold(Markup(" ").join(told))
+        return self.prose.hold(Markup(" ").join(told))
 
     def formula(self, tex: str) -> str:
         """Mathematics in matplotlib's subset of TeX."""
@@ -138,7 +175,7 @@ class Body:
         image = Markup(
             '<img class="formula" src="{}" alt="{}" style="width: {:.2f}pt; vertical-align: -{:.1f}pt">'
         )
-        return self._prose.hold(image.format(self.floats.asset(svg), tex, width, depth))
+        return self.prose.hold(image.format(self.floats.asset(svg), tex, width, depth))
 
     def table(
         self,
@@ -154,16 +191,13 @@ class Body:
         """Print rows of a result table. Each key and column is (name, heading) or (name, heading, format)."""
         source, rows = self._rows(name, where)
         key_columns, value_columns = (
-            [
-                typeset.TableColumn(column, self._prose.text(heading), *spec)
-                for column, heading, *spec in group
-            ]
+            [typeset.TableColumn(column, self.prose.text(heading), *spec) for column, heading, *spec in group]
             for group in (keys, columns)
         )
         parts = typeset.typeset(self._ledger, source, rows, key_columns, value_columns, across)
         is_long = len(rows) > 30 and not across
-        return self._prose.hold(
-            typeset.captioned(self.floats, source, self._prose.text(caption), parts, id, is_long)
+        return self.prose.hold(
+            typeset.captioned(self.floats, source, self.prose.text(caption), parts, id, is_long)
         )
 
     def whole_table(self, name: str) -> str:
@@ -175,7 +209,7 @@ class Body:
             told = Markup(
                 "<p><code>{}.csv</code> is not printed: it is long, empty or unreadable, or may hold private data. Its SHA-256 is <code>{}</code>.</p>"
             )
-            return self._prose.hold(told.format(name, digest))
+            return self.prose.hold(told.format(name, digest))
         source = self._ledger.table(name)
         attached = {source.error_column(c) for c in source.columns} | {f"{c}_note" for c in source.columns}
         first, *rest = [
@@ -183,7 +217,7 @@ class Body:
         ]
         rows, caption = list(range(len(source.rows))), escape(self._ledger.name(source.name) + ".")
         parts = typeset.typeset(self._ledger, source, rows, [first], rest, None)
-        return self._prose.hold(typeset.captioned(self.floats, source, caption, parts, None, len(rows) > 30))
+        return self.prose.hold(typeset.captioned(self.floats, source, caption, parts, None, len(rows) > 30))
 
     def figure(
         self,
@@ -198,15 +232,34 @@ class Body:
         """Draw rows of a result table. The options are the fields of ``figures.Plot``."""
         source, rows = self._rows(name, where)
         for key in ("x_label", "y_label"):
-            plot[key] = self._prose.text(plot.get(key, "")).striptags()
+            plot[key] = self.prose.text(plot.get(key, "")).striptags()
         marks: set[int] = set()
         lines = [line for guide in guides for line in self._guides(marks, **guide)]
         drawing = self._painter.draw(source, rows, figures.Plot(**plot), lines)
-        return self._prose.hold(self.floats.figure(source, self._prose.text(caption), drawing, id, marks))
+        return self.prose.hold(self.floats.figure(source, self.prose.text(caption), drawing, id, marks))
 
     def ref(self, id: str) -> str:
         """A link that reads "Table 3" or "Figure 2"."""
-        return self._prose.hold(self.floats.reference(id))
+        return self.prose.hold(self.floats.reference(id))
+
+    def _picture(self, name: str, caption: Markup, id: str | None, width: int) -> Markup:
+        protocol, outputs = self._subject.protocol, self._subject.outputs
+        pictures.check_name(name, protocol)
+        if len(self.floats.pictures) >= pictures.MOST:
+            raise ValueError(f"a report holds {pictures.MOST} of the study's own figures at most")
+        varying = patterns.within(tuple(entry.file for entry in protocol.varying if entry.file))
+        if varying(name.partition("/")[2]):
+            caption += " Registered as varying by run, and not audited."
+        if outputs is None:
+            return self.floats.picture(name, caption, id, width, None)
+        try:
+            if name not in outputs:
+                raise ValueError(f"the run did not make {name}; have a step write it, or correct the name")
+            made = pictures.as_png(name, outputs[name]), outputs[name].digest
+        except ValueError as error:
+            self._unplaced.append(str(error))
+            raise
+        return self.floats.picture(name, caption, id, width, made)
 
     def _guides(
         self, marks: set[int], axis: Any, at: Any, label: str = "", mirrored: bool = False
@@ -217,7 +270,7 @@ class Body:
             cell = self._cell(*at)
             marks.update(self._ledger.assessment.marks(cell))
             at = cell.number
-        text = self._prose.text(label).striptags()
+        text = self.prose.text(label).striptags()
         return (
             []
             if at is None

@@ -1,8 +1,8 @@
 """Numbered tables and figures, with captions that name their source, its signed words and any failure."""
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from markupsafe import Markup, escape
 
@@ -12,19 +12,44 @@ from prereg.tables.names import folded
 from report.citing.ledger import COLUMN, Ledger
 from report.drawing.figures import Drawing
 
+_LABEL = re.compile("(?<=<b>)(Table|Figure)\u00a0([0-9]+)(?=\\.</b>)")
+
 
 @dataclass(frozen=True)
 class Illustration:
     id: str | None
     drawing: Drawing
     caption: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure that one of the study's steps drew."""
+
+    id: str | None
+    output: str  # its name, under results/
+    caption: str
+    number: int
+
+
+@dataclass(frozen=True)
+class PrintedTable:
+    id: str | None
+    caption: Markup
+    head: list[list[Markup]]  # a heading over several columns stands in the first, and the others are empty
+    rows: list[list[Markup]]
+    number: int | None  # None for a table that the author typed with no caption
 
 
 class Floats:
     def __init__(self, ledger: Ledger) -> None:
         self.assets: dict[str, bytes] = {}
         self.illustrations: list[Illustration] = []
+        self.pictures: list[Picture] = []
+        self.tables: list[PrintedTable] = []
         self._ledger = ledger
+        self._addresses: dict[bytes, str] = {}
         self._counts = {"Table": 0, "Figure": 0}
         self._names: dict[str, str] = {}
 
@@ -35,6 +60,8 @@ class Floats:
         caption += self._signed_words(source, caption + content) + self._varying(source)
         caption += self._ledger.legend(source, content)
         told = self._source(source) + self._columns(columns, content)
+        head, _, body = content.rpartition("</thead>")
+        self.tables.append(PrintedTable(id, caption, _cells(head), _cells(body), self._counts["Table"]))
         frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
         return frame.format(" long" if is_long else "", anchor, number, caption, told, content)
 
@@ -58,11 +85,76 @@ class Floats:
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
         words += self._ledger.legend(source, " ".join(self._ledger.named))
         self._ledger.named = set()
-        plain = legibility.legible(words.striptags().replace("\u2060", " "))
+        plain = _plain(words)
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
         anchor, number = self._numbered("Figure", id)
-        self.illustrations.append(Illustration(id, drawing, plain))
+        self.illustrations.append(Illustration(id, drawing, plain, self._counts["Figure"]))
         return frame.format(anchor, self.asset(drawing.svg), plain, number, words, self._source(source))
+
+    def written_table(
+        self, caption: Markup | None, rows: list[list[Markup]], sides: Sequence[str], id: str | None
+    ) -> Markup:
+        """A table that the author typed. It says so, since the tool's own tables do not shade their numbers."""
+        anchor, number = self._numbered("Table", id) if caption is not None else (Markup(), Markup())
+        count = self._counts["Table"] if number else None
+        self.tables.append(PrintedTable(id, caption or Markup(), rows[:1], rows[1:], count))
+
+        def line(cells: list[Markup], tag: str) -> Markup:
+            cell = Markup('<{0} style="text-align: {1}">{2}</{0}>')
+            return Markup("<tr>{}</tr>").format(
+                Markup().join(cell.format(tag, side, words) for side, words in zip(sides, cells, strict=True))
+            )
+
+        frame = Markup(
+            '<table class="written{}"{}><caption>{} {} <span class="own">Typed by the author</span></caption>'
+            "<thead>{}</thead><tbody>{}</tbody></table>"
+        )
+        body = Markup().join(line(row, "td") for row in rows[1:])
+        return frame.format(
+            " long" if len(rows) > 20 else "", anchor, number, caption or "", line(rows[0], "th"), body
+        )
+
+    def picture(
+        self, output: str, caption: Markup, id: str | None, width: int, made: tuple[bytes, str] | None
+    ) -> Markup:
+        """A figure that a step drew, in a labelled frame. ``made`` is its PNG and its file's hash, after a run."""
+        anchor, number = self._numbered("Figure", id)
+        self.pictures.append(Picture(id, output, _plain(caption), self._counts["Figure"]))
+        image, digest = Markup("<p>The run will draw this figure.</p>"), ""
+        if made:
+            image = Markup('<img src="{}" alt="{}" style="width: {}%">')
+            image, digest = (
+                image.format(self.asset(made[0], "png"), _plain(caption) or output, width),
+                made[1],
+            )
+        frame = Markup(
+            '<figure class="picture"{}><div><p class="own">The author’s own drawing: prereg did not draw it from '
+            'the tables</p>{}</div><figcaption>{} {} <span class="source">{} {}</span></figcaption></figure>'
+        )
+        return frame.format(anchor, image, number, caption, output, digest)
+
+    def in_order(self, page: Markup) -> Markup:
+        """With its tables and figures numbered as they stand, since Markdown's are made after a template's."""
+        numbers: dict[tuple[str, int], int] = {}
+        for kind in self._counts:
+            met = list(dict.fromkeys(int(number) for each, number in _LABEL.findall(page) if each == kind))
+            numbers |= {(kind, old): new for old, new in zip(met, sorted(met), strict=True)}
+
+        def moved(kind: str, number: int) -> int:
+            return numbers.get((kind, number), number)
+
+        def renamed(kind: str, number: str) -> str:
+            return f"{kind}\u00a0{moved(kind, int(number))}"
+
+        self._names = {id: renamed(*name.split()) for id, name in self._names.items()}
+        self.illustrations = [
+            replace(each, number=moved("Figure", each.number)) for each in self.illustrations
+        ]
+        self.pictures = [replace(each, number=moved("Figure", each.number)) for each in self.pictures]
+        self.tables = [
+            replace(each, number=each.number and moved("Table", each.number)) for each in self.tables
+        ]
+        return Markup(_LABEL.sub(lambda label: renamed(*label.groups()), page))
 
     def reference(self, id: str) -> Markup:
         return Markup('<a href="#float-{0}"><!--{0}--></a>').format(id)
@@ -77,8 +169,8 @@ class Floats:
 
         return Markup(re.sub("<!--(.*?)-->", name, page))
 
-    def asset(self, content: bytes) -> str:
-        address = f"asset:{len(self.assets)}.svg"
+    def asset(self, content: bytes, kind: str = "svg") -> str:
+        address = self._addresses.setdefault(content, f"asset:{len(self.assets)}.{kind}")
         self.assets[address] = content
         return address
 
@@ -118,6 +210,23 @@ class Floats:
     def _source(self, source: Table) -> Markup:
         link = Markup('<a class="source" href="#table-{}">{}.csv\u00a0{}</a>')
         return link.format(source.name.encode().hex(), source.name, source.digest[:8])
+
+
+def _plain(words: Markup) -> str:
+    """With each formula as its TeX."""
+    text = Markup(re.sub(r'<img class="formula"[^>]* alt="([^"]*)"[^>]*>', r"$\1$", words)).striptags()
+    return legibility.legible(text.replace("\u2060", " "))
+
+
+def _cells(content: str) -> list[list[Markup]]:
+    rows = []
+    for line in re.findall(r"(?s)<tr\b.*?</tr>", content):
+        cells: list[Markup] = []
+        for attributes, cell in re.findall(r"(?s)<t[hd]\b([^>]*)>(.*?)</t[hd]>", line):
+            span = re.search(r'colspan="(\d+)"', attributes)
+            cells += [Markup(cell)] + [Markup()] * (int(span[1]) - 1 if span else 0)
+        rows.append(cells)
+    return rows
 
 
 def _letters(text: str) -> str:

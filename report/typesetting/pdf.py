@@ -17,7 +17,7 @@ from report.pango import typesetter
 from report.typesetting import overflow
 
 if TYPE_CHECKING:
-    from report.typesetting.floats import Illustration
+    from report.typesetting.floats import Illustration, Picture, PrintedTable
 
 # WeasyPrint says this of a machine that has no fonts. A report uses none of the machine's.
 warnings.filterwarnings("ignore", ".*Expect ugly output", module="weasyprint")
@@ -31,6 +31,8 @@ class Document:
     cited: tuple[str, ...]  # tables
     unprinted: tuple[str, ...]  # tables that were asked for whole, and left out
     illustrations: "tuple[Illustration, ...]"
+    tables: "tuple[PrintedTable, ...]" = ()
+    pictures: "tuple[Picture, ...]" = ()
 
 
 @contextlib.contextmanager
@@ -79,7 +81,8 @@ def write(document: Document, study: bytes | None = None) -> bytes:
 
     class Assets(URLFetcher):  # type: ignore[misc]
         def fetch(self, url: str, headers: Any = None) -> Any:
-            return URLFetcherResponse(url, document.assets[url], {"Content-Type": "image/svg+xml"})
+            kind = "image/png" if url.endswith(".png") else "image/svg+xml"
+            return URLFetcherResponse(url, document.assets[url], {"Content-Type": kind})
 
     about = {
         "description": "The signed study",

@@ -8,6 +8,16 @@ from report import pango as library
 _PACKAGES = (
     *("weasyprint", "pydyf", "pyphen", "tinycss2", "tinyhtml5", "cssselect2", "fonttools", "pillow"),
     *("matplotlib", "kiwisolver", "numpy", "jinja2", "markupsafe"),
+    *(
+        "markdown-it-py",
+        "latex2mathml",
+        "ziamath",
+        "ziafont",
+        "pybtex",
+        "pylatexenc",
+        "pypdfium2",
+        "resvg-py",
+    ),
 )
 
 

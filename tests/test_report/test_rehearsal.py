@@ -23,7 +23,7 @@ def test_a_sound_template_is_signed_and_reported(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("<p>We use 95% intervals.</p>", "bare figure in “We use 95% intervals.”"),
+        ("<p>We use 90% intervals.</p>", "bare figure in “We use 90% intervals.”"),
         ("{% for name in tables %}Table 1{% endfor %}", "bare figure"),
         ("{% for %}", "Expected an expression"),
         ("{{ 'a' | shout }}", "No filter named"),
