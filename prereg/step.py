@@ -8,7 +8,9 @@ or Python and cannot import this, also name a variable.
 import json
 import math
 import os
+import select
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,7 +64,7 @@ class Given:
 
     progress: Path | None = None  # see Progress
     forecast: Path | None = None  # see Forecast
-    replay: Path | None = None  # see SignedRows
+    replay: Path | None = None  # see SignedRows and Line
 
     # For the start-up files.
     visits: Path | None = None  # lists where the step went and wrote, outside its copy
@@ -214,7 +216,66 @@ class SignedRows:
 
     def was_taken(self, campaign: str) -> bool:
         """Of one that was offered."""
-        return not self._path(campaign).exists()
+        return not os.path.lexists(self._path(campaign))
 
     def _path(self, campaign: str) -> Path:
         return self.folder / f"{campaign}.csv"
+
+
+class Line:
+    """In an audit: one end of two named pipes in the replay's folder, between the auditor and the engine.
+
+    Each call of the engine is one conversation. A message is its length in eight bytes, and then its content.
+
+    1. The engine announces its campaigns: a JSON list of ``Announced``.
+    2. The auditor sends ``{"compute": [[CAMPAIGN, CONDITION, START, STOP], ...]}``, with each condition by its
+       place. The engine answers with the rows of each campaign in turn, as an Arrow stream. This repeats.
+    3. The auditor sends ``{"give": [CAMPAIGN, ...]}``, and asks for no replication of these campaigns again.
+    4. For each, it sends the signed rows as Arrow streams, and then an empty message. The engine summarises them
+       in place of its own, and answers with the SHA-256 of the raw file that it wrote.
+    """
+
+    TO_ENGINE, TO_AUDITOR = "to-engine", "to-auditor"
+    LARGEST = 1 << 30  # bytes in a message
+
+    def __init__(self, incoming: Path, outgoing: Path, waiting: Callable[[], None] = lambda: None) -> None:
+        """``waiting`` is called while the other end is silent, and may raise."""
+        self._in, self._out = (os.open(path, os.O_RDWR | os.O_NONBLOCK) for path in (incoming, outgoing))
+        self._waiting = waiting
+
+    def send(self, content: bytes) -> None:
+        rest = memoryview(len(content).to_bytes(8) + content)
+        while rest:
+            if select.select([], [self._out], [], 0.1)[1]:
+                rest = rest[os.write(self._out, rest) :]
+            else:
+                self._waiting()
+
+    def receive(self) -> bytes:
+        if (size := int.from_bytes(self._read(8))) > self.LARGEST:
+            raise ValueError("a message is too long")
+        return self._read(size)
+
+    def close(self) -> None:
+        os.close(self._in)
+        os.close(self._out)
+
+    def _read(self, size: int) -> bytes:
+        content = bytearray()
+        while len(content) < size:
+            if select.select([self._in], [], [], 0.1)[0]:
+                with suppress(BlockingIOError):
+                    content += os.read(self._in, min(size - len(content), 1 << 20))
+            else:
+                self._waiting()
+        return bytes(content)
+
+
+class Announced(NamedTuple):
+    """A campaign, as the engine describes it to an auditor."""
+
+    name: str
+    conditions: list[str]
+    replications: int
+    methods: list[str]
+    columns: list[str]  # of its raw rows

@@ -1,8 +1,12 @@
 """From a study's folder to its PDF."""
 
+import os
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from prereg import atomic
+from prereg.errors import BadInput
 from prereg.evidence import keys, seal, trust_rules
 from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Seal
@@ -25,11 +29,26 @@ def report(root: Path, trusted: trust_rules.Signers, key_file: Path | None) -> l
         carrying.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule
         key = keyring.signing_key(key_file, root)
         composed = document.compose(subject.of_run(study, keys.fingerprint(keys.public_line(key))))
-        atomic.write(root / RESULTS / REPORT, sealed(study, composed, key))
-    return list(carrying.carried(study, carrying.withheld(study, composed.cited)))
+        content, rows = _with_rows_that_fit(study, composed, key)
+        atomic.write(root / RESULTS / REPORT, content)
+    return list(carrying.carried(study, carrying.withheld(study, composed.cited), rows))
 
 
-def sealed(study: verification.Verified, composed: pdf.Document, key: SigningKey) -> bytes:
+def _with_rows_that_fit(
+    study: verification.Verified, composed: pdf.Document, key: SigningKey
+) -> tuple[bytes, list[str]]:
+    """The PDF, and the raw files in it: all that may travel, or none, since an audit needs them all."""
+    rows = carrying.raw_rows(study)
+    if rows and sum(os.path.getsize(study.results.paths[name]) for name in rows) < carrying.LARGEST_WITH_ROWS:
+        with suppress(BadInput):  # with them, the attachment is over its own limits
+            if len(content := sealed(study, composed, key, rows)) < carrying.LARGEST_WITH_ROWS:
+                return content, rows
+    return sealed(study, composed, key), []
+
+
+def sealed(
+    study: verification.Verified, composed: pdf.Document, key: SigningKey, rows: Collection[str] = ()
+) -> bytes:
     """The PDF, with the study inside it and a seal over all its bytes."""
     predicate = Seal(
         number=study.run.predicate.number,
@@ -40,7 +59,7 @@ def sealed(study: verification.Verified, composed: pdf.Document, key: SigningKey
         product=environment.product_digest(),
         typesetting=toolchain.versions(),
     )
-    return seal.apply(pdf.write(composed, carrying.archive(study, predicate.withheld)), predicate, key)
+    return seal.apply(pdf.write(composed, carrying.archive(study, predicate.withheld, rows)), predicate, key)
 
 
 def pilot(root: Path, options: piloting.PilotOptions, watch: Watcher) -> piloting.Pilot:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prereg.errors import BrokenEvidence, Inconclusive
 from prereg.evidence.records import Certificate, Doubt, Verdict
+from prereg.evidence.records.audits import Seconds
 from prereg.protocol import legibility
 
 _MEANING = {
@@ -11,6 +12,9 @@ _MEANING = {
     "contradicted": "Contradicted: there is a difference that neither the machine nor chance explains.",
     "inconclusive": "Inconclusive: nothing contradicts the study, but not all of it could be confirmed.",
 }
+_BY_SAMPLE = (
+    "Confirmed by a sample: every table follows from the signed rows, and all that were replayed are equal."
+)
 _SHOWN = 12
 
 
@@ -21,7 +25,7 @@ def as_text(
     details: Mapping[tuple[str, str], str] | None = None,
 ) -> Iterator[str]:
     """Only the auditor has ``details``, which quote values. They go by the reason ("" if it contradicts) and the part."""
-    yield _MEANING[verdict]
+    yield _BY_SAMPLE if verdict == "confirmed" and predicate.is_sampled else _MEANING[verdict]
     if predicate.contradictions:
         yield "Contradicted:"
         yield from _parts(predicate.contradictions, "", details or {})
@@ -32,18 +36,38 @@ def as_text(
         yield f"    What could hide there: {doubt.could_hide}."
         yield f"    What would settle it: {doubt.remedy}."
     yield "Compared:"
-    replayed, total = predicate.replayed
-    if total:
-        yield f"  {replayed:,} of {total:,} conditions, replayed from their seeds"
+    if predicate.conditions:
+        yield f"  {predicate.extent}, replayed from their seeds"
     elif predicate.outputs_equal:
         yield "  every step, run again whole"
     yield f"  tables and other outputs: {predicate.outputs_equal:,} equal, to a relative tolerance of {predicate.tolerance:g}"
     if predicate.pages_confirmed:
         yield "  every page, against a fresh rendering"
+    for heading, sentences in (
+        ("What the sample proves:", predicate.proves),
+        ("What the audit cannot see:", predicate.cannot_see),
+    ):
+        if sentences:
+            yield heading
+            yield from (f"  {sentence}" for sentence in sentences)
     if predicate.varying:
         yield f"Registered as varying, and so not compared: {'; '.join(predicate.varying)}."
+    if predicate.seconds:
+        yield _time(predicate.seconds)
+    if predicate.confinement:
+        yield f"Sandbox: {predicate.confinement}."
     if verdict != "confirmed":
         yield from _environments(predicate.environments)
+
+
+def _time(seconds: Seconds) -> str:
+    budget = f" of a budget of {seconds.budget:,g} s" if seconds.budget else ""
+    if seconds.start_up is None:
+        return f"Time: {seconds.replay:,.1f} s{budget} in the replay, with its start-up; {seconds.other:,.1f} s in the rest."
+    return (
+        f"Time: {seconds.replay:,.1f} s{budget} in the replay; {seconds.start_up:,.1f} s in start-up and compilation; "
+        f"{seconds.other:,.1f} s in rebuilding the tables and the rest."
+    )
 
 
 def _parts(parts: Sequence[str], why: str, details: Mapping[tuple[str, str], str]) -> Iterator[str]:

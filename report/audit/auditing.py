@@ -14,8 +14,10 @@ from prereg.folder.environment import TOOL, UNRECORDED, Change
 from prereg.folder.selection import RESULTS, SIGNATURES
 from prereg.protocol import FILE
 from prereg.run.execution import Resources
+from prereg.run.replay.budget import Budget
+from prereg.run.replay.examination import Reproduction
 from prereg.run.replay.judgement import Judgement, Reason
-from prereg.run.replay.reproduction import Reproduction, reproduce
+from prereg.run.replay.reproduction import reproduce
 from prereg.run.replay.stage import Isolation
 from prereg.step import Watcher
 from prereg.tables import names_among
@@ -35,7 +37,7 @@ _TIPPED = Reason(
 
 @dataclass(frozen=True)
 class AuditOptions:
-    sample: int | None  # None: every condition
+    budget: Budget
     tolerance: float
     resources: Resources
     key: Path | None
@@ -73,7 +75,7 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
 
         pages = _compare_pages(study)  # before the author's code has run on this machine
         results = reproduce(
-            study, options.sample, options.tolerance, options.resources, options.isolation, watch
+            study, options.budget, options.tolerance, options.resources, options.isolation, watch
         )
         _require_same_digits(study, results)
         _require_every_table(study, results, pages)
@@ -95,6 +97,11 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
             environments=()
             if verdict == "confirmed"
             else tuple(dict.fromkeys(results.changes + pages.changes)),
+            samples=results.samples,
+            proves=results.proves,
+            cannot_see=results.cannot_see,
+            seconds=results.seconds,
+            confinement=results.confinement,
         )
         about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
         certificate = records.sign(predicate, about, key)

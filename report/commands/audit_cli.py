@@ -3,6 +3,7 @@
 import math
 import signal
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -17,20 +18,27 @@ from prereg.cli.options import (
 from prereg.terminal import progress, say
 
 
-def _sample(context: click.Context, option: click.Parameter, text: str) -> int | None:
+def _sample(context: click.Context, option: click.Parameter, text: str | None) -> int | Literal["all"] | None:
+    if text is None:
+        return None
     if text.lower() != "all" and not (text.isdecimal() and int(text) > 0):
         raise click.BadParameter("give a whole number from 1 up, or 'all'")
-    return None if text.lower() == "all" else int(text)
+    return "all" if text.lower() == "all" else int(text)
 
 
 @click.command()
 @target_argument
 @click.option(
+    "--minutes",
+    metavar="M",
+    type=click.FloatRange(0, 1e7, min_open=True),
+    help="How long to replay for; default 1. Start-up and rebuilding the tables come on top.",
+)
+@click.option(
     "--sample",
     metavar="N",
-    default="60",
     callback=_sample,
-    help="How many conditions to simulate again, or 'all'; default 60.",
+    help="Replay so many whole conditions, or 'all', however long that takes.",
 )
 @click.option(
     "--tolerance",
@@ -52,7 +60,8 @@ def _sample(context: click.Context, option: click.Parameter, text: str) -> int |
 @timeout_option
 def audit(
     target: Path,
-    sample: int | None,
+    minutes: float | None,
+    sample: int | Literal["all"] | None,
     tolerance: float,
     out: Path | None,
     no_sandbox: bool,
@@ -69,12 +78,17 @@ def audit(
     """
     from prereg.cli import verdicts
     from prereg.run.execution import Resources
+    from prereg.run.replay.budget import Budget
     from prereg.run.replay.stage import Isolation
     from prereg.verify import verification
     from report.audit import auditing
 
-    if math.isnan(tolerance):
-        raise click.BadParameter("give a number", param_hint="--tolerance")
+    for option, number in (("--tolerance", tolerance), ("--minutes", minutes or 0)):
+        if math.isnan(number):
+            raise click.BadParameter("give a number", param_hint=option)
+    if minutes and sample:
+        raise click.UsageError("Give --minutes or --sample, and not both.")
+    budget = Budget(None, None if sample == "all" else sample) if sample else Budget(60 * (minutes or 1))
     if no_sandbox:
         say(
             "The author's code will run with your rights, once it verifies. Use a machine that holds nothing private.",
@@ -87,7 +101,7 @@ def audit(
             target,
             expected,
             auditing.AuditOptions(
-                sample,
+                budget,
                 tolerance,
                 Resources(jobs, timeout),
                 key,
@@ -99,6 +113,8 @@ def audit(
     predicate = done.certificate.predicate
     for line in verdicts.as_text(predicate, predicate.verdict, predicate.doubts, done.judgement.details):
         say(line)
+    for note in done.results.notes:
+        say(note)
     if done.results.log:
         say("The end of the failed step's log:")
         for line in done.results.log:

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from prereg import step
 from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
-from sim.engine import executors, reuse, table_limits
+from sim.engine import audited, executors, reuse, table_limits
 from sim.engine.campaign import Campaign
 from sim.engine.checkpoints import Checkpoints
 from sim.engine.gathering import row_groups
@@ -41,7 +41,7 @@ def run(
     """Compute campaigns into ``folder``: raw rows in ``raw/``, and a row for each condition in ``tables/``.
 
     Under ``prereg run``, the number of jobs and the checkpoint folder come from the runner. Under
-    ``prereg audit``, signed rows are given for most conditions, and only the others are computed.
+    ``prereg audit``, only what the auditor asks for is computed, and signed rows are given for the rest.
     A chunk runs on one thread, since the order of a parallel sum would change its last digits. A pilot
     that shrinks more than the replications gives the campaigns at ``full_size``, for the forecast of its time.
     """
@@ -72,26 +72,34 @@ def run(
             yield group
 
     results = {}
-    chunks = (chunk for c in campaigns for chunk in c.chunks(seed, skip=set(rows[c.name])))
     with (
         threadpool_limits(1),
         executors.chosen(executor, jobs, campaigns) as place,
-        closing(reuse.supplied(campaigns, chunks, kept, place)) as finished,
+        audited.conversation(campaigns, seed, place) as auditor,
     ):
-        for campaign in campaigns:
-            own, partial = rows[campaign.name], folder / "raw" / f"{campaign.name}.partial"
-            schema = pa.schema(map(campaign.schema.field, campaign.raw_columns))
-            with pq.ParquetWriter(partial, schema, compression="zstd") as writer:
-                for condition in [name for name in campaign.conditions if name not in own]:
-                    own[condition] = summarise(
-                        campaign, seed, condition, written(row_groups(batches(campaign)))
-                    )
-                    sizes.add(campaign, own[condition])
-            partial.replace(folder / "raw" / f"{campaign.name}.parquet")
-            results[campaign.name] = Results(campaign, [own[name] for name in campaign.conditions])
-            write_table(
-                folder / "tables" / BY_CONDITION / f"{campaign.name}.csv", results[campaign.name].rows
-            )
+        to_compute = (c for c in campaigns if c.name not in auditor.gives)
+        chunks = (chunk for c in to_compute for chunk in c.chunks(seed, skip=set(rows[c.name])))
+        with closing(reuse.supplied(campaigns, chunks, kept, place)) as finished:
+            for campaign in campaigns:
+                own, partial = rows[campaign.name], folder / "raw" / f"{campaign.name}.partial"
+                schema = pa.schema(map(campaign.schema.field, campaign.raw_columns))
+                by_condition: Iterable[tuple[str, Iterable[pa.RecordBatch]]]
+                if campaign.name in auditor.gives:
+                    by_condition = auditor.signed_rows(campaign)
+                else:
+                    by_condition = [
+                        (name, batches(campaign)) for name in campaign.conditions if name not in own
+                    ]
+                with pq.ParquetWriter(partial, schema, compression="zstd") as writer:
+                    for condition, raw in by_condition:
+                        own[condition] = summarise(campaign, seed, condition, written(row_groups(raw)))
+                        sizes.add(campaign, own[condition])
+                auditor.acknowledge(campaign, partial)
+                partial.replace(folder / "raw" / f"{campaign.name}.parquet")
+                results[campaign.name] = Results(campaign, [own[name] for name in campaign.conditions])
+                write_table(
+                    folder / "tables" / BY_CONDITION / f"{campaign.name}.csv", results[campaign.name].rows
+                )
     progress.forecast(full_size, jobs)
     return results
 

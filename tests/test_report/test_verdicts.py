@@ -1,7 +1,7 @@
 """The audit's verdict: no forgery is confirmed, and no honest author is contradicted.
 
 Another machine is imitated in two halves. The author's records name another processor or package, and the study
-draws other data, or changes a default, while TEST_ELSEWHERE is set, as it would under another BLAS or release.
+draws other data, or changes a default, while LC_ELSEWHERE is set, as it would under another BLAS or release.
 """
 
 import io
@@ -29,7 +29,7 @@ CODES = {"confirmed": 0, "contradicted": 1, "inconclusive": 4}
 COVER, ROWS = "tables/cover.csv", "tables/by_condition/simulation.csv"
 HEAD = """\
 import gzip, json, os, random, statistics, time
-ELSEWHERE = "$" not in os.path.expandvars("$TEST_ELSEWHERE")
+ELSEWHERE = "$" not in os.path.expandvars("$LC_ELSEWHERE")
 random.seed(os.environ["PREREG_SEED"] + "x" * ELSEWHERE)
 def put(name, text): open(f"results/{name}", "w").write(text)
 put("tables/cover.csv", "method,cover,cover_mcse\\nt,0.951,0.007\\nz,0.88,0.01\\n")
@@ -50,7 +50,7 @@ NORMAL = MEANS.replace("DRAW", "random.gauss(0, 1)")
 ENGINE = """
 import os
 from sim import simulate
-ELSEWHERE = "$" not in os.path.expandvars("$TEST_ELSEWHERE")
+ELSEWHERE = "$" not in os.path.expandvars("$LC_ELSEWHERE")
 def generate(rng, n): return rng.normal(size=(2, n))[int(ELSEWHERE)]
 def ours(data, n): return data.mean() + SHIFT, n ** -0.5
 simulate(conditions={"n": [10, 20, 40, 80]}, generate=generate, methods={"ours": ours}, truth=0)
@@ -72,7 +72,7 @@ def elsewhere(**recorded):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(environment, "describe", other)
-        patch.setenv("TEST_ELSEWHERE", "1")
+        patch.setenv("LC_ELSEWHERE", "1")
         yield
 
 
@@ -220,7 +220,7 @@ def unregistered_code(*options, other_machine=False):
         graft(study, desk.copy("unbiased"))
         sign_again(study)
         if other_machine:
-            desk.patch.setenv("TEST_ELSEWHERE", "1")
+            desk.patch.setenv("LC_ELSEWHERE", "1")
         return pdf_of(study), *options
 
     return forge
@@ -553,7 +553,7 @@ def own_environment(desk):
 
 
 def other_r_package(desk):
-    script = 'write.csv(data.frame(m = splines::bs(1:9)[2] + nzchar(Sys.getenv("TEST_ELSEWHERE"))), "results/tables/m.csv")'
+    script = 'write.csv(data.frame(m = splines::bs(1:9)[2] + nzchar(Sys.getenv("LC_ELSEWHERE"))), "results/tables/m.csv")'
     with elsewhere(r_packages={"splines": "0.1"}):
         return in_r(script, report=False)(desk)
 
@@ -566,7 +566,7 @@ def with_more_jobs(desk):
 
 def in_another_locale(desk):
     """Where it is not installed, a factor has another reference level."""
-    script = 'write.csv(data.frame(b = 1 - 2 * nzchar(Sys.getenv("TEST_ELSEWHERE")), b_mcse = 0.01), "results/tables/b.csv")'
+    script = 'write.csv(data.frame(b = 1 - 2 * nzchar(Sys.getenv("LC_ELSEWHERE")), b_mcse = 0.01), "results/tables/b.csv")'
     usual = environment.circumstances
     with elsewhere(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -33,6 +33,7 @@ class Difference:
     before: Columns = field(default_factory=dict)
     after: Columns = field(default_factory=dict)
     cells: Mapping[str, list[int]] = field(default_factory=dict)  # column -> rows
+    row_names: Sequence[str] = ()  # where a row's number would tell nothing
 
     def describe(self, cells: list[tuple[str, int]] | None = None) -> str:
         """In words, quoting the first of these cells, or of all that differ. A value may be private."""
@@ -44,7 +45,8 @@ class Difference:
         column, row = cells[0]
         was, now = (text(side[column][row])[:80] for side in (self.before, self.after))
         more = f" (and {len(cells) - 1:,} more)" if cells[1:] else ""
-        return f"row {row + 1}, {column}, was {was!r} and comes out as {now!r}{more}"
+        where = self.row_names[row] if self.row_names else f"row {row + 1}"
+        return f"{where}, {column}, was {was!r} and comes out as {now!r}{more}"
 
 
 _FORMS = {
@@ -91,8 +93,17 @@ def _by_content(
         old, new = (_read(plan, name, side) for side in (before, after))
     except Unreadable as obstacle:
         return Difference(name, "unreadable", str(obstacle))
+    if not _reported_alike(name, before, after):
+        return Difference(name, "reshaped")
+    return of_values(name, old, new, tolerance, compared)
+
+
+def of_values(
+    name: str, old: Columns, new: Columns, tolerance: float, compared: Comparison
+) -> Difference | None:
+    """How two sets of columns differ. If it is only in last digits, that is noted in ``compared``."""
     shapes = [[(column, len(values)) for column, values in side.items()] for side in (old, new)]
-    if shapes[0] != shapes[1] or not _reported_alike(name, before, after):
+    if shapes[0] != shapes[1]:
         return Difference(name, "reshaped")
 
     cells, is_rounded = {}, False

@@ -73,7 +73,7 @@ def _delimited(separator: str) -> Callable[[bytes], Columns]:
     return reader
 
 
-def _arrow(table: Any) -> Columns:
+def of_arrow(table: Any) -> Columns:
     _require_room(table.num_rows * table.num_columns)
     return dict(zip(table.column_names, (_listed(c.to_pylist()) for c in table.columns), strict=True))
 
@@ -83,13 +83,13 @@ def _parquet(content: bytes) -> Columns:
 
     file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
     _require_room(file.metadata.num_rows * file.metadata.num_columns)
-    return _arrow(file.read())
+    return of_arrow(file.read())
 
 
 def _feather(content: bytes) -> Columns:
     import pyarrow.feather
 
-    return _arrow(pyarrow.feather.read_table(io.BytesIO(content)))
+    return of_arrow(pyarrow.feather.read_table(io.BytesIO(content)))
 
 
 def _numpy(content: bytes) -> Columns:

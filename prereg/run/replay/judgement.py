@@ -73,7 +73,9 @@ class Judgement:
         return not self.contradictions and not self.doubted
 
     def joined(self, other: "Judgement") -> "Judgement":
-        return Judgement(self.contradictions | other.contradictions, self.doubted | other.doubted)
+        reasons = self.doubted | other.doubted
+        doubted = {reason: self.doubted.get(reason, {}) | other.doubted.get(reason, {}) for reason in reasons}
+        return Judgement(self.contradictions | other.contradictions, doubted)
 
 
 _REGISTER = "the author seeds it or, if it is a time or the like, registers it under [[varying]]"

@@ -1,207 +1,229 @@
-"""The part of an audit that runs the author's code: are the signed results what the signed code gives?"""
+"""The part of an audit that runs the author's code: are the signed results what the signed code gives?
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+With the signed raw rows it replays single replications, and otherwise whole conditions.
+"""
 
-from prereg import tables
-from prereg.errors import PreregError
-from prereg.folder import environment, privacy
-from prereg.folder.environment import Change
-from prereg.folder.outputs import steady
-from prereg.run import workspace
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from prereg.evidence.records.audits import BAR, CONFIDENCE, Seconds
 from prereg.run.execution import Resources
-from prereg.run.replay import judgement, machines, sampling, stage
-from prereg.run.replay.comparison import Comparison, Difference, Outputs
-from prereg.run.replay.judgement import ANYTHING, Explanations, Judgement, Reason
-from prereg.run.replay.replayer import Replay, Replayer
-from prereg.run.replay.stand_ins import StandIns
+from prereg.run.replay import by_replication, stage, statements
+from prereg.run.replay.budget import Budget, as_recorded, in_words
+from prereg.run.replay.by_replication import ReplicationReplayer, Sampled
+from prereg.run.replay.comparison import Outputs
+from prereg.run.replay.conversation import Unanswered
+from prereg.run.replay.examination import Examiner, Reproduction
+from prereg.run.replay.judgement import ANYTHING, Judgement, Reason
+from prereg.run.replay.passes import FreshPasses
+from prereg.run.replay.raw_rows import Unusable
+from prereg.run.replay.replayer import ConditionReplayer
 from prereg.step import Watcher
-from prereg.tables import is_by_condition, simulations
+from prereg.verify import carrying
 from prereg.verify.verification import Verified
 
-# A study that does not repeat may still give one coarse number twice. So a quick one is replayed further
-# before it is contradicted.
-_FURTHER_REPLAYS, _QUICK = 4, 0.5  # seconds
-
+T = TypeVar("T")
 
 _UNSIGNED_LIBRARY = Reason(
     "R could load packages from this folder, which comes with the study and is not signed",
     "anything, if the folder came from the author",
     "restore the packages yourself, and name their folder in RENV_PATHS_LIBRARY or R_LIBS_USER",
 )
-_NEVER_MADE = Reason(
-    "it is registered as varying, but the steps did not make it at all",
-    "the whole table",
-    "the author has the steps always write it",
-)
-
-
-@dataclass
-class Reproduction:
-    judgement: Judgement = field(default_factory=Judgement)
-    sampled: dict[str, tuple[int, int]] = field(default_factory=dict)
-    equal: list[str] = field(default_factory=list)
-    rounded: dict[str, tables.Table] = field(default_factory=dict)  # as rebuilt, where last digits differ
-    printable: set[str] = field(default_factory=set)  # tables that a report prints whole if it is asked to
-    standard: set[str] = field(default_factory=set)  # tables that every report carries
-    changes: list[Change] = field(default_factory=list)
-    imitated: dict[str, str] = field(default_factory=dict)
-    log: Sequence[str] = ()  # its end, if a step failed
 
 
 def reproduce(
     study: Verified,
-    sample: int | None,
+    budget: Budget,
     tolerance: float,
     resources: Resources,
     isolation: stage.Isolation,
     watch: Watcher,
 ) -> Reproduction:
-    with stage.prepared(study, resources, isolation) as staged:
-        signed = Outputs(study.results.paths, study.run.files)
-        replayer = Replayer(
-            staged.space, study.protocol, staged.steps, staged.given, signed, tolerance, watch
-        )
-        examiner = _Examiner(study, replayer, staged.code, staged.changes, staged.replaced)
-        result = examiner.examine(examiner.first_replay(staged.space, sample))
-        for folder in staged.space.unsigned_libraries():
-            result.judgement.doubt(folder, _UNSIGNED_LIBRARY)
-    changes = [*staged.replaced, *staged.changes, *examiner.unrecorded]
-    return replace(result, changes=changes, imitated=staged.imitated)
-
-
-class _Examiner:
-    def __init__(
-        self,
-        study: Verified,
-        replayer: Replayer,
-        code: machines.Code,
-        changes: list[Change],
-        replaced: list[Change],
-    ) -> None:
-        self.unrecorded: list[
-            Change
-        ] = []  # what the code asks of its machine, if that may explain a difference
-        self._study, self._replayer, self._code = study, replayer, code
-        self._changes, self._replaced = changes, replaced
-        self._hash_only = study.chain.newest.predicate.hash_only
-        self._needed: list[str] = []  # absent files that the steps read
-
-    def first_replay(self, space: workspace.Workspace, sample: int | None) -> Replay:
-        """With a stand-in for each absent file; and if one is read, again without, in case the steps can do so."""
-        study, absent = self._study, self._study.sources.not_checked
-        uses_r = environment.uses_r(study.protocol.steps, study.chain.newest.files)
-        stand_ins = StandIns(space, absent, privacy.withheld_inputs(study.protocol, absent), uses_r)
-        done = self._replayer.sample(sample)
-        self._needed = stand_ins.opened()
-        if not self._needed:
-            return done
-        stand_ins.remove()
-        return self._replayer.sample(sample)
-
-    def examine(self, done: Replay) -> Reproduction:
-        result = self._failed(done.failure) if done.failure else self._compared(done)
-        if self._needed and not done.failure:
-            result.judgement.doubt("the results", judgement.lacking(self._needed))
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="prereg-audit-") as keep:
+        passes = FreshPasses(study, resources, isolation, watch, Path(keep).resolve(), budget.for_a_pass)
+        audit = _Audit(study, budget, tolerance, passes)
+        result = audit.result()
+    if not (staged := passes.latest):
         return result
-
-    def _failed(self, failure: PreregError) -> Reproduction:
-        result = Reproduction(log=failure.details)
-        reason = Reason("a step could not run here", "any change to them", "install what the study needs")
-        result.judgement.doubt(
-            "the results",
-            judgement.lacking(self._needed) if self._needed else reason,
-            failure.message.partition(". ")[0],
-        )
-        return result
-
-    def _compared(self, done: Replay) -> Reproduction:
-        compared, made = self._replayer.compare(done), tables.Tables(*done.outputs)
-        self._pool_signed_rows(done, made, compared)
-        judged = self._judge(done, compared.differences) if compared.differences else Judgement()
-        if done.is_partial and judged.contradictions and not any(map(is_by_condition, judged.contradictions)):
-            # An honest step may have read the raw rows, and met only the sample's.
-            return self.examine(self._replayer.sample(None))
-
-        if done.is_partial:
-            judged.doubt("the conditions outside the sample, and the raw rows", _unsampled(done))
-        if not compared.equal and not compared.differences:
-            remedy = "the author registers less as varying"
-            judged.doubt("the results", Reason("all are logs, or registered as varying", ANYTHING, remedy))
-        result = Reproduction(judged, done.sampled, compared.equal)
-        signed = set(self._study.run.files)
-        for name in sorted(signed - {*steady(self._study.protocol, signed), *done.outputs.digests}):
-            if tables.name_of(name):
-                judged.doubt(name, _NEVER_MADE)
-        for name in tables.names_among(compared.rounded):
-            if made.is_readable(name):  # if not, no report can print it
-                result.rounded[name] = made[name]
-        public = set(tables.names_among(compared.equal)) - privacy.private_tables(
-            self._study.protocol, self._hash_only, made
-        )
-        result.standard, result.printable = (
-            public & simulations.names(made),
-            set(filter(made.is_printable, public)),
-        )
-        return result
-
-    def _pool_signed_rows(self, done: Replay, made: tables.Tables, compared: Comparison) -> None:
-        """Where replayed rows differ, so does all that is pooled from them. It is equal if the signed rows give it."""
-        pooled = {name for name in compared.differences if not is_by_condition(name)}
-        rows_differ = any(map(is_by_condition, compared.differences))
-        if not (done.sampled and pooled and (rows_differ or any(map(is_by_condition, compared.rounded)))):
-            return
-        campaigns = [f"{tables.BY_CONDITION}/{name}" for name in done.sampled]
-        if any(entry.is_of(table) for entry in self._study.protocol.varying for table in campaigns):
-            return  # some of the signed cells were not compared, so they prove nothing
-        if not rows_differ:  # the report is tried on the replay's own tables, so it must have them
-            pooled = {
-                name
-                for name in pooled
-                if (table := tables.name_of(name)) is None or (made.has(table) and made.is_readable(table))
-            }
-        rebuilt = self._replayer.rebuild()
-        if rebuilt.failure:
-            return
-        for name in pooled.intersection(self._replayer.compare(rebuilt).equal):
-            del compared.differences[name]
-            compared.equal.append(name)
-            if not rows_differ:  # last digits have grown on the way, and must not have reached a page
-                compared.rounded.append(name)
-
-    def _judge(self, done: Replay, differences: dict[str, Difference]) -> Judgement:
-        """Replay again first, to see what varies by itself."""
-        plan = self._replayer.plan
-        # If a lone step's conditions came out the same, it drew the same data, whatever it asks of its machine.
-        drew_the_same = done.sampled and len(plan.steps) == 1 and not any(map(is_by_condition, differences))
-        self.unrecorded = [] if drew_the_same else self._code.unrecorded()
-        known = Explanations(
-            machine=[change.name for change in (*self._replaced, *self._changes, *self.unrecorded)],
-            software=[change.name for change in self._replaced] + self._code.decisive(self._changes),
-            absent=self._needed,
-        )
-        for _ in range(1 + (_FURTHER_REPLAYS if done.seconds < _QUICK else 0)):
-            again = self._replayer.run(done.rows)
-            if again.failure:
-                wobble = [Difference(name, "reshaped") for name in differences]
-            else:
-                wobble = list(self._replayer.compare(again, done.outputs).differences.values())
-            known = replace(known, wobble=[*known.wobble, *wobble])
-            judged = judgement.judge(plan, differences, known)
-            if not judged.contradictions:
-                break
-        return judged
-
-
-def _unsampled(done: Replay) -> Reason:
-    replayed, total = (sum(counts[side] for counts in done.sampled.values()) for side in (0, 1))
-    hidden = {name: sampling.could_hide(*counts) for name, counts in done.sampled.items()}
-    worst = max(hidden, key=lambda name: (hidden[name], done.sampled[name][1] - done.sampled[name][0]))
-    taken, size = done.sampled[worst]
-    count = max(hidden[worst], 1)
-    return Reason(
-        f"{replayed:,} of {total:,} conditions were replayed, and the signed rows of the others were taken on trust",
-        f"any change to {count:,} of the {size:,} conditions of the campaign {worst}, which this sample would miss "
-        f"with probability {sampling.chance_of_missing(count, taken, size):.2f}",
-        "`--sample all`",
+    for folder in passes.unsigned_libraries:
+        result.judgement.doubt(folder, _UNSIGNED_LIBRARY)
+    other = time.monotonic() - began - audit.replay - (audit.start_up or 0)
+    return replace(
+        result,
+        changes=[*staged.replaced, *staged.changes, *audit.examiner.unrecorded],
+        imitated=staged.imitated,
+        cannot_see=(*result.cannot_see, *(() if isolation.is_confined else (statements.UNCONFINED,))),
+        seconds=Seconds(
+            budget=budget.seconds,
+            start_up=audit.start_up and round(audit.start_up, 1),
+            replay=round(audit.replay, 1),
+            other=round(other, 1),
+        ),
+        confinement=staged.confinement,
+        notes=staged.notes,
     )
+
+
+class _Audit:
+    def __init__(self, study: Verified, budget: Budget, tolerance: float, passes: FreshPasses) -> None:
+        self.replay: float = 0  # seconds
+        self.start_up: float | None = None
+        self._study, self._budget, self._tolerance, self._passes = study, budget, tolerance, passes
+        self._cores = passes.resources.cores
+        self._conditions = ConditionReplayer(
+            passes, study.protocol, Outputs(study.results.paths, study.run.files), tolerance
+        )
+        self.examiner = Examiner(study, self._conditions, passes)
+        self._whole = as_recorded(study, self._cores)  # the seconds that it would take to replay everything
+
+    def result(self) -> Reproduction:
+        study, seconds = self._study, self._budget.seconds
+        if seconds is None:
+            return self._by_condition(self._budget.conditions)
+        if not self._conditions.sizes and self._whole > self._budget.for_a_pass:
+            result, why = (
+                Reproduction(),
+                f"the steps can only be run whole, and took the author {in_words(self._whole)}",
+            )
+            result.judgement.doubt(
+                "the results", Reason(why, "any change to them", self._budget.advice(self._whole))
+            )
+            return result
+        self._expect(self._whole)
+        if not by_replication.can_converse(study):
+            return self._within(seconds)
+        if by_replication.has_rows(study):
+            try:
+                return self._by_replication(seconds)
+            except Unusable as fault:
+                return self._without_its_rows(fault, seconds)
+        if carrying.campaigns(study):
+            self._time_the_conditions(seconds)
+            self.examiner.to_replay_all += (
+                "; or ask the author for the raw rows, with which far less is enough"
+            )
+        return self._within(seconds)
+
+    def _expect(self, seconds: float) -> None:
+        """Note how long it would take to replay everything."""
+        self._whole = seconds
+        self._conditions.may_replay_all = seconds <= self._budget.for_the_rest
+        self.examiner.to_replay_all = f"{self._budget.advice(seconds)}, or `--sample all`"
+
+    def _time_the_conditions(self, seconds: float) -> None:
+        """The author's record shows only the last attempt, and only its own machine."""
+        attempts = self._study.chain.attempts
+        circumstances = attempts[-1].start.predicate.circumstances
+        if len(attempts) > 1 or not circumstances or circumstances.on_a_cluster:
+            each = by_replication.timed(self._passes, self._cores, seconds / 10) or 0
+            self._expect(max(self._whole, each * sum(self._conditions.sizes.values())))
+
+    def _affordable(self, seconds: float) -> int | None:
+        """How many whole conditions fit; None if all do."""
+        total = sum(self._conditions.sizes.values())
+        return None if self._whole <= seconds or not total else int(total * seconds / self._whole)
+
+    def _within(self, seconds: float) -> Reproduction:
+        return self._by_condition(self._affordable(seconds))
+
+    def _by_condition(self, count: int | None) -> Reproduction:
+        done = self._first(lambda: self._conditions.sample(count))
+        self.replay, self.start_up = done.seconds, None
+        return self.examiner.examine(done)
+
+    def _first(self, replay: Callable[[], T]) -> T:
+        """If it reads a stand-in for an absent file, it is done again without, in case the steps can do so."""
+        had_stand_ins, done = not self._passes.needed, replay()
+        return replay() if had_stand_ins and self._passes.needed else done
+
+    def _without_its_rows(self, fault: Unusable, seconds: float) -> Reproduction:
+        """An honest step may have rewritten them. Only a replay of everything can tell."""
+        self._time_the_conditions(seconds)
+        result = self._within(seconds)
+        if not result.judgement.is_clean:
+            result.judgement.doubt("the raw rows", Reason(str(fault), ANYTHING, self.examiner.to_replay_all))
+        return result
+
+    def _by_replication(self, seconds: float) -> Reproduction:
+        def sample() -> tuple[ReplicationReplayer, Sampled]:
+            replayer = ReplicationReplayer(self._study, self._passes, seconds, self._cores, self._tolerance)
+            return replayer, replayer.sample()
+
+        replayer, first = self._first(sample)
+        if isinstance(first.fault, Unusable):
+            raise first.fault
+        sampler = replayer.sampler
+        draws = {name: sampler.draws[name] for name in replayer.met}
+        samples = {name: own.sample for name, own in draws.items()}
+        self.replay, self.start_up = sampler.used, first.start_up
+        if all(one.replayed == one.replications for one in samples.values()) and not first.done.failure:
+            self._expect(sampler.used)
+        elif sampler.seconds_each:
+            self._expect(sampler.seconds_each * sum(own.size for own in sampler.draws.values()))
+
+        if isinstance(first.fault, Unanswered):
+            result, remedy = Reproduction(), f"{self._budget.advice(0)}, or `--sample all`"
+            result.judgement.doubt("the results", Reason(str(first.fault), "any change to them", remedy))
+        else:
+            result = self.examiner.examine(first.done)
+        differing = {name: check.differing for name, check in replayer.checks.items() if check.differing}
+        is_unexplained = (
+            first.done.failure or result.has_differences
+        ) and not result.judgement.contradictions
+        if differing:
+            result.judgement = result.judgement.joined(self._judge_rows(replayer, seconds))
+        elif is_unexplained and not first.fault and not self._passes.needed and self._whole <= seconds:
+            return self._by_condition(None)  # a step may need what every replication leaves behind
+
+        result.samples = samples
+        result.sampled = {name: (own.touched, own.conditions) for name, own in draws.items()}
+        if first.fault or first.done.failure:
+            return result
+        if sampler.is_short:
+            result.judgement.doubt("the replications outside the sample", self._too_little(replayer, result))
+        if not differing and any(one.replayed < one.replications for one in samples.values()):
+            result.proves = statements.proves(samples, result.sampled)
+            result.cannot_see = statements.cannot_see(samples)
+        return result
+
+    def _judge_rows(self, replayer: ReplicationReplayer, seconds: float) -> Judgement:
+        """One replication has no Monte Carlo error. Where machines may differ, whole conditions are judged too."""
+        checks = {name: check for name, check in replayer.checks.items() if check.differing}
+        differences = {found.name: found for found in (check.difference() for check in checks.values())}
+        judged = self.examiner.judge(differences, [replayer.wobble()])
+        if judged.contradictions:
+            return judged
+        unequal = Counter(
+            (name, place // check.raw.replications)
+            for name, check in checks.items()
+            for place in check.differing
+        )
+        sizes = self._conditions.sizes
+        chosen = [pair for pair, _ in unequal.most_common(self._affordable(seconds)) if pair[0] in sizes]
+        if not chosen:
+            return judged
+        rows = {name: {place for whose, place in chosen if whose == name} for name in sizes}
+        whole = self._conditions.run(rows)
+        if whole.failure:
+            return judged
+        return judged.joined(self.examiner.judge_conditions(whole))
+
+    def _too_little(self, replayer: ReplicationReplayer, result: Reproduction) -> Reason:
+        needed = replayer.sampler.sufficient_seconds()
+        untouched = sum(size - touched for touched, size in result.sampled.values())
+        hidden = sum(one.could_hide for one in result.samples.values())
+        wholly = (
+            f", and any change to the {untouched:,} conditions that were not touched" if untouched else ""
+        )
+        return Reason(
+            "the budget ended before the sample was enough: one replication of every condition, the most influential "
+            f"and the failed ones, and enough at random to show with {CONFIDENCE:.0%} confidence that under {BAR:.0%} are forged",
+            f"up to {max(hidden, 1):,} forged replications{wholly}",
+            f"{self._budget.advice(needed)}; a sufficient audit would replay for about {in_words(needed)} here",
+        )

@@ -1,10 +1,10 @@
-"""Which conditions an audit replays, and what such a sample can miss."""
+"""Which whole conditions an audit replays, and what a random sample of conditions or replications can miss."""
 
 import math
 import secrets
 from collections.abc import Mapping
 
-CONFIDENCE = 0.95
+from prereg.evidence.records.audits import BAR, CONFIDENCE
 
 
 def draw(sizes: Mapping[str, int], count: int | None) -> dict[str, set[int]]:
@@ -26,18 +26,29 @@ def draw(sizes: Mapping[str, int], count: int | None) -> dict[str, set[int]]:
     return chosen
 
 
-def chance_of_missing(forged: int, replayed: int, conditions: int) -> float:
-    """That a campaign's sample holds none of its forged conditions."""
-    return math.prod(max(0, conditions - forged - drawn) / (conditions - drawn) for drawn in range(replayed))
+def chance_of_missing(forged: int, replayed: int, size: int) -> float:
+    """That a random sample from so many holds none of the forged ones."""
+    few, many = sorted((forged, replayed))  # the two can be exchanged
+    chance = 1.0
+    for drawn in range(few):
+        chance *= max(0, size - many - drawn) / (size - drawn)
+        if chance < 1e-12:
+            return 0.0
+    return chance
 
 
-def could_hide(replayed: int, conditions: int) -> int:
-    """The most forged conditions that a campaign's sample would miss more than one time in twenty."""
-    low, high = 0, conditions - replayed
+def could_hide(replayed: int, size: int) -> int:
+    """The most forged ones that a random sample would miss more than one time in twenty."""
+    low, high = 0, size - replayed
     while low < high:
         middle = (low + high + 1) // 2
-        if chance_of_missing(middle, replayed, conditions) > 1 - CONFIDENCE:
+        if chance_of_missing(middle, replayed, size) > 1 - CONFIDENCE:
             low = middle
         else:
             high = middle - 1
     return low
+
+
+def enough(size: int) -> int:
+    """The smallest random sample in which what could hide is under the bar. It is at most 299."""
+    return could_hide(math.ceil(BAR * size), size) + 1
