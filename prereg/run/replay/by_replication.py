@@ -28,7 +28,7 @@ from prereg.verify import carrying
 from prereg.verify.carrying import raw_path
 from prereg.verify.verification import Verified
 
-GRACE = 30  # seconds by which an answer may be late, at the least
+_GRACE = 30  # seconds by which an answer may be late, at the least
 
 
 def can_converse(study: Verified) -> bool:
@@ -71,7 +71,7 @@ class ReplicationReplayer:
         }
         surveys = {name: raw_rows.survey(raw, rng) for name, raw in self._raws.items()}
         self._methods = {name: methods for name, (methods, _) in surveys.items()}
-        self._passes, self._patience = passes, max(GRACE, seconds)
+        self._passes = passes
         draws = {
             name: Draws(name, len(raw.conditions), raw.replications, rng) for name, raw in self._raws.items()
         }
@@ -85,10 +85,9 @@ class ReplicationReplayer:
         sampler, start_up = self.sampler, 0.0
 
         def question(talk: Conversation, names: Sequence[str], waited: float) -> None:
-            def ask(picks: list[Pick], due: float) -> None:
-                # The first replications show how long one may take.
-                late = max(self._patience, 2 * sampler.calls[-1].warm_up)
-                for name, rows in talk.ask(self._raws, picks, due + late).items():
+            def ask(picks: list[Pick], left: float) -> None:
+                due = _due(left, sampler.budget, sampler.calls[-1].warm_up)
+                for name, rows in talk.ask(self._raws, picks, due).items():
                     self.checks[name].add(rows)
                 talk.progress = Progress(round(sampler.used), math.ceil(sampler.budget), "replaying")
 
@@ -170,6 +169,11 @@ class ReplicationReplayer:
             ):
                 if signed != declared:
                     raise Unusable(f"the raw rows of {one.name} have other {what} than the code declares")
+
+
+def _due(left: float, budget: float, warm_up: float) -> float:
+    """The seconds after which an answer is given up. The first replications showed how long one may take."""
+    return left + max(_GRACE, budget, 2 * warm_up)
 
 
 def timed(passes: Passes, cores: int, seconds: float) -> float | None:

@@ -20,7 +20,7 @@ from prereg.run.replay import sampling
 from prereg.run.replay.raw_rows import Ints, Suspect, Suspects
 
 Pick = tuple[str, int]  # a campaign, and a replication's place in it
-Ask = Callable[[list[Pick], float], None]  # replays these, which are due in so many seconds
+Ask = Callable[[list[Pick], float], None]  # replays these, with so many seconds of the budget left
 
 _FIRST_SUSPECTS = 20  # of each kind, in each call of the engine, that a sufficient sample holds
 _MOST_AT_RANDOM = 1_000_000  # in a campaign
@@ -172,8 +172,8 @@ class Sampler:
             size = max(self.cores, min(2 * size, _LARGEST_BATCH, int(min(self.budget / 10, left / 2) / each)))
         return done
 
-    def _ask(self, batch: list[Pick], ask: Ask, due: float) -> None:
-        ask(batch, due)
+    def _ask(self, batch: list[Pick], ask: Ask, left: float) -> None:
+        ask(batch, left)
         for name, place in batch:
             self.draws[name].is_done[place] = True
 

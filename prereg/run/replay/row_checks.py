@@ -54,7 +54,10 @@ class RowCheck:
         }
         for rows, _, start in self.raw.blocks():
             for name, (numbers, values) in rounded.items():
-                is_here, column = (numbers >= start) & (numbers < start + len(rows)), np.array(rows[name])
+                is_here, column = (
+                    (numbers >= start) & (numbers < start + len(rows)),
+                    rows[name].to_numpy().copy(),
+                )
                 column[numbers[is_here] - start] = values[is_here]
                 rows = rows.set_column(rows.column_names.index(name), name, pa.array(column))
             yield rows

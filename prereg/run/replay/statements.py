@@ -1,7 +1,7 @@
 """What a sample of replications proves and what it cannot see, in the words of the output and the certificate."""
 
-import math
 from collections.abc import Mapping
+from decimal import ROUND_CEILING, Context
 
 from prereg.evidence.records.audits import CONFIDENCE, Sample
 
@@ -33,7 +33,7 @@ def cannot_see(samples: Mapping[str, Sample]) -> tuple[str, ...]:
     )
     sample, of = samples[name], f" of the campaign {name}" if len(samples) > 1 else ""
     return (
-        f"A few forged replications that look ordinary: up to {max(1, sample.could_hide):,} of the {sample.replications:,}{of}. "
+        f"A few forged replications that look ordinary, such as {max(1, sample.could_hide):,} of the {sample.replications:,}{of}. "
         "If they lie in one condition, they can change its results, and whatever is chosen by those.",
         _THE_CODE,
     )
@@ -46,5 +46,4 @@ def _share(sample: Sample) -> float:
 
 def _percent(share: float) -> str:
     """To two digits, rounded up."""
-    decimals = max(0, 1 - math.floor(math.log10(100 * share)))
-    return f"{math.ceil(round(share * 10 ** (2 + decimals), 9)) / 10**decimals:.{decimals}f}%"
+    return f"{Context(2, ROUND_CEILING).create_decimal(f'{100 * share:.9g}'):f}%"
