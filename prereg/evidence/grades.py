@@ -178,12 +178,9 @@ def grade_audit(
         is_confirmed = is_confirmed and not is_an_authors
         return is_confirmed, f"{what}, by {audit.fingerprint}" if is_confirmed else f"not confirmed ({what})"
 
-    extent = (
-        "{} of {} conditions".format(*predicate.replayed) if predicate.conditions else "every step, whole"
-    )
     pages_confirmed = has_pages and predicate.pages_confirmed
     return Audited(audit, verdict, doubts, has_pages), _audit_claims(
-        graded(predicate.results_confirmed, extent),
+        graded(predicate.results_confirmed, predicate.extent),
         graded(predicate.results_confirmed, f"{predicate.outputs_equal} equal"),
         graded(
             pages_confirmed,

@@ -15,6 +15,7 @@ from prereg.evidence.records import Record, Seal
 
 REPORT = "report.pdf"
 PLAN = "plan.pdf"
+DRAFT = "prereg-draft-plan"  # the keyword of a plan that is not sealed
 LARGEST = 128 << 20
 _MARK = b"%prereg-seal "
 _ENDING = re.compile(rb"startxref\n\d+\n%%EOF\n\Z")
@@ -54,3 +55,7 @@ def find(name: str, content: bytes) -> Sealed:
     if not mark:
         raise BrokenEvidence(f"{name} bears no seal.")
     return Sealed(records.read_as(Seal, f"The seal of {name}", rest[: rest.find(b"\n") + 1]), pages)
+
+
+def is_draft_plan(content: bytes) -> bool:
+    return DRAFT.encode() in content and _MARK not in content

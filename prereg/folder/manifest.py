@@ -10,7 +10,7 @@ from pathlib import Path
 from prereg import files, protocol
 from prereg.errors import BadInput
 from prereg.evidence.records import Selection
-from prereg.folder import attachment, leaks, output_folders, patterns, privacy, selection, source
+from prereg.folder import attachment, leaks, output_folders, patterns, privacy, selection, source, step_inputs
 from prereg.folder.shadowed_imports import shadows
 from prereg.protocol import authors
 from prereg.tables.fairness import require_fair
@@ -79,6 +79,7 @@ def build(root: Path, earlier_folders: Iterable[str] = ()) -> Manifest:
             "These cannot be signed. Correct them, remove them, or list them under [files] exclude:",
             [f"{name}: {fault}" for name, fault in sorted(refused.items())],
         )
+    step_inputs.require_sound(plan, listing.paths)
 
     is_input, published = patterns.within(plan.files.inputs), patterns.within(plan.files.publish)
 

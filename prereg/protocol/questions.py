@@ -15,11 +15,10 @@ class Question(NamedTuple):
 
 
 _GENERAL, _DATA, _MEASURES = "The project", "Data-generating mechanisms", "Performance measures"
-_OTHER = "Computing, and other matters"
+_OTHER = "Earlier work, computing and other matters"
 
 QUESTIONS = (
     Question("description", _GENERAL, "What is the project about?"),
-    Question("earlier_pilots", _GENERAL, "What have the authors already simulated on this question?", True),
     Question("aims", "Aims", "What is the study meant to find out?", True),
     Question("data_generating_mechanisms", _DATA, "How are the data made, and from what parameters?", True),
     Question("factors", _DATA, "What is varied between conditions?"),
@@ -32,6 +31,7 @@ QUESTIONS = (
     Question("reason_for_replications", _MEASURES, "How many replications are run, and why that many?", True),
     Question("handling_of_failures", _MEASURES, "What is done when a method gives no answer?", True),
     Question("interpretation", _MEASURES, "What will count as good performance, or as a real difference?"),
+    Question("earlier_pilots", _OTHER, "What have the authors already simulated on this question?", True),
     Question("software", _OTHER, "Which programs and packages are used?"),
     Question("computing_environment", _OTHER, "On what machines does the study run?"),
     Question("reproducibility", _OTHER, "What else is done so that others can repeat the study?"),

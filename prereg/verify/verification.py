@@ -100,7 +100,7 @@ class Verified:
 
     @property
     def pilots(self) -> list[pilot_log.LoggedPilot]:
-        return pilot_log.disclosed(self.chain.registrations, self.witnesses.files)
+        return pilot_log.disclosed(self.witnesses.files, self.chain.registrations)
 
     def require_trust(self) -> None:
         if self.untrusted_keys:
@@ -159,6 +159,11 @@ def _registration(root: Path, chain: Chain, expected: Expectations, plan: Sealed
 
 def require_trusted_seal(name: str, pdf: bytes, expected: Expectations) -> None:
     """Before any file in the PDF is parsed."""
+    if seal.is_draft_plan(pdf):
+        raise BrokenEvidence(
+            f"{name} is the draft of a plan: it is not signed, and is no evidence. Its author gets a sealed one "
+            "with `prereg sign` or `prereg amend`, and then `prereg plan`."
+        )
     trust_rules.check_sealer(trust_rules.checked_seal(name, pdf), expected.signers)
 
 

@@ -4,25 +4,25 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from prereg import rules
-from prereg.evidence import beacon
+from prereg.evidence import beacon, seal
 from prereg.evidence.chain import Chain
 from prereg.folder.pilot_log import LoggedPilot
 from prereg.protocol import Protocol, legibility, sentences
 from prereg.protocol.questions import QUESTIONS
 from prereg.tables import Tables
 from prereg.tables.checks import Assessment
+from report.citing import subject
 from report.citing.ledger import Ledger
 from report.citing.subject import TEMPLATES, Subject
 from report.document.body import Body
 from report.typesetting.pdf import Document
-
-DRAFT = "prereg-draft-plan"  # a draft's keyword, by which it is known from a file that must be kept
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def compose(planned: Planned) -> Document:
     round_number = protocol.promised_seed[1]
     html = frame.get_template("plan.html").render(
         **vars(planned),
-        keyword="" if planned.chain else DRAFT,
+        keyword="" if planned.chain else seal.DRAFT,
         authors=protocol.authors,
         answers=body.render(),
         references=body.references(),
@@ -68,14 +68,14 @@ def compose(planned: Planned) -> Document:
 
 def _answers(planned: Planned) -> Body:
     """The answers are printed as a report prints them, under a template of ours that asks the questions."""
-    protocol, lines, part = planned.protocol, [], None
-    for question in QUESTIONS:
-        if protocol.ademp[question.key]:
-            if question.part != part:
-                lines.append(f"<h2>{(part := question.part)}</h2>")
-            lines.append(f"<h3>{question.text}</h3><p>{{{{ registered({question.key!r}) }}}}</p>")
+    protocol, lines = planned.protocol, []
+    answered = (question for question in QUESTIONS if protocol.ademp[question.key])
+    for part, questions in groupby(answered, lambda question: question.part):
+        lines.append(f"<h2>{part}</h2>")
+        lines += [f"<h3>{q.text}</h3><p>{{{{ registered({q.key!r}) }}}}</p>" for q in questions]
     plain = protocol.model_copy(update={"report": protocol.report.model_copy(update={"template": None})})
-    about = Subject(plain, "", "".join(lines), Tables({}, {}), None)
+    works = subject.signed_text(protocol.report.bibliography, planned.paths, planned.files)
+    about = Subject(plain, "", "".join(lines), Tables({}, {}), None, bibliography=works)
     return Body(about, Ledger(Assessment(plain, about.tables)))
 
 

@@ -137,7 +137,7 @@ def _set_aside(root: Path, new: bytes) -> Path | None:
     path = root / RESULTS / PLAN
     old = files.read(path, seal.LARGEST) if path.exists() else new
     own = _seal_of(old)
-    if old == new or (not own and plan.DRAFT.encode() in old):
+    if old == new or seal.is_draft_plan(old):
         return None
     number = own.number if own else 0
     kept = root / RESULTS / EARLIER / f"plan-{number:03}-{hashlib.sha256(old).hexdigest()[:8]}.pdf"
