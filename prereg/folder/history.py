@@ -53,11 +53,10 @@ def keep_run(root: Path, end: Record[RunEnd]) -> None:
     # The run is stored by now, and must not seem to have failed. The next amendment keeps what this could not.
     with suppress(OSError):
         chain = store.load(root)
-        attempt = next(
-            attempt for attempt in chain.attempts if attempt.end and attempt.end.digest == end.digest
-        )
-        if plan := protocol_of(root, attempt.registration):
-            _keep_tables(root, attempt, plan, plan, attempt.registration)
+        if plan := protocol_of(root, chain.newest):
+            for attempt in chain.attempts:  # those that failed too
+                if attempt.registration.digest == end.predicate.registration:
+                    _keep_tables(root, attempt, plan, plan, chain.newest)
 
 
 def locate(root: Path, digest: str, places: Iterable[str] = (), largest: int = LARGEST) -> Path | None:

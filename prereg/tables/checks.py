@@ -76,6 +76,7 @@ class Assessment:
     def __init__(self, protocol: Protocol, tables: Tables) -> None:
         self.tables = tables
         self.names = Names(protocol.report.names)
+        self.decimals = protocol.report.decimals
         self.deviations = deviation_marks.Marks()
         self.outcomes = [
             self._evaluate(_in_simulation(check, prefix, tables))

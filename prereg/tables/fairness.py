@@ -21,8 +21,8 @@ def require_fair(protocol: Protocol) -> None:
 def _faults(protocol: Protocol) -> Iterator[tuple[str, str | None]]:
     yield "title", _on_first_page(protocol.title, legibility.LONGEST_TITLE)
     yield "report.subtitle", _on_first_page(protocol.report.subtitle, legibility.LONGEST_TITLE)
-    for key, text in protocol.ademp.items():
-        yield key, _hidden(text)
+    for key, text in (protocol.ademp | {"earlier_runs": protocol.earlier_runs}).items():
+        yield key, _hidden(text) or _marked(text)
     for word, name in protocol.report.names.items():
         yield f"report.names.{word}", names.fault(word, name)
     for number, check in enumerate(protocol.checks, 1):
@@ -40,6 +40,12 @@ def _faults(protocol: Protocol) -> Iterator[tuple[str, str | None]]:
 def _hidden(text: str) -> str | None:
     if character := legibility.hidden_character(text):
         return f"it holds {character}, which hides, reorders or overprints text; remove that character"
+    return None
+
+
+def _marked(text: str) -> str | None:
+    if names.unmarked(text) != text:
+        return "[D1] and [exploratory] are marks of the tool's; write them without square brackets"
     return None
 
 

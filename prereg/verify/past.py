@@ -16,7 +16,7 @@ from prereg.evidence.records import Record, Registration
 from prereg.folder import history, pilot_log
 from prereg.folder.selection import SIGNATURES
 from prereg.protocol import FILE, Protocol
-from prereg.tables import simulations
+from prereg.tables import Tables, simulations
 from prereg.tables.deviations import table
 from prereg.tables.deviations.rows import Run, Version
 from prereg.verify import witnesses
@@ -77,6 +77,7 @@ class _Reader:
         self._root, self._chain, self._plan = root, chain, plan
         self.carried: dict[str, bytes] = {}
         self._texts: dict[str, bytes] = {}
+        self._read_tables: dict[object, Tables] = {}
         self._room = {"text": ROOM_FOR_TEXT, "tables": ROOM_FOR_TABLES}
         withheld = set(chain.newest.predicate.hash_only)
         self._present = {digest: name for name, digest in chain.newest.files.items() if name not in withheld}
@@ -153,7 +154,7 @@ class _Reader:
             needed = history.wanted_tables(attempt, [version.plan])
             plans = [own.plan for own in versions] if is_present else [version.plan, self._plan]
             located = history.locate_tables(self._root, attempt, history.wanted_tables(attempt, plans))
-            tables = history.as_tables(attempt, located, version.plan)
+            tables = self._tables(attempt, located, version.plan)
             private = history.private_tables(attempt, tables, version.plan, self._plan, version.private)
             if is_present:
                 sure = self._plan.rests_on(tables.names) | simulations.names(tables)
@@ -163,11 +164,19 @@ class _Reader:
                 for name, path in located.items()
                 if name in private or not self._carry(path, tables.digest(name), travelling)
             }
-            tables = tables.without(absent) if absent else tables
+            tables = self._tables(
+                attempt, {n: p for n, p in located.items() if n not in absent}, version.plan
+            )
             lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
             is_complete = attempt.outcome == "complete"
             runs.append(Run(attempt.number, version, is_complete, tables, lacking, _reused(attempt)))
         return sorted(runs, key=lambda run: run.number)
+
+    def _tables(self, attempt: Attempt, located: dict[str, Path], own: Protocol | None) -> Tables:
+        """Runs with the same tables share one reading of them, as after each of ten corrections to the prose."""
+        tables = history.as_tables(attempt, located, own)
+        signed = tuple((name, tables.digest(name), name in located) for name in tables.names)
+        return self._read_tables.setdefault((signed, own.varying if own else ()), tables)
 
     def _carry(self, path: Path, digest: str, travelling: Container[str]) -> bool:
         name = history_rules.kept_name(digest)

@@ -10,6 +10,7 @@ from prereg.protocol.sentences import check_format
 from prereg.tables import Cell, Table
 from prereg.tables.checks import ATTRIBUTION, Assessment, CheckOutcome, Statement
 from prereg.tables.deviations.marks import Labels, bracketed, ordered
+from prereg.tables.deviations.rows import when
 from prereg.tables.deviations.table import Deviations
 from prereg.verify.verification import Verified
 from report.citing import passage_marks
@@ -116,6 +117,10 @@ class Ledger:
         labels = self._late.of("passage", section)
         return " " + self._standing(self._late.spelt_out(labels), labels) if labels else Markup()
 
+    def setting_mark(self, path: str) -> Markup:
+        """What follows a value under ``[study]``, if it changed after results were known."""
+        return self.marks((), self._late.of("setting", f"study.{path}"))
+
     def with_passage_marks(self, page: Markup) -> Markup:
         """A template's finished output, with a mark on each passage that changed after results were known."""
         everywhere = set(self._late.of("template", "logic"))
@@ -142,12 +147,15 @@ class Ledger:
         else:  # a figure, of which any row may be drawn, with or without its name
             labels = {label for row in source.rows for label in self._late.of_row(source, row)}
             labels.update(label for word in self.named for label in self._late.of_word(word))
-        told = Markup()
+        told = []
         for label in ordered({*labels, *self._late.of_table(source)}, _MOST_EXPLAINED):
             row = self._late.rows[label]
-            what = "" if row.change == "unknown" else f"{legibility.bounded(row.what, 120)}, "
-            told += " " + self._standing(f"[{label}: {what}{self._late.meaning((label,))}]", (label,))
-        return told
+            change = "cannot be compared" if row.change == "unknown" else row.change
+            told.append((row, f"{label}, {legibility.bounded(row.what, 120)} {change}"))
+        if not told:
+            return Markup()
+        words = f"{when(row for row, _ in told).capitalize()}: {'; '.join(text for _, text in told)}."
+        return " " + self._standing(words, (told[0][0].label,))
 
     def note(self, cell: Cell) -> str:
         return self.assessment.note(cell)

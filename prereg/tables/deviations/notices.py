@@ -2,22 +2,33 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
+from prereg import rules
 from prereg.protocol import Check, Finding, Protocol, legibility, tables_meant
 from prereg.tables.checks import Assessment, Statement
 from prereg.tables.deviations import protocols
 from prereg.tables.deviations.marks import Marks, bracketed
-from prereg.tables.deviations.rows import Deviation, Run, Version, theirs, when
+from prereg.tables.deviations.rows import MISSING, NOT_KEPT, Deviation, Run, Version, theirs, when
 
 Kind = Literal["missing", "seed", "failed", "original", "statement", "dropped", "otherwise"]
-_ORDER = ("missing", "seed", "failed", "original", "statement", "dropped", "otherwise")
+_GAPS = {
+    "protocol": (
+        "An earlier protocol is",
+        "any check, finding or passage may have changed, and a check may have failed in an earlier run",
+    ),
+    "results": (
+        "Tables of an earlier run are",
+        "a check may have failed then, and any method may have changed",
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Notice:
     kind: Kind
     text: str
+    is_adverse: bool = True  # if not, it yields its place on page 1 to others of its kind
 
 
 def notices(
@@ -40,20 +51,17 @@ def notices(
     for row in rows:
         if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
-    return sorted(dict.fromkeys(told), key=lambda notice: _ORDER.index(notice.kind))
+    return sorted(
+        dict.fromkeys(told), key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse)
+    )
 
 
 def _of_gaps(rows: Sequence[Deviation]) -> Iterator[Notice]:
-    gaps = [row for row in rows if row.label and row.change == "unknown" and row.kind != "template"]
-    if gaps:
-        parts = dict.fromkeys("protocols" if row.kind == "protocol" else "tables" for row in gaps)
-        is_v1 = all("format v1" in (row.before + row.after)[-20:] for row in gaps)
-        why = "were not kept in format v1" if is_v1 else "are missing or withheld"
-        yield Notice(
-            "missing",
-            f"Earlier {' and '.join(parts)} {why}{bracketed(tuple(row.label for row in gaps[:4]))}. So any "
-            "check, finding or passage may have changed, and a check may have failed in an earlier run.",
-        )
+    for kind, (what, upshot) in _GAPS.items():
+        if gaps := [row for row in rows if row.label and (row.kind, row.change) == (kind, "unknown")]:
+            is_v1 = all((row.before + row.after).endswith(NOT_KEPT) for row in gaps)
+            labels = bracketed(tuple(row.label for row in gaps[:4]))
+            yield Notice("missing", f"{what} {NOT_KEPT if is_v1 else MISSING}{labels}. So {upshot}.")
 
 
 def _of_seed(
@@ -85,8 +93,8 @@ def _grounds(rule: Check | Finding, run: Run) -> tuple[str, ...]:
 
 def _test(rule: Check | Finding) -> object:
     """What decides a rule's outcome, whatever its wording."""
-    decisive = rule.rule if isinstance(rule, Check) else tuple(case.when for case in rule.cases)
-    return rule.id, rule.table, rule.where, decisive
+    decisive = [rule.rule] if isinstance(rule, Check) else [case.when for case in rule.cases]
+    return protocols.target_of(rule), rule.table, *map(rules.spelt, (rule.where, *decisive))
 
 
 def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[Notice]:
@@ -142,7 +150,7 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
     for plan in (version.plan for version in versions[first:-1] if version.plan):
         written = protocols.entries(plan)
         for rule in plan.rules:
-            target = "check" if isinstance(rule, Check) else "finding", rule.id
+            target = protocols.target_of(rule)
             if target in done:
                 continue
             done.add(target)
@@ -157,7 +165,9 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
                 printed = {_wording(s) for f in standing for s in _alone(newest, f, present).statements}
                 said = _said(assessed, sorted(assessed.statements, key=lambda s: _wording(s) in printed))
                 yield Notice(
-                    "original", f"The finding {theirs(rule.id)} {fate}. Its original rule says: {said}"
+                    "original",
+                    f"The finding {theirs(rule.id)} {fate}. Its original rule says: {said}",
+                    any(_wording(s) not in printed for s in assessed.statements),
                 )
             for outcome in assessed.outcomes:
                 extent = legibility.bounded(assessed.extent(outcome), 90)
@@ -165,6 +175,7 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
                     "original",
                     f"The check {theirs(outcome.check.title, 80)} {fate}. Under its original rule, it "
                     f"{extent[0].lower()}{extent[1:]} That rule: {outcome.rule}",
+                    not outcome.passed,
                 )
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from prereg import rules
-from prereg.protocol import Protocol
+from prereg.errors import BadInput
+from prereg.protocol import FILE, Check, Finding, Protocol
 from prereg.tables.deviations import differences, spelling
 from prereg.tables.deviations.rows import Deviation, Target, change_of, theirs
 
@@ -27,9 +28,13 @@ class Entry:
         return {**self.exact, **self.prose}
 
 
+def target_of(rule: Check | Finding) -> Target:
+    return "check" if isinstance(rule, Check) else "finding", rule.id
+
+
 def entries(plan: Protocol) -> dict[Target, Entry]:
     """All that a protocol says but its seed, which the registration states."""
-    written = plan.model_dump(by_alias=True, exclude_defaults=True, exclude={"seed"})
+    written = plan.model_dump(by_alias=True, exclude_defaults=True, exclude={"seed", "study"})
     found: dict[Target, Entry] = {}
     for kind, key in _LISTS.items():
         for item in written.pop(kind, ()):
@@ -37,11 +42,17 @@ def entries(plan: Protocol) -> dict[Target, Entry]:
             found[kind, name] = _entry(item)
     for word, name in written.get("report", {}).pop("names", {}).items():
         found["name", word] = Entry({}, {"": name})
-    for key, value in _flat(written):
+    try:
+        flat = [(key, value, _text(value)) for key, value in _flat(written | {"study": plan.study})]
+    except RecursionError:
+        raise BadInput(
+            f"A {FILE} of this study nests its values too deeply to be compared. Ask the author."
+        ) from None
+    for key, value, text in flat:
         if isinstance(value, str) and ("." not in key or key == "report.subtitle"):
             found["passage", key] = Entry({}, {"": value})
         else:
-            found["setting", key] = Entry({"": _text(value)}, {})
+            found["setting", key] = Entry({"": text}, {})
     return found
 
 

@@ -1,7 +1,7 @@
 """Which methods, conditions and tables were added, removed or changed, by the signed tables of two runs."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from prereg import rules
 from prereg.protocol import FILE
@@ -11,7 +11,8 @@ from prereg.tables.deviations.rows import Change, Deviation, Run, Version, liste
 from prereg.tables.reading import BY_CONDITION, Table
 
 _TOLERANCE = 1e-6  # another processor changes last digits
-_Values = dict[tuple[str, str], dict[tuple[str, str], str]]  # by condition and method
+_Results = dict[tuple[str, str], str]  # by measure or row, and column
+_Values = dict[tuple[str, str], _Results]  # by condition and method
 
 
 def compare(earlier: Run, later: Run) -> tuple[list[Deviation], set[str]]:
@@ -42,7 +43,7 @@ def compare(earlier: Run, later: Run) -> tuple[list[Deviation], set[str]]:
                 rows += [] if is_explained else _changed(a, b, later.reused, is_redrawn)
             elif not is_explained and _differ(*(_values(t, a, b).get(("", ""), {}) for t in (a, b))):
                 whole["changed"].append(name)
-        elif not is_explained and not _varies(old, name):
+        elif not is_explained and not _varies(old, new, name):
             whole["changed"].append(name)
     for change, names in whole.items():
         if names:
@@ -64,8 +65,10 @@ def _replications(version: Version) -> int | None:
     return version.plan.replications if version.plan else None
 
 
-def _varies(version: Version, table: str) -> bool:
-    return bool(version.plan and any(entry.is_of(table) and entry.is_whole for entry in version.plan.varying))
+def _varies(old: Version, new: Version, table: str) -> bool:
+    """Whether the earlier protocol accounts for a table's other bytes."""
+    entries = [entry for entry in old.plan.varying if entry.is_of(table)] if old.plan else []
+    return any(entry.is_whole for entry in entries) or (bool(entries) and not _code_changed(old, new))
 
 
 def _code_changed(old: Version, new: Version) -> bool:
@@ -109,13 +112,29 @@ def _changed(old: Table, new: Table, reused: Collection[str], is_redrawn: bool) 
     for column, words in found.items():
         if not words:
             continue
-        told = "other results"
+        side = 0 if column == "condition" else 1
+        key = next(key for key in cells if key in differing and key[side] == words[0])
+        was, told = _example(key, before.get(key, {}), after.get(key, {}))
+        if words[1:]:
+            was = f"{listed(words)}, as in {was}"
         if is_redrawn:
-            told += ", from other code and another seed or size, whose effects cannot be told apart"
+            told += "; the code changed with the seed or the size, so their effects cannot be told apart"
         if column == "method" and (kept := [word for word in words if word in reused]):
             told += f"; the run's record says that it reused replications of {listed(kept)}"
         targets = tuple((column, word, new.name) for word in words)
-        yield Deviation(column, _named(column, words, new.name), "changed", listed(words), told, targets)
+        yield Deviation(column, _named(column, words, new.name), "changed", was, told, targets)
+
+
+def _example(key: tuple[str, str], old: _Results, new: _Results) -> tuple[str, str]:
+    """The first result that differs, before and after."""
+    place = next(p for p in old | new if p not in old or p not in new or not _is_same(old[p], new[p]))
+    name = " ".join(filter(None, [*reversed(key), *place]))
+
+    def told(results: _Results) -> str:
+        number = rules.as_number(text := results.get(place) or "none")
+        return f"{name}: {text if number is None else format(number, '.7g')}"
+
+    return told(old), told(new)
 
 
 def _values(table: Table, old: Table, new: Table) -> _Values:
@@ -133,14 +152,14 @@ def _values(table: Table, old: Table, new: Table) -> _Values:
         if is_standard and row["measure"] == "relprec":  # it changes with the reference method
             continue
         counts[key] = counts.get(key, 0) + 1
-        place = f"{row.get(simulations.ESTIMAND)} {row['measure']}" if is_standard else str(counts[key])
+        place = row.get(simulations.ESTIMAND, "") if is_standard else f"row {counts[key]}"
         for column in columns:
             if not any(entry.covers(column, row) for entry in old.varying):
-                own[place, column] = row[column]
+                own[place, row["measure"] if is_standard else column] = row[column]
     return values
 
 
-def _differ(old: Mapping[tuple[str, str], str], new: Mapping[tuple[str, str], str]) -> bool:
+def _differ(old: _Results, new: _Results) -> bool:
     return old.keys() != new.keys() or not all(_is_same(text, new[key]) for key, text in old.items())
 
 

@@ -12,6 +12,7 @@ Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
 Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
 
 EVERY_RULE: Target = ("every rule and passage",)
+NOT_KEPT, MISSING = "unknown, as format v1 kept no copy", "missing or withheld"
 LONGEST = 600  # characters, of a cell
 WHEN = {
     "yes": "after results were known",
@@ -48,7 +49,7 @@ class Version:
     @property
     def absence(self) -> str:
         """Why something of this version cannot be shown."""
-        return "not kept in format v1" if self.is_v1 else "missing or withheld"
+        return NOT_KEPT if self.is_v1 else MISSING
 
 
 @dataclass(frozen=True, eq=False)

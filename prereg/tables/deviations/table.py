@@ -4,7 +4,7 @@
 2. Results count as known once any run has started, however it ended, or a pilot has run on the real seed.
 3. A change made then gets a label, and marks what it changed. A spelling correction or a new layout does not.
 4. What cannot be compared counts as changed. A missing protocol marks every check, finding and passage, a
-   missing template every passage of it, and a missing table all that is printed from its successor.
+   missing template every passage of it, and a missing table all that rests on it or on its successor.
 5. Methods and conditions are compared in the signed tables. No claim of the author's removes a mark.
 """
 
@@ -12,11 +12,20 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from prereg.protocol import FILE
+from prereg.protocol import FILE, tables_meant
 from prereg.tables.deviations import differences, passages, protocols, results
 from prereg.tables.deviations.marks import Labels, Marks, leader
 from prereg.tables.deviations.notices import Notice, notices
-from prereg.tables.deviations.rows import EVERY_RULE, Deviation, Run, Version, change_of, listed, theirs
+from prereg.tables.deviations.rows import (
+    EVERY_RULE,
+    Deviation,
+    Run,
+    Target,
+    Version,
+    change_of,
+    listed,
+    theirs,
+)
 
 _MOST_FILES = 30  # that have a row of their own, in one amendment
 
@@ -156,10 +165,14 @@ def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Dev
         since = [run] if run.is_complete else [*since, run]
         if run.lacking:
             following = versions[min(run.version.number, len(versions) - 1)]
-            targets = tuple(("table", name) for own in run.lacking for name in {own, leader(own)})
-            told = f"{listed(run.lacking)}: {run.version.absence}"
-            row = Deviation(
-                "results", f"tables of run {run.number}", "unknown", told, "", (EVERY_RULE, *targets)
-            )
-            rows[run.number, "lacking"] = replace(_at(following, row), known="yes")
+            rows[run.number, "lacking"] = replace(_at(following, _of_lacking(run)), known="yes")
     return list(rows.values()), compared
+
+
+def _of_lacking(run: Run) -> Deviation:
+    targets: list[Target] = [("table", name) for own in run.lacking for name in {own, leader(own)}]
+    for rule in run.version.plan.rules if run.version.plan else ():
+        if tables_meant(rule.table, run.lacking):
+            targets.append(protocols.target_of(rule))
+    told = f"{listed(run.lacking)}: {run.version.absence}"
+    return Deviation("results", f"tables of run {run.number}", "unknown", told, "", tuple(targets))
