@@ -1,22 +1,19 @@
 """What the standard report says of the measures that are computed again where methods fail."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
+
+from report.standard.simulation import Simulation
 
 BASES = {
     "common": "on only the data sets where every method succeeded",
     "fallback": "with the registered fallback’s answer wherever a method failed",
 }
-_MOST_NAMED = 4  # conditions, for each measure
+_MOST_NAMED, _LONGEST = 4, 120  # conditions and their characters, for each measure; past these they are counted
 
 
-def ranking(
-    rows: Sequence[Mapping[str, str]],
-    basis: str,
-    heading: Callable[[str], str],
-    condition: Callable[[str], str],
-) -> Markup:
+def ranking(rows: Sequence[Mapping[str, str]], basis: str, simulation: Simulation) -> Markup:
     """The sentence that says for which measures, and where, these rows of ``sensitivity`` reorder the methods."""
     changed: dict[str, dict[str, None]] = {}
     for row in rows:
@@ -26,10 +23,10 @@ def ranking(
         return Markup("<p>Computed {}, no measure changes the order of the methods.</p>").format(BASES[basis])
     told = []
     for measure, where in changed.items():
-        names = [condition(name) for name in list(where)[:_MOST_NAMED]]
-        if len(where) > _MOST_NAMED:
-            names.append("and others")
-        told.append(heading(measure) + ("" if names == ["all"] else f" ({'; '.join(names)})"))
+        names = "; ".join(simulation.naming.in_full("condition", name) for name in list(where)[:_MOST_NAMED])
+        if len(where) > _MOST_NAMED or len(names) > _LONGEST:
+            names = f"in {len(where):,} condition{'s' if len(where) > 1 else ''}"
+        told.append(simulation.heading(measure) + ("" if names == "all" else f" ({names})"))
     sentence = Markup(
         "<p>Computed {}, these measures <strong>change the order of the methods</strong>: {}.</p>"
     )

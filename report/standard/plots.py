@@ -1,4 +1,4 @@
-"""The usual plots of a simulation study, drawn from its standard tables."""
+"""The plots that a template can ask for by name, drawn from a simulation's standard tables."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,12 +17,11 @@ from prereg.tables import Cell, Table
 from prereg.tables.simulations import Standard
 from report.citing.ledger import Ledger
 from report.drawing import fonts, labels
-from report.drawing.figures import COLOURS, MARKERS, Drawing, styled
+from report.drawing.figures import COLOURS, GUIDE, MARKERS, Drawing, styled
 from report.drawing.labels import LINE, TALLEST, WIDTH, wrap
 from report.standard.naming import Naming
 
-_GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
-_MOST_ZIPS = 24  # panels
+_MOST_ZIPS, _ZIPS_ACROSS = 30, 6  # panels
 _MOST_NOTES = 4
 _DWARFS = 1e4  # a method whose values are so many times another's has diverged
 
@@ -75,7 +74,7 @@ class Plots:
             for place in range(0, len(self._conditions), 2):
                 axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
             if self._target is not None:
-                axes.axvline(self._target, **_GUIDE)
+                axes.axvline(self._target, **GUIDE)
             self._legend(figure, [Line2D([], [], **_look(style)) for style in range(len(self._methods))])
         return self.drawing
 
@@ -105,7 +104,7 @@ class Plots:
             axes.use_sticky_edges = False
             self._compress(axes.set_yscale, axes.yaxis)
             if self._target is not None:
-                axes.axhline(self._target, **_GUIDE)
+                axes.axhline(self._target, **GUIDE)
             axes.set(ylabel=wrap(self._heading, 160, 9), xticks=[], xlim=(0, edges[-1]))
             for factor, text, depth in zip(factors, texts, accumulate(depths), strict=True):
                 levels = self._tables.levels(factor)
@@ -192,20 +191,26 @@ class Plots:
             key: max(abs(_beside(cell, side) or 0) for cell in cells for side in ("lower", "upper"))
             for key, cells in panels.items()
         }
-        across = len(self._methods) if len(self._methods) in (3, 5) else min(len(panels), 4)
-        down = math.ceil(len(panels) / across)
-        width = (72 * WIDTH - 50) / across - 12
-        titles = {
-            key: "\n".join(
-                wrap(self._label(*named), width, 8) for named in (("method", key[1]), ("condition", key[0]))
-            )
-            for key in panels
-        }
-        with self._figure(0.6 + (1.2 + 8 * LINE * labels.lines(*titles.values())) * down) as figure:
-            grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-            for axes in grid[len(panels) :]:
-                axes.axis("off")
-            for axes, ((condition, method), cells) in zip(grid, panels.items(), strict=False):
+        methods = [name for name in self._methods if any(key[1] == name for key in panels)]
+        conditions = [name for name in conditions if any(key[0] == name for key in panels)]
+        depth = math.ceil(len(methods) / _ZIPS_ACROSS)  # rows of panels, for each condition
+        across = math.ceil(len(methods) / depth)
+        titles = {name: wrap(self._label("method", name), (72 * WIDTH - 50) / across - 12, 8) for name in methods}
+        each = 0.2 + (1.1 + 8 * LINE * labels.lines(*titles.values())) * depth
+        with self._figure(0.4 + each * len(conditions)) as figure:
+            grid = {}
+            for condition, part in zip(conditions, figure.subfigures(len(conditions), squeeze=False).flat, strict=True):
+                part.set_facecolor("none")
+                if self._design.factors:
+                    part.suptitle(self._label("condition", condition), fontsize=8.5, style="italic")
+                row_of_axes = part.subplots(depth, across, sharey=True, squeeze=False).flat
+                for place, axes in enumerate(row_of_axes):
+                    if place < len(methods) and (condition, methods[place]) in panels:
+                        grid[condition, methods[place]] = axes
+                    else:
+                        axes.axis("off")
+            for (condition, method), cells in panels.items():
+                axes = grid[condition, method]
                 # One scale for a condition's methods, but for one that diverges.
                 # An interval with no limit runs to the edge.
                 own = reach[condition, method]
@@ -215,11 +220,11 @@ class Plots:
                     [default if (end := _beside(c, side)) is None else end for c in cells]
                     for side, default in (("lower", -2 * edge), ("upper", 2 * edge))
                 )
-                shades = ["#8DB9D8" if a <= 0 <= b else COLOURS[1] for a, b in zip(lower, upper, strict=True)]
+                shades = ["#A9CCE3" if a <= 0 <= b else COLOURS[1] for a, b in zip(lower, upper, strict=True)]
                 axes.hlines([cell.number or 0 for cell in cells], lower, upper, colors=shades, linewidth=0.7)
                 axes.axvline(0, color="#333333", linewidth=0.5)
-                axes.axhline(100 * (self._target or 0), **_GUIDE)
-                axes.set_title(titles[condition, method], fontsize=8)
+                axes.axhline(100 * (self._target or 0), **GUIDE)
+                axes.set_title(titles[method], fontsize=8)
                 axes.tick_params(labelsize=7.5)
                 axes.set(xlim=(-1.05 * edge, 1.05 * edge), ylim=(0, 101), yticks=[0, 50, 100])
                 axes.xaxis.set_major_locator(ticker.MaxNLocator(3, symmetric=True, steps=[1, 2, 5, 10]))
@@ -275,7 +280,7 @@ class Plots:
     def _levels(self, factor: str) -> str:
         """A factor with its levels, or with their count if they would take more than two lines."""
         name, levels, room = self._design.heading(factor), self._tables.levels(factor), 72 * WIDTH - 80
-        text = wrap(f"{name}: {', '.join(map(self._ledger.name, levels))}", room, 8)
+        text = wrap(f"{name}: {', '.join(self._design.level(factor, level) for level in levels)}", room, 8)
         if labels.lines(text) <= 2:
             return text
         return wrap(f"{name}: {len(levels)} levels, in the order of the tables", room, 8)

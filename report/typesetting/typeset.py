@@ -1,7 +1,7 @@
 """Typeset tables. One that is too wide for the page is divided into parts, each of which repeats the keys."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -18,6 +18,9 @@ LONGEST = 1000  # rows; layout time is the limit
 _NO_FIGURE = ("", "na", "nan", "inf", "-inf")  # these may stand in a column of figures
 _LONG_CELL = 1000  # characters; a table with such a cell may run over pages
 _INDENT = 6  # points, before words that follow figures
+_NOTE = re.compile(r'<span class="note">.*?</span>')
+
+Line = dict[str, int]  # a line's row of the table, at each level of the column that runs across
 
 
 class TableColumn(NamedTuple):
@@ -27,7 +30,7 @@ class TableColumn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Strip:
+class Strip:
     """A column as it is printed."""
 
     heading: Markup
@@ -50,46 +53,61 @@ def typeset(
     keys: Sequence[TableColumn],
     columns: Sequence[TableColumn],
     across: str | None,
-    spell: Callable[[str], str] | None = None,
-    repeat_keys: bool = False,
-    numbers: Mapping[str, int] | None = None,
 ) -> list[Markup]:
     """The parts of a table that has one line for each distinct value of the keys.
 
-    With ``across``, that column's values become headings. ``numbers`` stand in for the values of the first key.
+    With ``across``, that column's values become headings.
     """
     table.require([column.name for column in (*keys, *columns)] + ([across] if across else []))
-    lines = _lines(table, rows, keys, across)
+    lines = lines_of(table, rows, [key.name for key in keys], across)
+    if len(lines) > LONGEST:
+        raise ValueError(f"{len(lines)} rows of {table.name} are over the limit of {LONGEST}; narrow `where`")
     firsts = [next(iter(line.values())) for line in lines]
-    leading = [_key(ledger, table, firsts, key) for key in keys]
-    labels = [table.rows[row][keys[0].name] if keys else "" for row in firsts]
-    if numbers:
-        leading[0] = _Strip(keys[0].heading, "key", [escape(numbers[label]) for label in labels])
+    leading = [key_column(ledger, table, firsts, key) for key in keys]
+    labels = [table.rows[row][keys[0].name] for row in firsts] if len(keys) > 1 else None
+    return parts(leading, value_strips(ledger, table, lines, columns, ledger.name if across else None), labels)
 
+
+def value_strips(
+    ledger: Ledger,
+    table: Table,
+    lines: Sequence[Line],
+    columns: Sequence[TableColumn],
+    spell: Callable[[str], str] | None,
+) -> list[Strip]:
+    """The printed columns of these lines. ``spell`` gives the heading of each level, if levels run across."""
+    levels = dict.fromkeys(level for _, level in sorted((row, lv) for ln in lines for lv, row in ln.items()))
+    rows = [row for line in lines for row in line.values()]
     strips, kinds = [], [_kind(table, rows, column) for column in columns]
-    for level in dict.fromkeys(table.rows[row][across] if across else "" for row in rows):
+    for level in levels:
         for column, kind in zip(columns, kinds, strict=True):
             own = [Cell(table, line[level], column.name) for line in lines if level in line]
             printed = iter(in_column(ledger, own, column.format, kind == "words"))
             cells = [next(printed) if level in line else Markup("–") for line in lines]
-            if across and len(columns) == 1:
-                strips.append(_Strip(_breakable(escape((spell or ledger.name)(level))), kind, cells))
+            if spell and len(columns) == 1:
+                strips.append(Strip(_breakable(escape(spell(level))), kind, cells))
             else:
-                over = _breakable(escape(ledger.name(level))) if across else None
-                strips.append(_Strip(_breakable(column.heading), kind, cells, over))
+                over = _breakable(escape(spell(level))) if spell else None
+                strips.append(Strip(_breakable(column.heading), kind, cells, over))
+    return [_with_shared_note(strip) for strip in strips]
 
+
+def parts(
+    leading: Sequence[Strip], strips: Sequence[Strip], labels: Sequence[str] | None = None, grouped: int = 1
+) -> list[Markup]:
+    """The table in as many parts as it takes, each with the ``leading`` keys.
+
+    Lines that share a label form a group, for which the first ``grouped`` keys are printed once.
+    """
     widest = max((strip.need.least for strip in strips), default=0)
     if widths.least(strip.need for strip in leading) + widest > widths.PAGE:
         # The keys leave no room, so they are printed once, and a number ties the parts together.
-        if not numbers:
-            leading.insert(0, _Strip(Markup("Line"), "key", [escape(n + 1) for n in range(len(lines))]))
-        strips, leading = leading[1:] + strips, leading[:1]
+        numbers = [escape(n + 1) for n in range(len([*leading, *strips][0].cells))]
+        leading, strips, labels = [key_strip(Markup("Line"), numbers)], [*leading, *strips], None
     room = widths.PAGE - widths.least(strip.need for strip in leading)
     groups = [place if strip.over is None else strip.over for place, strip in enumerate(strips)]
     return [
-        _part(
-            [*leading, *(strips[place] for place in part)], labels if len(leading) > 1 else None, repeat_keys
-        )
+        _part([*leading, *(strips[place] for place in part)], labels, grouped)
         for part in widths.divide([strip.need for strip in strips], groups, room)
     ]
 
@@ -104,9 +122,9 @@ def in_column(ledger: Ledger, cells: Sequence[Cell], spec: str = "", verbatim: b
     return [ledger.in_table(cell, own, verbatim) for cell, own in zip(cells, specs, strict=True)]
 
 
-def width_of_keys(ledger: Ledger, table: Table, rows: list[int], keys: Sequence[TableColumn]) -> float:
-    """The least share of the page that these keys would take."""
-    return widths.least(_key(ledger, table, rows, key).need for key in keys) / widths.PAGE
+def share_of_page(strips: Sequence[Strip]) -> float:
+    """The least share of the page's width that these would take."""
+    return widths.least(strip.need for strip in strips) / widths.PAGE
 
 
 def captioned(
@@ -122,24 +140,32 @@ def captioned(
     )
 
 
-def _lines(
-    table: Table, rows: list[int], keys: Sequence[TableColumn], across: str | None
-) -> list[dict[str, int]]:
-    """For each line, its row at each level of ``across``."""
-    lines: dict[object, dict[str, int]] = {}
+def lines_of(table: Table, rows: Sequence[int], keys: Sequence[str], across: str | None) -> list[Line]:
+    lines: dict[object, Line] = {}
     for row in rows:
         values = table.rows[row]
-        line = lines.setdefault(tuple(values[key.name] for key in keys) if across else row, {})
+        line = lines.setdefault(tuple(values[key] for key in keys) if across else row, {})
         if line.setdefault(values[across] if across else "", row) != row:
             raise ValueError(f"two rows of {table.name} fall in one cell; add a key, or narrow `where`")
-    if len(lines) > LONGEST:
-        raise ValueError(f"{len(lines)} rows of {table.name} are over the limit of {LONGEST}; narrow `where`")
     return list(lines.values())
 
 
-def _key(ledger: Ledger, table: Table, rows: list[int], key: TableColumn) -> _Strip:
+def key_column(ledger: Ledger, table: Table, rows: Sequence[int], key: TableColumn) -> Strip:
     cells = [ledger.in_table(Cell(table, row, key.name), key.format, not key.format) for row in rows]
-    return _Strip(_breakable(key.heading), "key", cells)
+    return key_strip(key.heading, cells)
+
+
+def key_strip(heading: Markup, cells: list[Markup]) -> Strip:
+    return Strip(_breakable(heading), "key", cells)
+
+
+def _with_shared_note(strip: Strip) -> Strip:
+    """A caveat that every number of a column has is printed once, under its heading."""
+    first = _NOTE.search(strip.cells[0]) if len(strip.cells) > 1 else None
+    if not first or not all(first[0] in cell for cell in strip.cells):
+        return strip
+    cells = [Markup(str(cell).replace(first[0], "")) for cell in strip.cells]
+    return Strip(strip.heading + Markup(" " + first[0]), strip.kind, cells, strip.over)
 
 
 def _kind(table: Table, rows: list[int], column: TableColumn) -> str:
@@ -158,11 +184,8 @@ def _breakable(heading: Markup) -> Markup:
     return Markup(re.sub(r"(?<=[^\W_]_)(?=[^\W\d_]{2})(?![^<]*>)", "<wbr>", heading))
 
 
-def _part(strips: list[_Strip], labels: list[str] | None, repeat_keys: bool) -> Markup:
-    """The markup of one part of a table.
-
-    Lines that share a label form a group, for which the first key is printed once.
-    """
+def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Markup:
+    """The markup of one part of a table."""
     needs, spans = [strip.need for strip in strips], []
     for over, members in groupby(range(len(strips)), lambda place: strips[place].over):
         places = list(members)
@@ -178,8 +201,8 @@ def _part(strips: list[_Strip], labels: list[str] | None, repeat_keys: bool) -> 
 
     def line(place: int, opens_group: bool) -> Markup:
         cells = [strip.cells[place] for strip in strips]
-        if labels and not opens_group and not repeat_keys:
-            cells[0] = Markup()
+        if labels and not opens_group:
+            cells[:grouped] = [Markup()] * grouped
         return _tag("tr", Markup().join(_tag("td", c, s.kind) for c, s in zip(cells, strips, strict=True)))
 
     groups = groupby(range(len(strips[0].cells)), lambda place: labels[place] if labels else "")

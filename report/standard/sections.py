@@ -1,0 +1,121 @@
+"""The passages of the standard report: its figures, its main table, its account of failures and its appendix."""
+
+from collections import Counter
+
+from markupsafe import Markup, escape
+
+from prereg.tables import simulations
+from report.standard import choice, figures, tables
+from report.standard.design import METHOD
+from report.standard.simulation import Simulation, listed
+from report.standard.study import Study
+
+LEAD = "lead-figure"  # the id of the first page's figure
+_MOST_COLUMNS = 5  # measures in one table
+_OF_ESTIMATES = ("bias", "empse", "mse", "modelse", "cover")
+_FURTHER = ("nsim", "relprec", "relerror", "becover", "power")
+_FAILED = (
+    "A replication that failed is left out of that method’s measures, which then describe only the data sets on "
+    "which it worked."
+)
+
+
+def results(study: Study, simulation: Simulation) -> Markup:
+    """The figures that suit the design, after a sentence that says what each shows."""
+    first = study.lead.chart if study.lead and study.lead.simulation is simulation else None
+    source, rows = simulation.further(simulations.DIFFERENCES)
+    paired = list(dict.fromkeys(source.rows[row]["measure"] for row in rows))
+    told, drawn = [], []
+    shown = [(LEAD, first)] if first and figures.has_values(simulation, first) else []
+    for number, chart in enumerate(choice.others(simulation.design, first, paired), 1):
+        if figures.has_values(simulation, chart):
+            shown.append((id := _id(simulation, f"figure-{number}"), chart))
+            drawn.append(figures.of_chart(simulation, chart, id))
+    for id, chart in shown:
+        subject = figures.subject_of(simulation, chart)
+        verb = "shows" if chart.shows_each_condition else "summarises"
+        if first and id != LEAD and not chart.shows_each_condition and set(first.measures) & set(chart.measures):
+            subject += " in more detail"
+        told.append(Markup("{} {} {}.").format(simulation.floats.reference(id), verb, subject))
+    sentences = Markup(" ").join(told) or "Too few replications succeeded for any figure."
+    return simulation.naming.constants() + Markup("<p>{}</p>").format(sentences) + Markup().join(drawn)
+
+
+def main_table(simulation: Simulation) -> Markup:
+    """The main measures: in every condition if those are few, or else their ranges."""
+    names, id = _main(simulation), _id(simulation, "table")
+    source = simulation.ledger.table(simulation.tables.performance.name)
+    if not any(source.rows[row]["value"] for row in simulation.tables.rows(*names)):
+        return Markup()
+    errors = " Monte Carlo standard errors are in parentheses."
+    if _is_small(simulation):
+        table = tables.measures(simulation, escape("Performance of each method." + errors), names, id)
+        told = "{} gives the main measures."
+    else:
+        rows = simulation.tables.rows(*(simulation.design.of_estimates or names))
+        caption = escape("The range of each method’s performance over the conditions." + errors)
+        table = tables.ranges(simulation, source, rows, caption, id)
+        told = "{} gives the range of the main measures. The full tables follow the results."
+    return Markup(f"<p>{told}</p>").format(simulation.floats.reference(id)) + table
+
+
+def failures(simulation: Simulation) -> Markup:
+    """Which methods failed and where, and whether leaving those replications out changes their order."""
+    source, rows, id = simulation.tables.failures, tables.failing(simulation), _id(simulation, "failures")
+    warned = " Some methods gave warnings, which a later table counts."
+    warned = warned if simulation.further(simulations.WARNINGS)[1] else ""
+    if not rows:
+        return Markup("<p>No method failed in any replication.{}</p>").format(warned)
+    total, inline = len(simulation.design.conditions), simulation.ledger.assessment.names.inline
+    counts = Counter(source.rows[row][METHOD] for row in rows)
+    where = listed([inline(m, source) + (f" in {n:,}" if total > 1 else "") for m, n in counts.items()])
+    told = Markup("<p>Some replications failed ({}): for {}{}. {}{}</p>").format(
+        simulation.floats.reference(id), where, f" of the {total:,} conditions" if total > 1 else "", _FAILED, warned
+    )
+    if len(rows) <= tables.FEW_LINES:
+        table = tables.failure_counts(simulation, only_failing=True, id=id)
+    else:
+        table = tables.worst_failures(simulation, id)
+    return told + tables.sensitivity(simulation, tables=False) + table
+
+
+def full_tables(simulation: Simulation) -> Markup:
+    """Every table, less what the passages above print in full."""
+    design, printed = simulation.design, _main(simulation) if _is_small(simulation) else []
+    groups = [("Estimates and intervals.", _estimates(simulation))]
+    groups.append(("Further measures of the estimates.", _FURTHER if design.of_estimates else []))
+    count = [] if design.of_estimates else ["nsim"]
+    groups.append(("Tests: the share of p-values at or below the level.", [*count, *design.tests]))
+    groups.append(("The study’s own measures.", [*([] if design.tests else count), *design.own_measures]))
+    parts = []
+    for caption, names in groups:
+        left = [name for name in names if name not in printed]
+        if left != ["nsim"]:
+            parts.append(tables.measures(simulation, escape(caption), left))
+    parts.append(tables.differences(simulation))
+    if len(tables.failing(simulation)) > tables.FEW_LINES:
+        parts.append(tables.failure_counts(simulation, only_failing=True))
+    parts += [tables.warning_counts(simulation), tables.sensitivity(simulation, sentences=False)]
+    return Markup().join(parts)
+
+
+def _estimates(simulation: Simulation) -> list[str]:
+    centre = simulation.design.of_estimates[:1]
+    return [*centre, *_OF_ESTIMATES[1:]] if centre else []
+
+
+def _main(simulation: Simulation) -> list[str]:
+    design = simulation.design
+    return _estimates(simulation) or ["nsim"][: _is_small(simulation)] + [*design.tests, *design.own_measures][:_MOST_COLUMNS]
+
+
+def _is_small(simulation: Simulation) -> bool:
+    conditions = len(simulation.design.conditions)
+    return conditions <= 3 or conditions * len(simulation.design.methods) <= tables.FEW_LINES
+
+
+def _id(simulation: Simulation, last: str) -> str:
+    """An id that is the same in every rendering, and is safe whatever the simulation and the estimand are called."""
+    whose = f"{simulation.tables.prefix}{simulation.tables.estimand or ''}"
+    plain = "".join(c if c.isascii() and c.isalnum() else f"_{ord(c):x}_" for c in whose)
+    return "-".join(filter(None, ("standard", plain, last)))

@@ -1,0 +1,175 @@
+"""The tables of a simulation: its measures, failures, warnings, differences and run times."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from markupsafe import Markup, escape
+
+from prereg.tables import Cell, Table, simulations
+from report.standard import comparisons
+from report.standard.design import METHOD
+from report.standard.simulation import Simulation
+from report.typesetting import listing, typeset
+from report.typesetting.typeset import Strip, TableColumn
+
+FEW_LINES = 30  # a table of no more can stand among the results
+MOST_LINES = 4000  # of one table, over all estimands: some fifty pages
+_MOST_FOR_KEYS = 0.62  # of the page's width; past it, conditions go by number
+_VALUE = [TableColumn("value", Markup())]
+
+
+def measures(simulation: Simulation, caption: Markup, names: Sequence[str], id: str | None = None) -> Markup:
+    """A table of those of these measures that the study has."""
+    source = simulation.ledger.table(simulation.tables.performance.name)
+    rows = _with_values(source, simulation.tables.rows(*names))
+    for reference in sorted({source.rows[row]["reference"] for row in rows} - {""}):
+        caption += f" The gain in precision is over {simulation.ledger.name(reference)}."
+    return _table(simulation, source, rows, _VALUE, caption, id)
+
+
+def ranges(
+    simulation: Simulation, source: Table, rows: Sequence[int], caption: Markup, id: str | None = None
+) -> Markup:
+    """For each measure and method, its least, middle and greatest cell over the conditions."""
+    ledger, who = simulation.ledger, _whose(simulation, source)
+    by_measure: dict[str, dict[tuple[str, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    for place in rows:
+        row = source.rows[place]
+        by_measure[row["measure"]][tuple(row[name] for name in who)].append(Cell(source, place, "value"))
+    labels, firsts, counts, values = [], [], [], []
+    for measure, groups in by_measure.items():
+        picked = []
+        for cells in groups.values():
+            known = sorted((c for c in cells if c.number is not None), key=lambda cell: cell.number or 0)
+            ordered = known or cells
+            picked += [ordered[0], ordered[(len(ordered) - 1) // 2], ordered[-1]]
+            marks = sorted({mark for cell in cells for mark in ledger.assessment.marks(cell)})
+            count = f"{len(known):,}" + (f" of {len(cells):,}" if len(known) < len(cells) else "")
+            counts.append(escape(count) + ledger.marks(marks))
+            labels.append(simulation.heading(measure))
+            firsts.append(cells[0].row)
+        values += typeset.in_column(ledger, picked)
+    leading = [typeset.key_strip(Markup("measure"), [escape(label) for label in labels])]
+    leading += [typeset.key_column(ledger, source, firsts, TableColumn(name, escape(name))) for name in who]
+    strips = [Strip(Markup("Conditions"), "figures", counts)]
+    strips += [Strip(escape(name), "figures", values[n::3]) for n, name in enumerate(("Least", "Median", "Greatest"))]
+    caption += " Each number is one condition’s; of two in the middle, the median is the lower."
+    parts = typeset.parts(leading, strips, labels)
+    return typeset.captioned(simulation.floats, source, caption + simulation.estimand(), parts, id, len(labels) > 16)
+
+
+def failing(simulation: Simulation) -> list[int]:
+    """The rows of ``failures`` that count a failure."""
+    source = simulation.ledger.table(simulation.tables.failures.name)
+    return [place for place in simulation.tables.places(source) if source.rows[place]["failed"] != "0"]
+
+
+def failure_counts(simulation: Simulation, only_failing: bool = False, id: str | None = None) -> Markup:
+    source = simulation.ledger.table(simulation.tables.failures.name)
+    rows, caption = simulation.tables.places(source), "Replications that failed, by method and cause."
+    if (only_failing or len(rows) > 24) and len(some := failing(simulation)) < len(rows):
+        if not some:
+            told = Markup("<p>Every method has zero failures in every condition; see <code>{}.csv</code>.</p>")
+            return told.format(source.name)
+        rows, caption = some, caption + " Every line that is left out has zero failures."
+    return _table(simulation, source, rows, _columns("attempted", "failed", "causes"), escape(caption), id)
+
+
+def worst_failures(simulation: Simulation, id: str) -> Markup:
+    """For each method that failed, the condition in which it failed most."""
+    source, by_method = simulation.tables.failures, defaultdict(list)
+    for place in failing(simulation):
+        by_method[source.rows[place][METHOD]].append(place)
+    rows = [max(own, key=lambda row: Cell(source, row, "failed").number or 0) for own in by_method.values()]
+    caption = Markup("For each method that failed, the condition in which it failed most often.")
+    return _table(simulation, source, rows, _columns("attempted", "failed", "causes"), caption, id)
+
+
+def warning_counts(simulation: Simulation) -> Markup:
+    source, rows = simulation.further(simulations.WARNINGS)
+    caption = Markup(
+        "Replications in which a method warned. A warning alone is no failure: the answer is used unless the method also failed."
+    )
+    return _table(simulation, source, rows, _columns("attempted", "warned", "kinds"), caption)
+
+
+def differences(simulation: Simulation) -> Markup:
+    source, rows = simulation.further(simulations.DIFFERENCES)
+    rows = _with_values(source, rows)
+    references = map(simulation.ledger.name, dict.fromkeys(source.rows[row]["reference"] for row in rows))
+    caption = Markup("Paired differences: each method less {}, on the data sets where both succeeded.")
+    return _table(simulation, source, rows, _VALUE, caption.format(" or ".join(references)))
+
+
+def sensitivity(simulation: Simulation, sentences: bool = True, tables: bool = True) -> Markup:
+    """The measures again where methods fail, and whether that changes their order."""
+    source, every = simulation.further(simulations.SENSITIVITY)
+    parts = []
+    for basis, words in comparisons.BASES.items():
+        rows = _with_values(source, [row for row in every if source.rows[row]["basis"] == basis])
+        if rows and sentences:
+            parts.append(comparisons.ranking([source.rows[row] for row in rows], basis, simulation))
+        if tables:
+            parts.append(_table(simulation, source, rows, _VALUE, escape(f"The measures again, {words}.")))
+    return Markup().join(parts)
+
+
+def timing(simulation: Simulation) -> Markup:
+    source, rows = simulation.further(simulations.TIMING)
+    caption = Markup("Each method’s mean run time on one data set.")
+    return _table(simulation, source, rows, _columns("seconds"), caption, names_estimand=False)
+
+
+def _table(
+    simulation: Simulation,
+    source: Table,
+    rows: Sequence[int],
+    columns: Sequence[TableColumn],
+    caption: Markup,
+    id: str | None = None,
+    names_estimand: bool = True,
+) -> Markup:
+    """A line for each condition and method: typeset if they are few, as a listing if many, or else summed up."""
+    if not rows:
+        return Markup()
+    ledger, naming, who = simulation.ledger, simulation.naming, _whose(simulation, source)
+    across = "measure" if columns is _VALUE else None
+    lines = typeset.lines_of(source, rows, ["condition", *who], across)
+    before = naming.constants()
+    if len(lines) * simulation.among > MOST_LINES:
+        told = Markup(" Its {:,} lines are too many to print: <code>prereg export</code> gives them.").format(len(lines))
+        if across:
+            return before + ranges(simulation, source, rows, caption + told + " Here are its ranges.", id)
+        return Markup("<p>{}{} See <code>{}.csv</code>.</p>").format(caption, told, source.name)
+    firsts = [next(iter(line.values())) for line in lines]
+    conditions = [source.rows[row]["condition"] for row in firsts]
+    setter = listing if len(lines) > listing.SHORT else typeset
+    where = naming.factor_strips(conditions)
+    whose = [typeset.key_column(ledger, source, firsts, TableColumn(name, escape(name))) for name in who]
+    if where and setter.share_of_page([*where, *whose]) > _MOST_FOR_KEYS:
+        where = [naming.number_strip("condition", conditions)]
+        before += naming.key("condition", conditions)
+    strips = typeset.value_strips(ledger, source, lines, columns, simulation.heading if across else None)
+    if setter is listing:
+        parts = listing.parts([*where, *whose], strips, conditions)
+    else:
+        parts = typeset.parts([*where, *whose], strips, conditions if where else None, len(where))
+    caption += simulation.estimand() if names_estimand else ""
+    return before + typeset.captioned(simulation.floats, source, caption, parts, id, len(lines) > 16)
+
+
+def _whose(simulation: Simulation, source: Table) -> list[str]:
+    """The columns that, with the condition, name a line."""
+    if simulation.tables.estimand is None and simulations.has_estimands(simulation.tables.performance):
+        return [name for name in (simulations.ESTIMAND, METHOD) if name in source.columns]
+    return [METHOD]
+
+
+def _columns(*names: str) -> list[TableColumn]:
+    return [TableColumn(name, escape(name.capitalize())) for name in names]
+
+
+def _with_values(source: Table, rows: list[int]) -> list[int]:
+    """These rows, less those of any measure that has no value in them."""
+    valued = {source.rows[row]["measure"] for row in rows if source.rows[row]["value"]}
+    return [row for row in rows if source.rows[row]["measure"] in valued]
