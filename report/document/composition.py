@@ -3,18 +3,21 @@
 from datetime import UTC, datetime
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from prereg.evidence import beacon
 from prereg.folder import environment
 from prereg.protocol import legibility
-from prereg.tables import path_of, simulations
+from prereg.tables import digits, path_of, simulations
 from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from report.citing.ledger import Ledger
 from report.citing.subject import TEMPLATES, Subject
-from report.document import deviations
+from report.document import deviations, front, provenance
 from report.document.body import Body
-from report.document.front import front
+from report.standard import overview
+from report.standard.parts import LEAD_PLACE
+from report.standard.study import Study
 from report.typesetting.pdf import Document
 
 
@@ -23,7 +26,10 @@ def compose(subject: Subject) -> Document:
     ledger = Ledger(assessment, subject.study)
     findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
     body = Body(subject, ledger)
+    simulated = Study(subject, ledger, body.floats)
+    figure = overview.figure(simulated)  # before the body's, so that it is the first
     text = body.render()
+    design = overview.summary(subject, ledger, simulated)
 
     study = subject.study
     chain = study.chain if study else None
@@ -40,9 +46,11 @@ def compose(subject: Subject) -> Document:
     }
     unchecked = assessment.unchecked_among(travelling.__contains__)
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    frame.filters |= {"quoted": legibility.quoted, "bounded": legibility.bounded}
-    html = frame.get_template("frame.html").render(
-        front=front(subject.protocol, assessment, unchecked),
+    frame.filters |= {"quoted": legibility.quoted, "bounded": legibility.bounded, "by_folder": provenance.by_folder}
+    context = dict(  # noqa: C408
+        draft=getattr(subject, "is_draft", False),
+        origins=provenance.origins(run.predicate.steps, run.predicate.number, ledger) if run else [],
+        without_rounding_noise=digits.without_rounding_noise,
         seed=subject.seed,
         seed_caveats=seeds.caveats(study) if study else [],
         signers=subject.signers,
@@ -66,13 +74,22 @@ def compose(subject: Subject) -> Document:
         assessment=assessment,
         ledger=ledger,
         findings=findings,
-        body=text,
         authors=subject.protocol.authors,
         deviations=deviations.shown(subject, ledger),
         references=body.references(),
     )
+
+    def render(page: front.Front, main: Markup | None = None) -> str:
+        """With no ``main``, the first page alone."""
+        html = frame.get_template("frame.html").render(context, front=page, body=main)
+        return legibility.legible(html)  # whatever its way in; the tool writes its own special spaces as entities
+
+    whole = front.front(subject.protocol, assessment, unchecked, design, figure)
+    page = front.fitted(whole, render, body.floats.illustrations[0].drawing.svg if figure else b"")
+    if not page.figure:
+        text = text.replace(LEAD_PLACE, figure, 1) if LEAD_PLACE in text else figure + text
     return Document(
-        legibility.legible(html),  # whatever its way in; the tool writes its own special spaces as entities
+        render(page, text.replace(LEAD_PLACE, Markup())),
         body.floats.assets,
         dated,
         tuple(ledger.tables),

@@ -1,14 +1,28 @@
-"""What goes on the first page, measured so that no text of the author's can push the failures off it."""
+"""What goes on the first page. It is measured, so that no text of the author's can push the failures off it.
 
-import math
-from dataclasses import dataclass
+The figure gives way first: it shrinks a little, and then moves to the results. After it go the last failures,
+which the appendix lists. The findings and the grades may run on to a second page.
+"""
 
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from markupsafe import Markup
+
+from prereg.errors import PreregError
 from prereg.protocol import Protocol, legibility
 from prereg.tables.checks import Assessment
+from report import pango
+from report.drawing import fonts
+from report.typesetting import widths
 
-_LINES = 30  # for the title, the subtitle and the failures; the page has about 55
-_PER_LINE = 100  # narrow letters
+_HEIGHT = 724  # points: the text block of style.css, less a little for rounding
+_NOTICE = 30  # points, for the sentence that says how many failures are left to the appendix
+_MOST_FAILURES = 30  # more never fit
+_SMALLEST = 0.85  # the figure's share of its full size
 _LONGEST_DETAIL = 240  # of a rule, or of where it failed; the appendix has both whole
+_ONE_LONG_PAGE = "<style>@page { size: 210mm 5000mm; margin-top: 0 }</style>"
 
 
 @dataclass(frozen=True)
@@ -26,32 +40,68 @@ class Front:
     failures: list[Failure]  # the first ones, as many as fit
     unchecked: list[str]
     varying: list[str]
+    design: list[tuple[str, Markup]]
+    figure: Markup
+    figure_scale: float = 1
 
 
-def front(protocol: Protocol, assessment: Assessment, unchecked: list[str]) -> Front:
-    title = legibility.bounded(protocol.title, legibility.LONGEST_TITLE)
-    subtitle = legibility.bounded(protocol.report.subtitle, legibility.LONGEST_TITLE)
-    room = _LINES - 2 * _lines(title, 0.55) - _lines(subtitle, 0.8)
-    failures: list[Failure] = []
-    for outcome in assessment.failures:
-        check = outcome.check
-        failure = Failure(
-            legibility.quoted(check.title),
+def front(
+    protocol: Protocol,
+    assessment: Assessment,
+    unchecked: list[str],
+    design: list[tuple[str, Markup]],
+    figure: Markup,
+) -> Front:
+    """All that the first page would hold if it had room."""
+    failures = [
+        Failure(
+            legibility.quoted(outcome.check.title),
             legibility.bounded(outcome.rule, _LONGEST_DETAIL),
             legibility.bounded(assessment.extent(outcome), _LONGEST_DETAIL),
-            legibility.quoted(check.consequence) if check.consequence else "",
+            legibility.quoted(outcome.check.consequence) if outcome.check.consequence else "",
         )
-        room -= _lines(f"Not met: {failure.title} {failure.extent} {failure.consequence}")
-        room -= _lines(failure.rule)
-        if failures and room < 0:
-            break
-        failures.append(failure)
-    return Front(title, subtitle, failures, unchecked, [entry.label for entry in protocol.varying])
-
-
-def _lines(text: str, share: float = 1) -> int:
-    """An estimate on the high side, in type of which a line holds this share of the usual letters."""
-    width = sum(
-        1 if c.isascii() and not c.isupper() and c not in "mw@%&" else 2 if c < "\u0530" else 4 for c in text
+        for outcome in assessment.failures[:_MOST_FAILURES]
+    ]
+    return Front(
+        legibility.bounded(protocol.title, legibility.LONGEST_TITLE),
+        legibility.bounded(protocol.report.subtitle, legibility.LONGEST_TITLE),
+        failures,
+        unchecked,
+        [entry.label for entry in protocol.varying],
+        design,
+        figure,
     )
-    return math.ceil(width / (_PER_LINE * share))
+
+
+def fitted(whole: Front, render: Callable[[Front], str], svg: bytes) -> Front:
+    """As much as the page has room for. ``render`` gives the page's HTML, and ``svg`` is the figure's picture."""
+    if not whole.figure and len(whole.failures) < 2:
+        return whole
+    tops = _tops(render(whole))
+    if tops is None:
+        return whole
+    count, excess = len(whole.failures), tops["end-of-notices"] - _HEIGHT
+    if excess > 0 and count:
+        limit = tops["end-of-failures"] - excess - _NOTICE
+        count = max([1, *(n for n in range(1, count) if tops[f"failure-{n + 1}"] <= limit)])
+    page = replace(whole, failures=whole.failures[:count])
+    if size := re.search(rb'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg):
+        scale = (_HEIGHT - tops["end-of-front"]) / (widths.PAGE * float(size[2]) / float(size[1]))
+        if scale >= _SMALLEST:
+            return replace(page, figure_scale=min(1, int(20 * scale) / 20))
+    return replace(page, figure=Markup())
+
+
+def _tops(html: str) -> dict[str, float] | None:
+    """How far down each element with an id stands, in points, on a page with no end and no picture.
+
+    None without Pango: no PDF can then be written, and an export needs no page.
+    """
+    try:
+        weasyprint = pango.typesetter()
+    except PreregError:
+        return None
+    source = weasyprint.HTML(string=re.sub("<img [^>]*>", "", html) + _ONE_LONG_PAGE)
+    first, *_ = source.render(font_config=fonts.for_pages()).pages
+    tops = dict.fromkeys(("end-of-notices", "end-of-front"), float("inf"))
+    return tops | {name: 0.75 * place[1] for name, place in first.anchors.items()}

@@ -61,12 +61,13 @@ class Naming:
         if kind == METHOD or self._ledger.assessment.names.get(name) != name:
             return " ".join(spelt.split())
         told = ", ".join(f"{self.heading(f)} = {self.level(f, row[f])}" for f in self.factors) or "all"
-        return " ".join((told + spelt.removeprefix(name)).split())
+        return " ".join(told.split()) + self._ledger.word_mark(name)
 
     def label(self, kind: str, name: str) -> str:
         """The label of a condition or a method, in a figure."""
-        in_full = self.in_full(kind, name)
-        return f"{kind} {self.numbers[kind][name]}" if self.is_numbered(kind) else in_full
+        if self.is_numbered(kind):
+            return f"{kind} {self.numbers[kind][name]}{self._ledger.word_mark(name)}"
+        return self.in_full(kind, name)
 
     def factor(self, factor: str) -> str:
         """A factor's name in a figure, or its number."""

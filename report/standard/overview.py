@@ -78,7 +78,7 @@ def _word(simulation: Simulation, word: str) -> str:
     names = simulation.ledger.assessment.names
     name, in_full = names.get(word), names.inline(word, simulation.tables.performance)
     signed = in_full.removeprefix(name)
-    mark = simulation.ledger.name(word).removeprefix(name)
+    mark = simulation.ledger.word_mark(word)
     shown = legibility.bounded(name, _LONGEST_NAME) + (f" [{legibility.bounded(word, _LONGEST_NAME)}]" if signed else "")
     is_plain = len(name.split()) <= 3 and not set(name) & set(".,;:") and not legibility.tool_phrase(name)
     return (shown if is_plain else legibility.quoted(shown)) + mark

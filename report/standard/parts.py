@@ -129,7 +129,8 @@ class Parts:
             f"Amended {'after a run had started' if change.after_a_run_started else 'before any run'}: {change.reason}"
             for record in study.chain.registrations
             if (change := record.predicate.amendment)
-        ] or ["The protocol was not amended."]
+        ]
+        told.append("The table of deviations says what changed." if told else "The protocol was not amended.")
         count, late = len(study.pilots), sum(pilot.after_registering for pilot in study.pilots)
         told.append(
             f"Pilots logged: {count}, of which {late} after registering." if count else "No pilot is logged."

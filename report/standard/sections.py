@@ -68,7 +68,7 @@ def failures(simulation: Simulation) -> Markup:
         return Markup("<p>No method failed in any replication.{}</p>").format(warned)
     total, inline = len(simulation.design.conditions), simulation.ledger.assessment.names.inline
     counts = Counter(source.rows[row][METHOD] for row in rows)
-    where = listed([inline(m, source) + (f" in {n:,}" if total > 1 else "") for m, n in counts.items()])
+    where = listed([inline(m, source) + simulation.ledger.word_mark(m) + (f" in {n:,}" if total > 1 else "") for m, n in counts.items()])
     told = Markup("<p>Some replications failed ({}): for {}{}. {}{}</p>").format(
         simulation.floats.reference(id), where, f" of the {total:,} conditions" if total > 1 else "", _FAILED, warned
     )
