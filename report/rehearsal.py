@@ -45,10 +45,8 @@ def rehearse(study: Manifest) -> set[str]:
         raise BadInput(
             f"{body.bibliography.name} has no BibTeX entry. Export it again, as BibTeX or biblatex."
         )
-    if mistakes := list(_in_answers(about, body)):
-        raise BadInput(
-            "The report could not print these answers of the protocol. Correct them:", mistakes[:20]
-        )
+    if mistakes := [*_in_answers(about, body), *_in_findings(about, body)]:
+        raise BadInput("The report could not print these parts of the protocol. Correct them:", mistakes[:20])
     rehearsal = _Rehearsal(about)
     if study.protocol.report.template is not None and (mistakes := rehearsal.mistakes()):
         raise BadInput(
@@ -73,6 +71,14 @@ def _in_answers(about: subject.Subject, body: Body) -> Iterator[str]:
         text = Markdown(answer, body.surroundings)
         _require_letters(text.blocks().unescape())
         yield from (f"{key}, line {line}: {fault}" for line, fault in text.faults)
+
+
+def _in_findings(about: subject.Subject, body: Body) -> Iterator[str]:
+    for finding in about.protocol.findings:
+        text = " ".join([finding.if_no_rows or "", *(case.text for case in finding.cases)])
+        for level in sentences.INTERVAL_LEVEL.finditer(text):
+            if any(body.prose.design.faults(level[0])):
+                yield f"the finding {finding.id!r}: {level[0]} is not a value of the protocol; give the intervals' own level"
 
 
 class _Rehearsal:
@@ -178,9 +184,16 @@ class _Rehearsal:
         ):
             return  # it may need the run's tables
 
+    @property
+    def _own_ids(self) -> set[str]:
+        """Those of Markdown's tables and figures."""
+        floats = self.body.floats
+        return {each.id for each in floats.pictures if each.id} | {
+            each.id for each in floats.tables if each.id
+        }
+
     def _is_known(self, id: object) -> bool:
-        own = [*self.body.floats.pictures, *self.body.floats.tables]
-        return bool({_UNKNOWN, id} & {*self._ids, *(each.id for each in own)})
+        return bool({_UNKNOWN, id} & (self._ids | self._own_ids))
 
     def _try(self, call: nodes.Call) -> None:
         name = _called(call)
@@ -196,6 +209,8 @@ class _Rehearsal:
             if name not in ("ref", "check", "finding")
             else None
         )
+        if name not in ("ref", "check", "finding") and given.get("id") in self._own_ids:
+            raise ValueError(f"two tables or figures have the id {given['id']!r}")
         if name == "ref" and not self._is_known(given["id"]) and given["id"] is not _UNKNOWN:
             raise ValueError(f"no table or figure has the id {given['id']!r}")
         if name in _CITING and isinstance(arguments[0] if arguments else given["name"], str):

@@ -41,7 +41,7 @@ def _runs_on(after: str) -> bool:
     if _ERROR.match(after):
         return True
     if after.startswith(" "):
-        if re.match(r" [(\[] ?(F?\d|\.)| F\d", after):
+        if re.match(r" [(\[] ?(?!\d\d% [A-Za-z])(F?\d|\.)| F\d", after):  # but "(95% CI" is no error
             return True
         return not (_is_letter(after[1]) or after[1] in _OPENERS + _CLOSERS.lstrip(".,"))
     if after[0] in ".,:":  # as a decimal point

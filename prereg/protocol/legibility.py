@@ -17,7 +17,7 @@ _BLANK = re.compile(
 )
 _TOOL_PHRASES = re.compile(
     r"declared failures?|\bregistered checks?|not met:|(holds|fails) in \W?\d+ of|could not be evaluated:"
-    r"|varies by run|\[cited:|\[F\d+\]",
+    r"|varies by run|\[cited:|\[F\d+\]|\[D\d+|\[exploratory\]|results (were|may have been) known",
     re.IGNORECASE,
 )
 

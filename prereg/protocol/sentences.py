@@ -7,6 +7,10 @@ from string import Formatter
 from prereg.protocol import legibility
 
 NUMBER_FORMAT = re.compile(r"(\+?,?(\.\d)?[f%])?")
+# The one numeral that a sentence may type. It cannot be read as a result, and signing holds it to the study's design.
+INTERVAL_LEVEL = re.compile(
+    r"(?<![^\s(])[5-9][0-9]%(?= ((confidence|credible|prediction) )?(intervals?|CIs?)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def _label(text: str) -> str:
 def parse(sentence: str) -> list[str | Slot]:
     parts: list[str | Slot] = []
     for prose, field, spec, conversion in Formatter().parse(sentence):
-        if figure := bare_figure(prose):
+        if figure := bare_figure(INTERVAL_LEVEL.sub("", prose)):
             raise ValueError(
                 f"a finding may hold no typed number, as in {figure!r}; cite a column, as {{value}}, or mark a name, as {{'ZUMA-7'}}"
             )

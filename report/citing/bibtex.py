@@ -93,6 +93,7 @@ def _plain(tex: str) -> str:
         text = _converter().latex_to_text(tex)
     except Exception:  # a command that lacks its arguments can surface as any kind of error
         raise ValueError(f"cannot read the TeX in “{tex[:60]}”; simplify it") from None
+    text = re.sub(r"\^([23])(?!\d)", lambda power: {"2": "²", "3": "³"}[power[1]], text)
     text = re.sub("\u0131(?=[\u0300-\u036f])", "i", text)  # TeX puts an accent on an i with no dot
     return legible(unicodedata.normalize("NFC", text)).strip()
 

@@ -18,7 +18,7 @@ _ADVICE = (
     "To type a value of the design, state it in one of the protocol's answers or under [study]"
 )
 _NUMERAL = re.compile(
-    r"(?P<minus>(?<![\w)%])[-−–]|(?<=\s)−\s)?(?P<digits>(?:(?<![\w.)])\.)?[0-9]+(?:[.,·][0-9]+)*(?:[eE][-−+]?[0-9]+)?)"
+    r"(?P<minus>(?<![\w)%])[-−–])?(?P<digits>(?:(?<![\w.)])\.)?[0-9]+(?:[.,·][0-9]+)*(?:[eE][-−+]?[0-9]+)?)"
     r"(?P<percent>\s?(?:%|per\s?cent\b))?"
 )
 _PLAIN = re.compile(r"((0|[1-9]\d{0,29}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?")

@@ -100,12 +100,12 @@ def _as_written(
 ) -> Subject:
     """With no results yet. It holds only what travels, since an auditor must get the same pages."""
     bibliography = signed_text(protocol.report.bibliography, paths, digests)
+    template = signed_text(protocol.report.template, paths, digests)
     if protocol.report.template is None:
-        template, code = (TEMPLATES / "default.html").read_text(encoding="utf-8"), ""
-    else:
-        template = signed_text(protocol.report.template, paths, digests)
-        travelling = sorted(paths.keys() - set(hash_only))
-        code = source.text_of({name: paths[name] for name in travelling}, (".py", ".r"))
+        template = (TEMPLATES / "default.html").read_text(encoding="utf-8")
+    code = source.text_of(
+        {name: paths[name] for name in sorted(paths.keys() - set(hash_only))}, (".py", ".r")
+    )
     return Subject(protocol, "", template, Tables({}, {}), None, bibliography=bibliography, code=code)
 
 

@@ -1,6 +1,7 @@
 """Running a study's template. It can call the methods of ``Body`` in ``_CALLS``, the standard parts, and nothing else."""
 
 import math
+import re
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -53,6 +54,7 @@ class Body:
             protocol.report.bibliography, subject.bibliography, (subject.template, *protocol.ademp.values())
         )
         self.surroundings = Surroundings(self.floats, self.bibliography, self._picture)
+        self._passages: dict[str, Markup] = {}
         self._unplaced: list[str] = []  # why the run's own figures could not be placed
 
     def context(self) -> dict[str, Any]:
@@ -108,6 +110,12 @@ class Body:
 
         Signing refuses an answer with a fault. One that was signed as plain text, in format v1, prints as it was typed.
         """
+        if section in self._passages:  # its tables and figures keep their numbers, and an id stands only once
+            return Markup(re.sub(r' id="float-[^"]*"', "", self._passages[section]))
+        self._passages[section] = self._passage(section)
+        return self._passages[section]
+
+    def _passage(self, section: str) -> Markup:
         answer, mark = self._subject.protocol.ademp[section], self._ledger.passage_mark(section)
         text = Markdown(answer, self.surroundings)
         words = text.words() if text.is_one_paragraph else text.blocks()
@@ -120,6 +128,12 @@ class Body:
         if words.endswith("</p>"):
             words, mark = Markup(words[: -len("</p>")]) + mark + Markup("</p>"), Markup()
         return Markup('<div class="passage">{}{}</div>').format(words, mark)
+
+    def phrase(self, words: str) -> Markup:
+        """A few words of an answer, for a caption."""
+        text = Markdown(words, self.surroundings)
+        shown = text.words() if text.is_one_paragraph else None
+        return escape(legible(words)) if shown is None or text.faults else shown
 
     def references(self) -> Markup:
         """The list of the works that were cited, if any were."""

@@ -27,8 +27,11 @@ _FIGURE_OPTIONS = re.compile(
 )
 _CAPTION = re.compile(rf"(?s)(?:Table)?:\s+(?P<words>.*?)\s*(?:\{{{_ID}\}})?")
 _LOCATOR = re.compile(
-    r"(?i)(?:^\W*|\b(?:pp?|pages?|ch|chap|chapters?|sec|sections?|eqs?|equations?|figs?|figures?|tables?|vol|theorem"
-    r"|lemma|appendix|part|algorithm)\.?\s*|§\s*)[A-Z]?\d+(?:(?:[-–.]+|,\s*|\s+and\s+)\d+)*(?![\d%]|[.,]\d)"
+    r"""(?ix)
+    (?: ^[\s,]* \d+ (?:[-–]\d+)?
+      | (?: \b (?:pp?|pages?|ch|chap|chapters?|sec|sections?|eqs?|equations?|figs?|figures?|tables?|vol|theorem|lemma
+                |appendix|part|algorithm) \.? | § ) \s* [A-Z]? \d+ (?: (?:[-–.]|,\s*|\s+and\s+) \d+ )*
+    ) (?! [\d%] | [.,]\d )"""
 )
 _BLOCK = re.compile(r"<(div|figure|table|section|p|h\d|ul|ol)\b")
 T = TypeVar("T")
@@ -129,8 +132,8 @@ class Markdown:
         inline = node.children[0]
         if node.type == "heading":
             level = min(4, 2 + int(node.tag[1]) - int(self._top[1])) if self._prose else 4
-            words = self._parsed(re.sub(r"\s*\{[#.-][^{}]*\}$", "", inline.content))
-            return Markup("<h{0}>{1}</h{0}>").format(max(2, level), self._words(words))
+            title = self._parsed(re.sub(r"\s*\{[#.-][^{}]*\}$", "", inline.content))
+            return Markup("<h{0}>{1}</h{0}>").format(max(2, level), self._words(title))
         if self._prose and inline.content in ("\\newpage", "\\pagebreak"):
             return Markup('<p class="new-page"></p>')
         if _has_image(node):

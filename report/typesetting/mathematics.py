@@ -91,6 +91,7 @@ def _mend(element: Element) -> None:
         text = re.sub("[0-9]", lambda digit: chr(0x1D7D8 + int(digit[0])), text)
     if element.tag == "mi" and text and text in _RELATIONS:
         element.tag, text = "mo", text.replace("~", "\u223c")
+        element.attrib |= {"lspace": "0.278em", "rspace": "0.278em"} if text in "\u27c2\u2aeb" else {}
     if element.tag == "mo" and text in "|‖\u2191\u2193" and "fence" not in element.attrib:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
@@ -99,6 +100,8 @@ def _mend(element: Element) -> None:
             element[1].text = _ACCENTS.get(accent, accent)
         elif accent == "^":
             element[1].text = "\u02c6"
+    if element.tag == "mtable":
+        element.attrib.setdefault("columnspacing", "0.9em")
     if element.get("columnspacing", "").startswith("0em 2em"):
         element.set("columnspacing", "0em 0.3em")
     element.text = text or None
@@ -127,11 +130,12 @@ def _symbols(element: Element) -> str:
 
 
 def _drawn(root: Element) -> Formula:
-    import ziamath
+    from ziamath.config import config
+    from ziamath.zmath import Math
 
-    ziamath.config.svg2 = False  # each letter as a path of its own
+    config.svg2 = False  # each letter as a path of its own
     symbols = _symbols(root)
-    math = ziamath.Math(root, size=_EM, margin=3)
+    math = Math(root, size=_EM, margin=3)
     for character in sorted(set(symbols)):
         if not character.isspace() and not math.font.glyphindex(character):
             raise _Unfit(f"the font of formulas lacks U+{ord(character):04X}; put that character outside it")
