@@ -54,7 +54,7 @@ def of_run(study: Verified, sealer: str) -> Subject:
         seed=str(study.witnesses.seed),
         tables=study.tables.without(absent),
         study=study,
-        signers=tuple(dict.fromkeys((*study.chain.fingerprints, sealer))),
+        signers=study.chain.keys_to_name(sealer),
         outputs=_outputs(study.results.paths, run.files, run.predicate.hash_only),
     )
 
