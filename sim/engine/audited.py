@@ -7,8 +7,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from dataclasses import dataclass
+from itertools import groupby, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -64,13 +64,14 @@ def conversation(campaigns: Sequence[Campaign], seed: str, place: executors.Plac
             for c in campaigns
         ]
         line.send(json.dumps(announced).encode())
-        whole = {c.name: list(replace(c, chunk=c.replications).chunks(seed)) for c in campaigns}
+        named = {c.name: (c, list(c.conditions)) for c in campaigns}
+
+        def chunk(name: str, condition: int, start: int, stop: int) -> Chunk:
+            campaign, conditions = named[name]
+            return campaign.part(seed, conditions[condition], range(start, stop))
+
         while "compute" in (request := json.loads(line.receive())):
-            chunks = (
-                replace(whole[name][condition], replications=range(start, stop))
-                for name, condition, start, stop in request["compute"]
-            )
-            _answer(line, chunks, place)
+            _answer(line, starmap(chunk, request["compute"]), place)
         yield Auditor(line, frozenset(request["give"]))
     (folder / "busy").rmdir()
 
