@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import PlanSeal
+from prereg.evidence.seal import PLAN
+from prereg.folder.selection import RESULTS
 from prereg.protocol import legibility
 from prereg.verify.verification import Verified
 
@@ -17,6 +19,10 @@ _SHOWN = 25
 
 def of_signing(signing: "Signing") -> Iterator[str]:
     record = signing.registration
+    if signing.newly_named:
+        yield "From now on these keys may run, amend and report the study, and whoever trusts yours trusts them:"
+        for author in signing.newly_named:
+            yield f"  {author.fingerprint}  {legibility.quoted(author.name)}"
     if signing.is_new_key:
         yield (
             "The registration before this one does not name your key, so readers must now give it to --signer as "
@@ -36,7 +42,7 @@ def of_joining(done: "Joining") -> Iterator[str]:
         yield "Run `prereg run` here, and then give every author this copy in place of their own."
 
 
-def of(study: Verified) -> dict[str, Any]:
+def of(study: Verified, is_altered: bool) -> dict[str, Any]:
     """For ``verify --json``."""
     authors = [
         author.model_dump() | {"key": author.fingerprint, "has_signed": author.fingerprint in study.authors}
@@ -45,8 +51,15 @@ def of(study: Verified) -> dict[str, Any]:
     return {
         "authors": authors,
         "other_runs": _runs_apart(study.chain),
-        "plan": study.plan.digest if study.plan else None,
+        "plan": study.plan.digest if study.plan and not is_altered else None,
     }
+
+
+def unchecked_plan(study: Verified) -> list[str]:
+    """A folder's plan is under no record of the chain. It is verified as a PDF of its own."""
+    name = f"{RESULTS}/{PLAN}"
+    is_apart = not study.plan and name not in study.results.paths and (study.root / name).exists()
+    return [name] if is_apart else []
 
 
 def _runs_apart(chain: Chain) -> list[dict[str, Any]]:
@@ -84,7 +97,7 @@ def heading(document: dict[str, Any]) -> Iterator[str]:
 def as_text(document: dict[str, Any]) -> Iterator[str]:
     yield from _other_runs(document["other_runs"])
     if document["plan"] and document["verified"]:
-        yield "The pages are as they were sealed. What binds the study is the protocol inside, which `prereg extract` unpacks."
+        yield "The pages are as they were sealed. Whether they say what is registered is for `prereg plan --compare` to test."
         yield "To hold a report to this plan, verify it with --registration and this file."
 
 

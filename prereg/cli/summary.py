@@ -111,6 +111,8 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             proved=False,
             detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
         )
+        why = "not graded, since the pages were altered"
+        claims = [replace(c, proved=False, detail=why) if c.id.endswith("_endorsed") else c for c in claims]
     audit = study.audit
     return {
         "verified": not (study.untrusted_keys or altered or (audit and audit.verdict == "contradicted")),
@@ -138,7 +140,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             if r.predicate.amendment
         ],
         **deviation_summary.of(study),
-        **author_summary.of(study),
+        **author_summary.of(study, is_altered=altered is not None),
         "attempts": [
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
@@ -147,7 +149,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         "seed_caveats": seeds.caveats(study),
         "varying": [entry.label for entry in study.protocol.varying],
         "unchecked": assessed.unchecked if assessed else [],
-        "not_checked": study.not_checked,
+        "not_checked": study.not_checked + author_summary.unchecked_plan(study),
         "environment_differences": [name for name, _, _ in moved],
         "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
         if assessed

@@ -11,6 +11,7 @@ from prereg.evidence.chain import Chain
 from prereg.evidence.records import Predicate, Record, Registration, RunStart
 from prereg.folder import environment, history, keyring, manifest, pilot_log, store
 from prereg.folder.selection import SIGNATURES
+from prereg.protocol.authors import Author
 from prereg.verify.inspection import inspect_sources
 
 
@@ -21,6 +22,7 @@ class Signing:
     is_new_key: bool = (
         False  # whether readers must now name one more key, since no registration vouched for it
     )
+    newly_named: tuple[Author, ...] = ()  # others, whose keys it vouches for and the last one did not
 
 
 def sign(root: Path, key_file: Path | None = None) -> Signing:
@@ -102,7 +104,9 @@ def prepare(
     )
     record = records.sign(predicate, study.files, key)
     is_new_key = chain is not None and chain.keys_to_name(record.fingerprint) != chain.keys_to_name()
-    return Signing(record, study, is_new_key)
+    known = {None, signer, *(last.predicate.authors if last else ())}
+    newly_named = tuple(author for author in study.protocol.authors if author.key not in known)
+    return Signing(record, study, is_new_key, newly_named)
 
 
 def keep(root: Path, chain: Chain | None, signing: Signing) -> None:

@@ -21,7 +21,7 @@ from prereg.tables import Tables, names_among, path_of
 from prereg.verify import endorsements, past, witnesses
 from prereg.verify.inspection import Inspection, inspect_results, inspect_sources
 
-# Under signatures/ in a study that was recovered with no seal: the tables that its report did not carry.
+# Under signatures/ in a study that was recovered with no seal, or from a plan: the tables that the PDF did not carry.
 ABSENT = "absent.txt"
 _NOBODY = trust_rules.Signers(frozenset(), named=False)
 
@@ -140,6 +140,11 @@ def verify_carried(
     trust_rules.check_carried(name, carried, study.chain, study.evidence)
     if study.plan:
         atomic.write(root / RESULTS / PLAN, pdf)
+        end = study.chain.attempts[-1].end if study.chain.attempts else None
+        if absent := sorted(
+            filter(trust_rules.is_table, end.files if end else ())
+        ):  # so that the folder verifies
+            atomic.write(root / SIGNATURES / ABSENT, "\n".join([*absent, ""]).encode())
     return study
 
 

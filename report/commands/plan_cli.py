@@ -1,24 +1,46 @@
 """``prereg plan``."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from prereg.cli.options import folder_argument, key_option, signer_option
 from prereg.terminal import say
 
+if TYPE_CHECKING:
+    from report.document.planning import Written
+
 
 @click.command()
 @folder_argument
+@click.option(
+    "--compare",
+    metavar="PDF",
+    type=click.Path(path_type=Path, exists=True, dir_okay=False),
+    help="Write nothing, but check that the pages of this plan say what is registered in it.",
+)
 @signer_option
 @key_option
-def plan(folder: Path, signers: tuple[str, ...], key: Path | None) -> None:
+def plan(folder: Path, compare: Path | None, signers: tuple[str, ...], key: Path | None) -> None:
     """Write results/plan.pdf, to deposit before the run; it is a draft until you sign."""
-    from prereg.cli import summary
     from prereg.verify import verification
-    from report.document import planning
 
-    done, path = planning.write(folder, verification.signers(signers, key), key), folder / "results/plan.pdf"
+    trusted = verification.signers(signers, key)
+    if compare:
+        from report.audit import plans
+
+        plans.compare(compare, verification.Expectations(trusted))
+        say(f"Verified, and every page of {compare} is what its registration gives.")
+    else:
+        from report.document import planning
+
+        _tell(planning.write(folder, trusted, key), folder / "results/plan.pdf")
+
+
+def _tell(done: "Written", path: Path) -> None:
+    from prereg.cli import summary
+
     if done.chain is None:
         say(f"Wrote {path} as a draft. When it reads well, run `prereg sign`, and then `prereg plan` again.")
     elif done.seal is None:

@@ -59,20 +59,26 @@ def sealed(root: Path, trusted: trust_rules.Signers, key_file: Path | None) -> b
     return _seal(study, runs_since, keyring.signing_key(key_file, root))
 
 
-def _seal(study: Verified, runs_since: int, key: SigningKey) -> bytes:
+def pages(study: Verified, runs_since: int, sealer: str) -> pdf.Document:
+    """Of a verified registration, for a seal by the key that has this fingerprint."""
     chain, registration = study.chain, study.chain.newest
-    signed, signer = registration.predicate, keys.public_line(key)
     planned = plan.Planned(
         study.protocol,
         registration.files,
         study.sources.paths,
-        signed.hash_only,
-        None if signed.pilots is None else study.pilots,
-        signed.signed_at,
+        registration.predicate.hash_only,
+        None if registration.predicate.pilots is None else study.pilots,
+        registration.predicate.signed_at,
         bool(runs_since) or chain.results_were_known(registration),
         chain,
-        chain.keys_to_name(keys.fingerprint(signer)),
+        chain.keys_to_name(sealer),
     )
+    return plan.compose(planned)
+
+
+def _seal(study: Verified, runs_since: int, key: SigningKey) -> bytes:
+    chain, registration = study.chain, study.chain.newest
+    signed, signer = registration.predicate, keys.public_line(key)
     predicate = PlanSeal(
         number=signed.number,
         previous=registration.digest,
@@ -84,7 +90,8 @@ def _seal(study: Verified, runs_since: int, key: SigningKey) -> bytes:
         introductions=chain.introductions(keys.fingerprint(signer)),
         runs_since=runs_since,
     )
-    return seal.apply(pdf.write(plan.compose(planned), _archive(study)), predicate, key)
+    document = pages(study, runs_since, keys.fingerprint(signer))
+    return seal.apply(pdf.write(document, _archive(study)), predicate, key)
 
 
 def _archive(study: Verified) -> bytes:

@@ -8,10 +8,12 @@ from studies import CHECK, PROTOCOL, make, new_key, pages, prereg, write
 
 from prereg.evidence import seal
 from prereg.folder import keyring, store
+from prereg.folder.selection import EARLIER
 from prereg.protocol.questions import QUESTIONS
 
 ANSWERS = "".join(f'{q.key} = "The answer on {q.key.replace("_", " ")}."\n' for q in QUESTIONS)
 AUTHOR = '[[author]]\nname = "First Author"\naffiliation = "An Institute"\norcid = "0000-0002-1825-0097"\n'
+PUBLIC = '[files]\npublish_results = ["tables/cover.csv"]\n'
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +22,10 @@ def planned(tmp_path_factory):
     home = tmp_path_factory.mktemp("planned")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-        files = {"protocol.toml": ANSWERS + PROTOCOL + CHECK + AUTHOR, "patients.csv": "id\nSECRET\n"}
+        files = {
+            "protocol.toml": ANSWERS + PROTOCOL + CHECK + AUTHOR + PUBLIC,
+            "patients.csv": "id\nSECRET\n",
+        }
         prereg("sign", make(home / "study", files=files))
         prereg("plan", home / "study", saying="Before you run, deposit it")
     return home
@@ -91,6 +96,10 @@ def test_an_endorsement_counts_only_for_a_named_key_and_the_very_bytes(study, pl
     prereg("verify", study, "--endorser", editor, saying="no   Report endorsed")
     prereg("verify", plan, "--endorser", new_key(tmp_path / "other"), saying="no   Plan endorsed")
 
+    plan.write_bytes(before + b"% a note")
+    prereg("verify", plan, "--endorser", editor, expect=1, saying="no   Plan endorsed")
+    plan.write_bytes(before)
+
     (endorsement,) = tmp_path.glob("*.endorsement.json")
     prereg("verify", plan, "--endorsement", endorsement, expect=2, saying="Add --endorser")
     sealed = seal.find("", before)
@@ -100,6 +109,21 @@ def test_an_endorsement_counts_only_for_a_named_key_and_the_very_bytes(study, pl
     prereg(
         "verify", plan, "--endorser", editor, "--endorsement", endorsement, expect=1, saying="another file"
     )
+
+
+@pytest.mark.slow
+def test_pages_that_misstate_the_registration_are_found_by_comparing_them(study, plan, monkeypatch):
+    prereg("plan", "--compare", plan, saying="every page")
+    own = study / "results/plan.pdf"
+    with monkeypatch.context() as patch:
+        patch.setattr("prereg.rules.spelt", lambda rule: rule.replace("3 * cover_mcse", "cover_mcse"))
+        prereg("plan", study)
+        false = shutil.copy(own, plan.with_name("false.pdf"))
+        patch.setattr("report.typesetting.toolchain.versions", dict)
+        prereg("plan", study)
+    prereg("verify", false)
+    prereg("plan", "--compare", false, expect=1, saying="do not say what its registration does")
+    prereg("plan", "--compare", own, expect=4, saying="not confirmed")
 
 
 def test_nobody_endorses_what_they_have_not_verified(plan, tmp_path, monkeypatch):
@@ -139,9 +163,11 @@ def test_a_changed_study_gets_a_draft_and_keeps_its_sealed_plan(study, plan):
     prereg("verify", own, expect=1, saying="is the draft of a plan")
     prereg("amend", study, "-m", "One more file")
     prereg("plan", study, saying="A run had started")
-    (kept,) = (study / "results/earlier").glob("plan-*.pdf")
+    (kept,) = (study / "results" / EARLIER).glob("plan-*.pdf")
     assert kept.read_bytes() == plan.read_bytes()
     prereg("verify", own, "--registration", own, saying="the plan of registration 2, made after a run")
+    prereg("extract", own, study.with_name("out"))
+    prereg("verify", study.with_name("out"))
     prereg("run", study)
     prereg("verify", study, "--registration", own)
     prereg("verify", study, "--registration", plan, expect=1, saying="You pinned registration 1")

@@ -47,7 +47,7 @@ class Person:
 def authors(tmp_path):
     """Two, each with a copy of a study that the first has signed."""
     first, second = Person(tmp_path / "First Author"), Person(tmp_path / "Second Author")
-    first("sign", make(first.study, CHECK + first.entry + second.entry))
+    first("sign", make(first.study, CHECK + first.entry + second.entry), saying=second.fingerprint)
     shutil.copytree(first.study, second.study)
     return first, second
 
