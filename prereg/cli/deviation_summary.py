@@ -28,7 +28,7 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
     for row in document["deviations"]:
         rows.setdefault(row["registration"], []).append(row)
     if first := rows.get(1):
-        yield "Between the runs of registration 1:"
+        yield "In registration 1:"
         yield from (line for row in first for line in _lines(row))
     for change in document["amendments"]:
         own = rows.get(change["number"], [])

@@ -3,7 +3,7 @@
 1. A kept file is named by its SHA-256, and its bytes have that hash. Only a hash that a record signs is read.
 2. An earlier protocol states the title and the seed that its registration does.
 3. Results count as known at a registration if a run had started before it: for certain if that run was
-   complete or left a table, and otherwise possibly.
+   complete or left a table, and otherwise possibly. So too, possibly, once another copy had gone off to run.
 
 A file that is absent is no refusal, since format v1 kept none and an author may have to withdraw one. It marks
 all that it could have shown: see ``prereg.tables.deviations.table``.
@@ -52,6 +52,8 @@ def results_known(chain: Chain) -> list[Literal["yes", "possibly", "no"]]:
             attempt.outcome == "complete" or any(map(trust_rules.is_table, attempt.end.files))
         ):
             shown.append(started[-1])
+    if chain.parted_after is not None:
+        started.append(chain.parted_after)
     last = len(chain.registrations)
     first_started, first_shown = min(started, default=last), min(shown, default=last)
     return [

@@ -32,28 +32,27 @@ class Past:
     versions: Sequence[Version] = ()
     runs: Sequence[Run] = ()
     pilot_seeds: frozenset[str] = frozenset()
+    runs_elsewhere: int = 0  # attempts in other copies of the study
 
     @cached_property
     def deviations(self) -> table.Deviations:
         return (
-            table.compute(self.versions, self.runs, self.pilot_seeds) if self.versions else table.Deviations()
+            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere) if self.versions else table.Deviations()
         )
 
 
 def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     reader = _Reader(root, chain, plan)
     versions = reader.versions()
-    pilots = _pilots(root, chain)
-    seeds = {str(int(pilot.seed)) for pilot in pilots}
+    seeds = {str(int(pilot.seed)) for pilot in _pilots(root, chain)}
     # A pilot's seed follows from the protocol's, so this holds even if the log of pilots was deleted.
     seeds |= {pilot_log.seed_for(version.plan) for version in versions[:-1] if version.plan}
-    foreseen = next((place for place, version in enumerate(versions) if version.seed in seeds), len(versions))
-    for place in range(max(1, foreseen), len(versions)):
+    for place in range(_first_foreseen(chain, plan, versions, seeds), len(versions)):
         if versions[place].known == "no":
             versions[place] = replace(versions[place], known="possibly")
     ended = [attempt for attempt in chain.attempts if attempt.end]
     runs = reader.runs(ended, versions) if versions[1:] or ended[1:] else []
-    return Past(reader.carried, versions, runs, frozenset(seeds))
+    return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs))
 
 
 def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:
@@ -63,7 +62,17 @@ def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:
         for name, digest in trust_rules.named_by(attempt).items()
         if name.endswith(trust_rules.pilots_name(attempt.number))
     }
-    return pilot_log.disclosed(logs)
+    return pilot_log.disclosed(chain.registrations, logs)
+
+
+def _first_foreseen(chain: Chain, plan: Protocol, versions: Sequence[Version], seeds: Container[str]) -> int:
+    """The place of the first registration that had a pilot's seed, or changed after a pilot gave these results."""
+    results = pilot_log.results_digest(plan, chain.current_run.files) if chain.current_run else None
+    for place, (record, version) in enumerate(zip(chain.registrations, versions, strict=True)):
+        alike = [pilot for pilot in pilot_log.disclosed([record], {}) if results and pilot.results == results]
+        if version.seed in seeds or (alike and not alike[0].is_of(record.files)):
+            return place
+    return len(versions)
 
 
 def _seed(registration: Registration) -> str:

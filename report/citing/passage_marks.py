@@ -9,8 +9,8 @@ from prereg.tables.deviations.passages import CODE
 
 _BLOCK = re.compile(r"(</?(?:p|li|ul|ol|h[1-6]|caption|figcaption|blockquote|table|figure)\b[^>]*>)")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
-# What Markdown prints in another form: a link's address, a citation, mathematics.
-_REWRITTEN = re.compile(r"\]\([^()]*\)|\[[^][]*@[^][]*\]|@[\w:-]+|\$[^$]+\$+")
+# What Markdown prints in another form: an id, a link's address, a citation, mathematics.
+_REWRITTEN = re.compile(r"\{#[^{}]*\}|\]\([^()]*\)|\[[^][]*@[^][]*\]|@[\w:-]+|\$[^$]+\$+")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 _TELLING = 12  # letters; fewer could be a part of any passage
 _MOST = 2000  # passages that are looked for
@@ -44,6 +44,8 @@ def find(
 def _places(passage: str, words: dict[int, str]) -> list[int]:
     runs = [run for part in CODE.split(passage) for one in _REWRITTEN.split(part) if (run := _letters(one))]
     code = " ".join(CODE.findall(passage))
+    if "$" in code or "`" in code:  # it may be a formula or a literal, whose braces are not code
+        return []
     places = [] if code else [place for place, letters in words.items() if [letters] == runs]
     if not places and sum(map(len, runs)) >= _TELLING:
         places = [place for place, letters in words.items() if _holds_in_order(letters, runs)]

@@ -127,12 +127,12 @@ def _amendments(subject: Subject, rows: Sequence[Deviation]) -> Iterator[Amendme
     for version in subject.study.past.versions if subject.study else ():
         own = by_number.get(version.number, [])
         if own or 1 < version.number <= _MOST_ROWS:
-            timing = WHEN[version.known] if version.number > 1 else "between its runs"
+            timing = f", {WHEN[version.known]}" if version.number > 1 else ""
             cells = [
                 {k: _printable(v) if isinstance(v, str) else v for k, v in r.as_dict().items()} for r in own
             ]
             reason = _printable(theirs(version.reason, 2000)) if version.reason else ""
-            yield Amendment(f"Registration {version.number}, {timing}", reason, cells)
+            yield Amendment(f"Registration {version.number}{timing}", reason, cells)
 
 
 def _diffs(rows: Sequence[Deviation]) -> Iterator[Diff]:

@@ -37,6 +37,7 @@ def notices(
     rows: Sequence[Deviation],
     marks: Marks,
     pilot_seeds: Collection[str],
+    runs_elsewhere: int,
 ) -> list[Notice]:
     """The gravest first."""
     newest = versions[-1]
@@ -48,6 +49,9 @@ def notices(
         *(_of_original_rules(versions, present, marks) if present else ()),
         *_of_statements(versions),
     ]
+    if runs_elsewhere:
+        count = "Another attempt was" if runs_elsewhere == 1 else f"{runs_elsewhere} more attempts were"
+        told.append(Notice("missing", f"{count} made in another copy of the study. Its results are not here, so a check may have failed there."))
     for row in rows:
         if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
@@ -142,7 +146,7 @@ def _said(assessment: Assessment, statements: Sequence[Statement]) -> str:
 
 def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) -> Iterator[Notice]:
     """Each check and finding in its first form since results were known, on the present results."""
-    first = max(place for place, version in enumerate(versions) if version.known == "no")
+    first = max(place for place, version in enumerate(versions) if version.known == "no" or not place)
     newest = versions[-1].plan
     if not newest or first == len(versions) - 1:
         return

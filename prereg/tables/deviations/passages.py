@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from prereg.tables.deviations import differences, spelling
 
 CODE = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
-_COMMENT = r"\{#.*?(?:#\}|\Z)"
+# Only what is surely a comment. Code, a formula or a tag inside one could mean that it is printed after all.
+_COMMENT = r"\{#[\s-][^{}$`]*#\}|<!--\s[^<>{}$`]*-->"
+_LOGIC = re.compile(r"\{%.*?(?:%\}|\Z)|<!--|-->|#\}")
+_RAW = re.compile(r"\{%[-+\s]*raw")
 # Between passages: a block's tag, an empty line, or the start of a heading or an item in Markdown.
 _BREAK = r"</?(?:p|li|ul|ol|h[1-6])\b[^<>]{0,80}>|\n[ \t]*\r?\n|^[ \t]{0,12}(?:[-*+]|\d{1,3}[.)])[ \t]|^#{1,6}[ \t]"
 _PIECE = re.compile(f"(?P<comment>{_COMMENT})|{CODE.pattern}|(?P<break>{_BREAK})", re.DOTALL | re.MULTILINE)
@@ -23,7 +26,7 @@ class Passage:
 def split(template: str) -> list[str]:
     """Its paragraphs, headings and items, without comments and with single spaces."""
     parts: list[list[str]] = [[]]
-    end = 0
+    end, prints_comments = 0, bool(_RAW.search(template))
     for piece in _PIECE.finditer(template):
         parts[-1].append(template[end : piece.start()])
         end = piece.end()
@@ -31,7 +34,7 @@ def split(template: str) -> list[str]:
             parts.append(["\0"])
         elif piece["break"]:
             parts.append([])
-        elif not piece["comment"]:
+        elif prints_comments or not piece["comment"]:
             parts[-1].append(piece[0])
     parts[-1].append(template[end:])
     texts = ("".join(part) for part in parts)
@@ -40,8 +43,8 @@ def split(template: str) -> list[str]:
 
 
 def logic(template: str) -> list[str]:
-    """Its statements, such as ``{% if %}`` and ``{% set %}``, which can change what any passage prints."""
-    return [" ".join(piece[0].split()) for piece in _PIECE.finditer(template) if piece[0].startswith("{%")]
+    """What can change whether and how any passage prints: statements such as ``{% if %}``, and comments' ends."""
+    return [found for passage in split(template) for found in _LOGIC.findall(passage)]
 
 
 def unchanged(template: str) -> list[Passage]:

@@ -1,7 +1,8 @@
 """The table of deviations.
 
 1. Each registration is compared with the one before it, so a change that was later undone is two rows.
-2. Results count as known once any run has started, however it ended, or a pilot has run on the real seed.
+2. Results count as known once any run has started, however it ended, or a pilot has had the real seed or
+   given the real results.
 3. A change made then gets a label, and marks what it changed. A spelling correction or a new layout does not.
 4. What cannot be compared counts as changed. A missing protocol marks every check, finding and passage, a
    missing template every passage of it, and a missing table all that rests on it or on its successor.
@@ -39,7 +40,7 @@ class Deviations:
 
 
 def compute(
-    versions: Sequence[Version], runs: Sequence[Run], pilot_seeds: Collection[str] = ()
+    versions: Sequence[Version], runs: Sequence[Run], pilot_seeds: Collection[str] = (), runs_elsewhere: int = 0
 ) -> Deviations:
     """``pilot_seeds`` are those that a pilot is known to have run on."""
     names = _names(runs) if versions[1:] else set()
@@ -53,7 +54,7 @@ def compute(
     marks = Marks(rows, compared)
     labels = {row.registration: row.label for row in rows if row.kind == "template" and row.label}
     marked = [(p.text, tuple(labels[n] for n in p.changed_in)) for p in followed if p.changed_in]
-    return Deviations(rows, marks, notices(versions, runs, rows, marks, pilot_seeds), marked)
+    return Deviations(rows, marks, notices(versions, runs, rows, marks, pilot_seeds, runs_elsewhere), marked)
 
 
 def _names(runs: Sequence[Run]) -> set[str]:
@@ -75,6 +76,9 @@ def _at(version: Version, row: Deviation) -> Deviation:
 def _of_protocols(versions: Sequence[Version], names: Collection[str]) -> Iterator[Deviation]:
     first = next(version.plan for version in versions if version.plan)
     comparison = protocols.Comparison(first, names)
+    if versions[0].known != "no":
+        told = "first registered after a pilot that had its seed or gave its results"
+        yield _at(versions[0], Deviation("protocol", FILE, "added", "", told, (EVERY_RULE,)))
     for old, new in pairwise(versions):
         rows = [Deviation("seed", "seed", "changed", old.seed, new.seed)] if old.seed != new.seed else []
         if old.files[FILE] != new.files[FILE]:

@@ -281,6 +281,15 @@ def test_a_templates_changed_passages_are_followed(tmp_path):
     assert study.found.passages == [("It holds, at {{ cite('b') }}.", ("D1",)), ("Proofs", ("D1",))]
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["# A {#a}\n\nIt holds. {# b #}", "{% raw %}{# holds #}{% endraw %}", "$ {# $ It holds. $ #} $", "<!--> holds -->"],
+)
+def test_nothing_that_prints_passes_for_a_comment(tmp_path, text):
+    study = Study(tmp_path, FIRST + '[report]\ntemplate = "t.md"', **{"t.md": text}).run()
+    assert study.amend(**{"t.md": text.replace("holds", "fails")}).rows == [("D1", "changed", "template “t.md”")]
+
+
 def test_an_exploratory_finding_says_so(tmp_path):
     study = Study(tmp_path, FIRST.replace("case = [", "exploratory = true\ncase = [")).run()
     assert study.findings == ["[exploratory] The t test is baised: 28.0%."]
