@@ -37,7 +37,9 @@ class Past:
     @cached_property
     def deviations(self) -> table.Deviations:
         return (
-            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere) if self.versions else table.Deviations()
+            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere)
+            if self.versions
+            else table.Deviations()
         )
 
 

@@ -51,7 +51,12 @@ def notices(
     ]
     if runs_elsewhere:
         count = "Another attempt was" if runs_elsewhere == 1 else f"{runs_elsewhere} more attempts were"
-        told.append(Notice("missing", f"{count} made in another copy of the study. Its results are not here, so a check may have failed there."))
+        told.append(
+            Notice(
+                "missing",
+                f"{count} made in another copy of the study. Its results are not here, so a check may have failed there.",
+            )
+        )
     for row in rows:
         if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))

@@ -40,7 +40,10 @@ class Deviations:
 
 
 def compute(
-    versions: Sequence[Version], runs: Sequence[Run], pilot_seeds: Collection[str] = (), runs_elsewhere: int = 0
+    versions: Sequence[Version],
+    runs: Sequence[Run],
+    pilot_seeds: Collection[str] = (),
+    runs_elsewhere: int = 0,
 ) -> Deviations:
     """``pilot_seeds`` are those that a pilot is known to have run on."""
     names = _names(runs) if versions[1:] else set()

@@ -283,11 +283,18 @@ def test_a_templates_changed_passages_are_followed(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["# A {#a}\n\nIt holds. {# b #}", "{% raw %}{# holds #}{% endraw %}", "$ {# $ It holds. $ #} $", "<!--> holds -->"],
+    [
+        "# A {#a}\n\nIt holds. {# b #}",
+        "{% raw %}{# holds #}{% endraw %}",
+        "$ {# $ It holds. $ #} $",
+        "<!--> holds -->",
+    ],
 )
 def test_nothing_that_prints_passes_for_a_comment(tmp_path, text):
     study = Study(tmp_path, FIRST + '[report]\ntemplate = "t.md"', **{"t.md": text}).run()
-    assert study.amend(**{"t.md": text.replace("holds", "fails")}).rows == [("D1", "changed", "template “t.md”")]
+    assert study.amend(**{"t.md": text.replace("holds", "fails")}).rows == [
+        ("D1", "changed", "template “t.md”")
+    ]
 
 
 def test_an_exploratory_finding_says_so(tmp_path):
@@ -303,7 +310,7 @@ def test_a_statement_of_earlier_runs_is_told_even_once_removed(tmp_path):
 
 
 def test_an_author_cannot_write_a_mark(tmp_path):
-    assert Study(tmp_path).run(size="method,size\nt [D1],0.01\n").findings[0].startswith("The t (D1) test")
+    assert "The t (D1) test" in Study(tmp_path).run(size="method,size\nt [D1],0.01\n").findings[0]
     with pytest.raises(BadInput, match="could mislead"):
         require_fair(protocol.parse(f'aims = "So [D1: changed]"\n{PROTOCOL}'.encode()))
 

@@ -1,0 +1,112 @@
+"""Deviations on the pages: their marks, page 1, and the table."""
+
+import re
+
+import pytest
+from markupsafe import Markup
+from studies import CHECK, SCRIPT, finished, pages, prereg, write
+
+from prereg.verify import verification
+from report import document
+from report.citing import passage_marks, subject
+
+TEMPLATE = """\
+<h2>Results</h2>
+<p>{{ registered("aims") }}</p>
+<p>The estimator is baised, as we feared.</p>
+<p>The interval holds its level, at {{ cite("cover", "cover", method="t") }}.</p>
+<p>The last is {{ cite("cover", "cover", method="z") }} for {{ setting("n") }} people. {{ check("cover") }}</p>
+{{ table("cover", "No key is printed.", columns=[("cover", "Coverage")], where="method != 't'") }}
+{{ figure("cover", "All of them.", kind="dots", x="cover", y="method") }}
+"""
+
+
+def amended(folder, template=TEMPLATE):
+    study = finished(
+        folder, CHECK + '[report]\ntemplate = "t.html"\n[study]\nn = 5\n', files={"t.html": TEMPLATE}
+    )
+    text = (study / "protocol.toml").read_text()
+    for old, new in (
+        ("0.93", "0.5"),
+        ("0.95 - 3", "0.5 - 3"),
+        ("n = 5", "n = 6"),
+        ("seed =", 'aims = "Aims."\nseed ='),
+    ):
+        text = text.replace(old, new)
+    script = SCRIPT.replace("0.88,0.01", "0.87,0.01\\nw,0.9,0.01") + "# 漢\n"
+    write(study, {"protocol.toml": text, "t.html": template, "study.py": script})
+    prereg("amend", study, "-m", "Typo")
+    prereg("run", study)
+    return study
+
+
+def words(html):
+    return Markup(re.sub("</(p|tr|td|h2|caption)>", " ", html)).striptags().replace("\u2060", "")
+
+
+@pytest.mark.slow
+def test_every_change_is_marked_where_it_is_printed(tmp_path):
+    template = TEMPLATE.replace("baised", "biased").replace("holds its", "does not hold its")
+    study = verification.verify(
+        amended(tmp_path, template), verification.Expectations(verification.signers([]))
+    )
+    label = {row.what.split(" in ")[0]: row.label for row in study.past.deviations.rows}
+    added, changed, passage = label["method “w”"], label["method “z”"], label["template “t.html”"]
+    composed = document.compose(subject.of_run(study, *study.authors))
+    body = words(composed.html.partition("<main>")[2].partition("</main>")[0])
+    assert f"Aims. [{label['passage “aims”']}: added after results were known]" in body
+    assert "as we feared. The interval" in body
+    assert re.search(rf"does not hold its level, at [\d.]+ ± [\d.]+\.{passage} The last", body)
+    assert re.search(rf"The last is [\d.]+ ± [\d.]+{changed} for 6{label['setting “study.n”']} people", body)
+    assert f"[{label['check “cover”']}: changed after results were known] The check" in body
+    assert re.search(rf"Coverage [\d.]+ \([\d.]+\){changed} [\d.]+ \([\d.]+\){added}", body)
+    assert body.count(f"After results were known: {added}, method “w” in “cover” added; {changed},") == 2
+    assert f"w [{added}]" in [
+        t.get_text() for t in composed.illustrations[0].drawing._figure.axes[0].get_yticklabels()
+    ]
+    assert 'class="ruled"' not in composed.html
+
+
+@pytest.mark.slow
+def test_page_one_tells_the_original_rule_and_the_report_is_confirmed(tmp_path):
+    study = amended(tmp_path)
+    prereg("report", study)
+    first, *rest = pages(study / "results/report.pdf")
+    assert "1 check failed in an earlier run" in first
+    assert "Its original rule says: “The z interval undercovers: 87.0%" in first
+    assert "a registered rule chose it" not in first
+    assert re.search(r"\+\s+# <U\+6F22>", " ".join(rest))
+    prereg(
+        "audit",
+        study / "results/report.pdf",
+        "--out",
+        tmp_path / "results/pilot/audit.json",
+        saying="onfirmed",
+    )
+
+
+PAGE = "<h2>Bias</h2><p>Bias is <b>small</b>.</p><p>See the work of Morris (2019) on 0.3 of it.</p><caption>A new caption here.</caption>"
+
+
+@pytest.mark.parametrize(
+    ("passage", "found"),
+    [
+        ("Bias", ["Bias"]),
+        ("Bias is **small**.", ["Bias is <b>small</b>."]),
+        (
+            "See the work of @morris on {{ cite('a') }} of it.",
+            ["See the work of Morris (2019) on 0.3 of it."],
+        ),
+        (
+            "{% if x %}Never{% else %}See the work of{% endif %}",
+            ["See the work of Morris (2019) on 0.3 of it."],
+        ),
+        ("{{ table('a', 'A new caption here.') }}", ["A new caption here."]),
+        ("{{ plot('heat') }}", []),
+    ],
+)
+def test_a_changed_passage_is_found_by_its_words_or_else_marks_the_whole_body(passage, found):
+    pieces = passage_marks.blocks(PAGE)
+    marks, lost = passage_marks.find(pieces, [(passage, ("D1",))])
+    assert [pieces[place] for place in marks] == found
+    assert lost == (set() if found else {"D1"})
