@@ -16,6 +16,9 @@ endif
 UV_PYTHON ?= cpython>=3.11,<3.15
 export UV_PYTHON
 REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
+# The tests keep each PDF that they verify here, for `make test-page`.
+RECORDED := build/pdfs
+RECORD := -p browser.recording --record-pdfs=$(RECORDED)
 
 # These reach the shell as variables, never as text pasted into a command.
 override REASON := $(value REASON)
@@ -24,7 +27,7 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: packages setup platforms sign verify-and-run verify pilot test test-slow test-r test-slurm lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot page test test-slow test-page test-r test-slurm lint bench
 .NOTPARALLEL:
 
 $(UV):
@@ -65,11 +68,27 @@ verify: packages
 pilot: setup
 	@$(BIN)/prereg pilot $(WITH_JOBS)
 
+page/node_modules/.package-lock.json: page/package-lock.json
+	npm ci --prefix page --ignore-scripts --no-audit --no-fund
+
+# Needs Node.js 20.19 or later.
+page: packages page/node_modules/.package-lock.json
+	@$(BIN)/python page/libraries.py $(UV) build/page
+	@node page/build.js build/page dist/verify.html
+
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	@rm -rf $(RECORDED)/test
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow" $(RECORD)/test
 
 test-slow: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	@rm -rf $(RECORDED)/slow
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow $(RECORD)/slow
+
+# Needs Chromium, on PATH or named in CHROMIUM. It is given each PDF that the last `make test test-slow` verified.
+test-page: setup page
+	@[ -d $(RECORDED)/test ] || $(MAKE) test
+	@$(UV) sync --locked --quiet --group page
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/browser/parity.py tests/browser/using.py
 
 # Needs R, with testthat and lintr.
 test-r:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -63,7 +64,9 @@ def digests(paths: Mapping[str, str], inspect: Callable[[str, bytes], None] | No
         else:
             hashes[name] = ""
             large.append(name)
-    if large:
+    if sys.platform == "emscripten":  # a browser's Python has no threads
+        hashes.update({name: digest(paths[name]) for name in large})
+    elif large:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:

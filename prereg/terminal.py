@@ -9,11 +9,17 @@ import click
 from prereg.step import Progress, Watcher
 
 
+def printable(line: str) -> str:
+    """The line with each unprintable character spelt out, so that it can neither hide nor reorder text."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in line)
+
+
 def say(line: str = "", *, error: bool = False, colour: str | None = None) -> None:
     """Print one line. A study's own text cannot move the cursor, or begin a line of its own."""
-    safe = "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in line)
     encoding = (sys.stderr if error else sys.stdout).encoding or "utf-8"
-    click.secho(safe.encode(encoding, "backslashreplace").decode(encoding), err=error, fg=colour)
+    click.secho(printable(line).encode(encoding, "backslashreplace").decode(encoding), err=error, fg=colour)
 
 
 @contextmanager

@@ -4,6 +4,8 @@ import hashlib
 import json
 from datetime import UTC, datetime
 
+from prereg.evidence import primitives
+
 # Published by the League of Entropy; scheme bls-unchained-g1-rfc9380.
 CHAIN = "52db9ba70e0cc0f6eaf7803dd07447a1f5477735fd3f661792ba94600c84e971"
 PUBLIC_KEY = (
@@ -29,22 +31,16 @@ def address(relay: str, number: int) -> str:
 
 def signature(content: bytes, number: int) -> bytes:
     """The round's BLS signature, checked. Raises ValueError with what is wrong with the file."""
-    from py_arkworks_bls12381 import GT, G1Point, G2Point
-
     try:
         document = json.loads(content)
         stated, signed = document["round"], bytes.fromhex(document["signature"])
-        point = G1Point.from_compressed_bytes(signed)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ValueError("is not a round of the quicknet beacon") from None
     if stated != number:
         raise ValueError(f"holds round {stated}, and the protocol promised round {number}")
-    message = G1Point.hash_to_curve(hashlib.sha256(number.to_bytes(8)).digest(), DOMAIN)
-    key = G2Point.from_compressed_bytes(bytes.fromhex(PUBLIC_KEY))
-    # A second encoding of the same point would give the author a second seed.
-    if bytes(point.to_compressed_bytes()) != signed or not GT.pairing_check(
-        [point, -message], [G2Point(), key]
-    ):
+    message = hashlib.sha256(number.to_bytes(8)).digest()
+    # A second encoding of the same point would give the author a second seed, so only one is accepted.
+    if not primitives.bls_holds(bytes.fromhex(PUBLIC_KEY), signed, message, DOMAIN):
         raise ValueError(f"does not bear the beacon's signature for round {number}")
     return signed
 

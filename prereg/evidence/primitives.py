@@ -1,12 +1,65 @@
-"""The mathematics of signatures."""
+"""The mathematics of signatures: the one part of the verifier that is not the same code in a browser.
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+There the two equations are solved by ``page/primitives.js``. Whatever can be decided without curve
+arithmetic is decided here, for both.
+"""
+
+import sys
+
+IN_A_BROWSER = sys.platform == "emscripten"
+
+_FIELD = 2**255 - 19
+_ORDER = 2**252 + 27742317777372353535851937790883648493
+_EIGHTH = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
+_SMALL_ORDER = {0, 1, _FIELD - 1, _EIGHTH, _FIELD - _EIGHTH}  # y of the points whose order divides 8
 
 
 def ed25519_holds(key: bytes, signature: bytes, message: bytes) -> bool:
-    try:
-        Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
-    except (InvalidSignature, ValueError):
+    """RFC 8032's check without the cofactor, on canonical encodings only.
+
+    A key of small order is refused, since anyone can sign for it. Libraries differ on all these points.
+    """
+    if len(key) != 32 or len(signature) != 64:
         return False
-    return True
+    y = int.from_bytes(key, "little") % 2**255
+    if y >= _FIELD or y in _SMALL_ORDER or int.from_bytes(signature[32:], "little") >= _ORDER:
+        return False
+    return _ed25519_equation(key, signature, message)
+
+
+def bls_holds(key: bytes, signature: bytes, message: bytes, domain: bytes) -> bool:
+    """A BLS12-381 signature in G1, in its one compressed encoding, under a key in G2."""
+    return len(signature) == 48 and _bls_equation(key, signature, message, domain)
+
+
+if sys.platform == "emscripten":
+    import javascript_primitives
+
+    def _ed25519_equation(key: bytes, signature: bytes, message: bytes) -> bool:
+        return javascript_primitives.ed25519(key.hex(), signature.hex(), message.hex()) is True
+
+    def _bls_equation(key: bytes, signature: bytes, message: bytes, domain: bytes) -> bool:
+        return javascript_primitives.bls(key.hex(), signature.hex(), message.hex(), domain.hex()) is True
+
+else:
+
+    def _ed25519_equation(key: bytes, signature: bytes, message: bytes) -> bool:
+        from cryptography.exceptions import InvalidSignature
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+        try:
+            Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+    def _bls_equation(key: bytes, signature: bytes, message: bytes, domain: bytes) -> bool:
+        from py_arkworks_bls12381 import GT, G1Point, G2Point
+
+        try:
+            point = G1Point.from_compressed_bytes(signature)
+        except ValueError:
+            return False
+        return bytes(point.to_compressed_bytes()) == signature and GT.pairing_check(
+            [point, -G1Point.hash_to_curve(message, domain)], [G2Point(), G2Point.from_compressed_bytes(key)]
+        )

@@ -2,57 +2,86 @@
 
 Trust comes from the roots that ship with the tool or from the auditor's own, at the stamp's own date.
 Certificates inside a token may complete a chain, but never anchor one.
+
+Only ``decode`` refuses a stamp, and it is plain Python. So a browser, which cannot run ``holds``, refuses
+just the stamps that the command refuses.
 """
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from asn1crypto import tsp
-from cryptography import x509
-from rfc3161_client import (
-    TimeStampResponse,
-    VerificationError,
-    VerifierBuilder,
-    decode_timestamp_response,
-)
 
 from prereg.evidence.trust_rules import Stamp
 
-UNSTATED_ACCURACY = timedelta(minutes=1)
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
 
-Anchors = Mapping[str, Sequence[x509.Certificate]]
+UNSTATED_ACCURACY = timedelta(minutes=1)
+_HASHES = ("sha256", "sha384", "sha512")
+
+Anchors = Mapping[str, Sequence["Certificate"]]
+
+
+@dataclass(frozen=True)
+class Token:
+    """What a stamp says, before anything is known of who says it."""
+
+    reply: bytes
+    algorithm: str
+    imprint: bytes
+    time: datetime
+    accuracy: timedelta
+    nonce: int | None
 
 
 def judge(content: bytes, message: bytes, trusted: Anchors) -> Stamp:
     """Raises ValueError unless this is a stamp for the message. An unknown root leaves ``authority`` empty."""
-    reply = decode(content, message)
-    info, accuracy = reply.tst_info, reply.tst_info.accuracy
-    margin = timedelta()
-    if accuracy:
-        margin = timedelta(
-            seconds=accuracy.seconds or 0,
-            milliseconds=accuracy.millis or 0,
-            microseconds=accuracy.micros or 0,
-        )
-    authority = next((name for name, roots in trusted.items() if holds(reply, message, roots)), None)
-    return Stamp(info.gen_time, margin or UNSTATED_ACCURACY, authority)
+    token = decode(content, message)
+    authority = next((name for name, roots in trusted.items() if holds(token, message, roots)), None)
+    return Stamp(token.time, token.accuracy, authority)
 
 
-def decode(content: bytes, message: bytes) -> TimeStampResponse:
+def decode(content: bytes, message: bytes) -> Token:
     try:
         status = tsp.PKIStatusInfo.load(tsp.TimeStampResp.load(content).contents)["status"].native
-        granted = status in ("granted", "granted_with_mods")
-        reply = decode_timestamp_response(_as_the_verifier_wants(content)) if granted else None
-        imprint = reply.tst_info.message_imprint if reply else None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        token = _token(content) if status in ("granted", "granted_with_mods") else None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         raise ValueError("is not an RFC 3161 time stamp") from None
-    if reply is None or imprint is None:
+    if token is None:
         raise ValueError("is a refusal, not a time stamp")
-    algorithm = _HASHES.get(imprint.hash_algorithm.dotted_string)
-    if algorithm is None or hashlib.new(algorithm, message).digest() != imprint.message:
+    if token.algorithm not in _HASHES or hashlib.new(token.algorithm, message).digest() != token.imprint:
         raise ValueError("is a time stamp for other bytes")
-    return reply
+    return token
+
+
+def _token(content: bytes) -> Token:
+    reply = _as_the_verifier_wants(content)
+    signed = tsp.TimeStampResp.load(reply)["time_stamp_token"]["content"]["encap_content_info"]
+    if signed["content_type"].native != "tst_info":
+        raise ValueError("something else is signed")
+    info = tsp.TSTInfo.load(bytes(signed["content"]), strict=True)
+    stated, time = info["accuracy"].native or {}, info["gen_time"].native
+    accuracy = timedelta(
+        seconds=stated.get("seconds") or 0,
+        milliseconds=stated.get("millis") or 0,
+        microseconds=stated.get("micros") or 0,
+    )
+    accuracy = accuracy or UNSTATED_ACCURACY
+    if time.utcoffset() != timedelta() or time + accuracy < time:
+        raise ValueError("the time is not in UTC, or its accuracy is negative")
+    imprint = info["message_imprint"]
+    return Token(
+        reply,
+        imprint["hash_algorithm"]["algorithm"].native,
+        imprint["hashed_message"].native,
+        datetime.astimezone(time, UTC),
+        accuracy,
+        info["nonce"].native,
+    )
 
 
 def _as_the_verifier_wants(content: bytes) -> bytes:
@@ -70,17 +99,18 @@ def _as_the_verifier_wants(content: bytes) -> bytes:
     return bytes(tsp.TimeStampResp(contents=granted + encoded).dump())
 
 
-_HASHES = {f"2.16.840.1.101.3.4.2.{arc}": f"sha{bits}" for arc, bits in ((1, 256), (2, 384), (3, 512))}
+def holds(token: Token, message: bytes, certificates: Sequence["Certificate"]) -> bool:
+    """Whether an authority under one of these certificates signed the token."""
+    from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
 
-
-def holds(reply: TimeStampResponse, message: bytes, certificates: Sequence[x509.Certificate]) -> bool:
-    signers = {(signer.issuer, signer.serial_number) for signer in reply.signed_data.signer_infos}
-    own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
     try:
+        reply = decode_timestamp_response(token.reply)
+        signers = {(signer.issuer, signer.serial_number) for signer in reply.signed_data.signer_infos}
+        own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
         return (
             VerifierBuilder(roots=list(certificates), tsa_certificate=own)
             .build()
             .verify_message(reply, message)
         )
-    except (VerificationError, ValueError):
+    except (VerificationError, ValueError, TypeError, LookupError):
         return False

@@ -55,11 +55,11 @@ def request(message: bytes, authority: str) -> bytes:
     )
     content = network.fetch(url, query.as_bytes(), "application/timestamp-query")
     try:
-        reply = decode(content, message)
-        if reply.tst_info.nonce != query.nonce:
+        token = decode(content, message)
+        if token.nonce != query.nonce:
             raise ValueError("answers another request")
         name = authority.lower()
-        if name in AUTHORITIES and not holds(reply, message, anchors()[name]):
+        if name in AUTHORITIES and not holds(token, message, anchors()[name]):
             raise ValueError(f"is not signed under the root that is pinned for {name}")
     except ValueError as error:
         raise PreregError(

@@ -1,0 +1,62 @@
+// Runs Python away from the page's own thread, so that the page never freezes.
+// The first message brings the runtime. Each later one is a question for prereg/cli/page.py.
+import createPyodideModule from "pyodide/pyodide.asm.mjs";
+import { loadPyodide } from "pyodide";
+import { verifier } from "./python.js";
+
+const GIVEN = "/given";
+
+function unpacked(base64, type = "application/octet-stream") {
+  const bytes = Uint8Array.fromBase64?.(base64) ?? Uint8Array.from(atob(base64), (c) => c.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream, { headers: { "Content-Type": type } });
+}
+
+function* split(buffer, sizes) {
+  let start = 0;
+  for (const [name, size] of sizes) {
+    yield [name, new Uint8Array(buffer, start, size)];
+    start += size;
+  }
+}
+
+async function start({ wasm, library, packages, index }) {
+  // Pyodide fetches its two files. They come from the page itself, whose policy forbids any real request.
+  const own = { "pyodide.asm.wasm": unpacked(wasm, "application/wasm"), "python_stdlib.zip": unpacked(library) };
+  self.fetch = async (address) => own[String(address).split("/").pop()];
+  const { sizes, runtime } = JSON.parse(index);
+  const [pyodide, buffer] = await Promise.all([
+    loadPyodide({
+      indexURL: "file:///",
+      createPyodideModule,
+      lockFileContents: { info: runtime, packages: {} },
+      jsglobals: {},
+    }),
+    unpacked(packages).arrayBuffer(),
+  ]);
+  pyodide.FS.mkdir(GIVEN);
+  return { FS: pyodide.FS, answer: verifier(pyodide, split(buffer, sizes)) };
+}
+
+// The reader's files are mounted, not copied, so one that is over a limit is refused without being read.
+function ask({ FS, answer }, question, files) {
+  const blobs = Object.entries(files).map(([role, data]) => ({ name: `${role}/${data.name}`, data }));
+  const paths = Object.fromEntries(Object.entries(files).map(([role, { name }]) => [role, `${GIVEN}/${role}/${name}`]));
+  FS.mount(FS.filesystems.WORKERFS, { blobs }, GIVEN);
+  try {
+    return JSON.parse(answer(JSON.stringify({ ...question, ...paths })));
+  } finally {
+    FS.unmount(GIVEN);
+  }
+}
+
+self.onmessage = ({ data }) => {
+  const started = start(data);
+  self.onmessage = async ({ data: { id, question, files } }) => {
+    try {
+      self.postMessage({ id, reply: ask(await started, question, files) });
+    } catch (error) {
+      self.postMessage({ id, fault: String(error) });
+    }
+  };
+};

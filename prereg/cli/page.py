@@ -1,0 +1,199 @@
+"""What the page in a browser asks, and is told. Its sources are in ``page/``.
+
+The page shows the lines that ``prereg verify`` prints, sorted into sections. A line that fits no section
+goes under "remarks", so that nothing which the command says can be missing.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, chdir
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from prereg.cli import deviation_summary, page_words, summary, verdicts
+from prereg.cli.page_files import Files
+from prereg.errors import AlteredPages, BadInput, PreregError, as_sentence
+from prereg.evidence import grades, primitives
+from prereg.folder import keyring
+from prereg.terminal import printable
+from prereg.verify import published, verification
+from prereg.verify.verification import Verified
+
+NOT_CHECKED = "not checked here"
+
+
+class Desk:
+    """Answers the page's questions, and keeps the newest study open for browsing."""
+
+    def __init__(self) -> None:
+        self._open = ExitStack()
+        self._files: Files | None = None
+
+    def answer(self, question: str) -> str:
+        """JSON in, JSON out."""
+        asked = json.loads(question)
+        if asked["ask"] == "read" and self._files:
+            return json.dumps(self._files.read(asked["name"], asked["filter"], asked["page"]))
+        return json.dumps(self.verify(asked))
+
+    def verify(self, form: Mapping[str, str]) -> dict[str, Any]:
+        """``form`` holds the page's fields: what was typed, or the path of a file."""
+        self._open.close()
+        self._files = None
+        report = Path(form["report"])
+        try:
+            with chdir(report.parent):  # so that messages name the file as its reader knows it
+                study, altered = self._open.enter_context(
+                    published.salvaged(Path(report.name), _expectations(form))
+                )
+            reply = _of_study(study, altered)
+        except (PreregError, OSError) as raised:
+            return _of_refusal(as_sentence(raised))
+        self._files = Files(study)
+        return reply | {"files": self._files.listed()}
+
+
+def _fingerprints(form: Mapping[str, str], field: str) -> list[str]:
+    """What was pasted, less the spaces and punctuation around it."""
+    words = re.findall(r"[^\s,;.\"'“”‘’<>()\u200b\ufeff]+", form.get(field, ""))
+    for word in words:
+        if not word.startswith("SHA256:"):
+            raise BadInput(
+                f"“{word[:80]}” is not a fingerprint. The {field}’s fingerprint is SHA256: followed by 43 characters, with no space."
+            )
+    return words
+
+
+def _expectations(form: Mapping[str, str]) -> verification.Expectations:
+    expected = verification.Expectations(
+        verification.signers(_fingerprints(form, "signer")),
+        form.get("registration", "").strip() or None,
+        challengers=keyring.named_fingerprints(_fingerprints(form, "challenger")),
+    )
+    if certificate := form.get("certificate"):
+        auditors = verification.signers(_fingerprints(form, "auditor"))
+        expected = replace(expected, certificate=Path(certificate), auditors=auditors)
+    return expected
+
+
+def _error_lines(error: PreregError) -> list[str]:
+    return [printable(line) for line in (error.message, *(f"  {detail}" for detail in error.details))]
+
+
+def _of_refusal(error: PreregError) -> dict[str, Any]:
+    outcome = "unreadable" if isinstance(error, BadInput) else "refused"
+    tone, advice = page_words.OUTCOMES[outcome]
+    return {
+        "exit_code": error.exit_code,
+        "outcome": outcome,
+        "tone": tone,
+        "headline": page_words.HEADLINES[outcome],
+        "faults": _blocks(_error_lines(error)),
+        "advice": advice,
+        "transcript": "\n".join(_error_lines(error)),
+    }
+
+
+def _objection(study: Verified, altered: AlteredPages | None) -> PreregError | None:
+    """The error with which the command ends, after it has printed all."""
+    try:
+        if altered:
+            raise altered
+        study.require_trust()
+        if study.audit:
+            verdicts.require_confirmed(study.audit.verdict)
+    except PreregError as error:
+        return error
+    return None
+
+
+def _outcome(study: Verified, altered: AlteredPages | None, objection: PreregError | None) -> str:
+    if altered:
+        return "altered"
+    if study.untrusted_keys:
+        return "untrusted"
+    if study.audit:
+        return study.audit.verdict
+    if objection:
+        return "refused"
+    return "verified" if study.chain.current_run else "plan"
+
+
+def _left_open(study: Verified) -> dict[str, str]:
+    """The grades that turn on who signed a time stamp, which a browser cannot tell; and what each would say."""
+    if not primitives.IN_A_BROWSER:
+        return {}
+    genuine = {name: replace(stamp, authority="the stamp") for name, stamp in study.witnesses.stamps.items()}
+    return {
+        claim.id: f"{NOT_CHECKED}, as this page cannot check who signed a time stamp. If the stamp is genuine: {claim.detail}"
+        for claim in grades.grade_dating(study.chain, genuine)
+        if claim.proved
+    }
+
+
+def _of_study(study: Verified, altered: AlteredPages | None) -> dict[str, Any]:
+    document, objection = summary.of_verification(study, altered), _objection(study, altered)
+    outcome, left_open = _outcome(study, altered, objection), _left_open(study)
+    for claim in document["claims"]:
+        claim["detail"] = left_open.get(claim["id"], claim["detail"])
+
+    def printed(**emptied: list[Any]) -> list[str]:
+        return [printable(line) for line in summary.as_text(document | emptied, study.audit)]
+
+    whole, rest = printed(), printed(claims=[])
+    headline, *identity = rest[: rest.index("")]
+    deviations = _blocks(map(printable, deviation_summary.as_text(document)))
+    remarks = _blocks(rest[rest.index("") :])
+    if deviations:
+        first = remarks.index(deviations[0])
+        del remarks[first : first + len(deviations)]
+    tone, advice = page_words.OUTCOMES[outcome]
+    return {
+        "exit_code": objection.exit_code if objection else 0,
+        "outcome": outcome,
+        "tone": tone,
+        "headline": headline,
+        "faults": [],
+        "advice": [*advice, *([page_words.STAMP_LEFT_OUT] if left_open else [])],
+        "identity": [re.split(r"  +|$", line.strip(), maxsplit=1) for line in identity],
+        "grades": [_grade(claim, claim["id"] in left_open) for claim in document["claims"]],
+        "findings": _take(remarks, "Findings:"),
+        "failures": _take(remarks, "Declared failures:"),
+        "deviations": deviations,
+        "remarks": remarks,
+        "transcript": "\n".join(whole + (_error_lines(objection) if objection else [])),
+    }
+
+
+def _grade(claim: Mapping[str, Any], is_open: bool) -> dict[str, str]:
+    return {
+        "answer": NOT_CHECKED if is_open else "yes" if claim["proved"] else "no",
+        "title": claim["title"],
+        "detail": printable(claim["detail"]),
+        "meaning": page_words.GRADES.get(claim["id"], ""),
+    }
+
+
+def _blocks(lines: Iterable[str]) -> list[dict[str, Any]]:
+    """The lines as a tree, by their indentation."""
+    top: list[dict[str, Any]] = []
+    parents = [(-1, top)]
+    for line in filter(str.strip, lines):
+        depth = len(line) - len(line.lstrip())
+        while parents[-1][0] >= depth:
+            parents.pop()
+        under: list[dict[str, Any]] = []
+        parents[-1][1].append({"text": line.strip().removeprefix("- "), "under": under})
+        parents.append((depth, under))
+    return top
+
+
+def _take(blocks: list[dict[str, Any]], heading: str) -> list[dict[str, Any]]:
+    """Remove the block with this heading, and return what stood under it."""
+    for block in blocks:
+        if block["text"] == heading:
+            blocks.remove(block)
+            return list(block["under"])
+    return []

@@ -1,0 +1,70 @@
+"""What the page adds to the command's words, for a reader who has never used a terminal."""
+
+_AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed with the key that you named."
+
+# The colour of each outcome, and what it means.
+OUTCOMES = {
+    "verified": (
+        "good",
+        [
+            _AS_SIGNED,
+            "That does not show that the code gives these results, or that the study is sound. "
+            "Only an audit, which runs the code again, tests the first.",
+        ],
+    ),
+    "plan": ("good", ["This plan is exactly what was signed with the key that you named. It vouches for no result."]),
+    "confirmed": (
+        "good",
+        [_AS_SIGNED, "The auditor whom you named ran the code again, and found what was compared to be equal."],
+    ),
+    "inconclusive": (
+        "doubt",
+        [
+            _AS_SIGNED,
+            "The auditor found nothing against the study, but could not confirm all of it. That accuses nobody. "
+            "What would settle it is said under “Also on record”.",
+        ],
+    ),
+    "contradicted": (
+        "bad",
+        [
+            "The auditor whom you named ran the code again, and got other results. "
+            "Ask the author about the differences under “Also on record”."
+        ],
+    ),
+    "untrusted": (
+        "doubt",
+        [
+            "Nothing has changed since this PDF was signed, but anyone could have signed it.",
+            "Ask the author for their fingerprint, and paste it above. Copying it from this page or from the PDF proves nothing.",
+        ],
+    ),
+    "altered": (
+        "bad",
+        [
+            "This PDF has changed since it was signed. That can be innocent: adding a comment, saving it from a viewer "
+            "or passing it through a submission system all change it. Ask the author for the original file.",
+            "What follows comes from the signed records inside the PDF, not from its pages.",
+        ],
+    ),
+    "refused": ("bad", ["Do not rely on this file until that is put right."]),
+    "unreadable": ("doubt", ["This is no verdict on the study."]),
+}
+
+HEADLINES = {"refused": "Not verified", "unreadable": "Could not check this"}
+
+STAMP_LEFT_OUT = (
+    "Left out: this page cannot check who signed the study’s time stamp, so its date is not proved here. "
+    "The command “prereg verify” checks that. The verdict above does not depend on it."
+)
+
+GRADES = {
+    "bytes_intact": "Is every file as it was when it was signed?",
+    "signer_trusted": "Was it signed with the key whose fingerprint you gave?",
+    "third_party_date": "Does an independent time stamp show when the plan was registered?",
+    "seed_unpredictable": "Were the random numbers unknowable when the plan was registered?",
+    "blind": "Did someone else set a test that the author could not see beforehand?",
+    "conditions_replayed": "Did an auditor run the simulation again, and get the same?",
+    "tables_rebuilt": "Did an auditor compute the tables again, and get the same?",
+    "pages_compared": "Did an auditor confirm that the pages show what the tables hold?",
+}
