@@ -13,18 +13,6 @@ const read = (name) => readFileSync(join(here, name));
 const packed = (bytes) => gzipSync(bytes).toString("base64");
 const sha256 = (content, encoding) => createHash("sha256").update(content).digest(encoding);
 
-async function compile(folder) {
-  const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
-  pyodide.mountNodeFS("/packages", folder);
-  pyodide.FS.writeFile("/library.zip", read("node_modules/pyodide/python_stdlib.zip"));
-  pyodide.runPython(read("bytecode.py").toString());
-  return {
-    pyodide,
-    library: pyodide.runPython("standard_library('/library.zip')").toJs(),
-    files: pyodide.runPython("packages('/packages')").toJs(),
-  };
-}
-
 // A library that the verifier needs and that has no wheel for a browser fails here, not in a reader's hands.
 function tryOut(pyodide, files) {
   const report = "/report.pdf";
@@ -57,8 +45,12 @@ function credits(folder) {
 }
 
 const [folder, out] = process.argv.slice(2).map((path) => resolve(path));
-const { pyodide, library, files } = await compile(folder);
+const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
+pyodide.mountNodeFS("/packages", folder);
+pyodide.runPython(read("bytecode.py").toString());
+const files = pyodide.runPython("packages('/packages')").toJs();
 tryOut(pyodide, files);
+const library = pyodide.runPython("standard_library()").toJs();
 
 const worker = await script("worker.js", {
   external: ["node:*", "ws"],

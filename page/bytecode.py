@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import marshal
+import sys
 import zipfile
 from pathlib import Path
 
@@ -16,11 +17,16 @@ def compiled(name: str, content: bytes) -> tuple[str, bytes]:
     return f"{name}c", header + marshal.dumps(compile(content, name, "exec", dont_inherit=True))
 
 
-def standard_library(path: str) -> bytes:
+def standard_library() -> bytes:
+    """Only the modules that have been imported so far are compiled: bytecode is twice the size of its source."""
+    path = next(entry for entry in sys.path if entry.endswith(".zip"))
+    used = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
     out = io.BytesIO()
     with zipfile.ZipFile(path) as sources, zipfile.ZipFile(out, "w") as archive:
-        for source in sorted(sources.namelist()):
-            name, content = compiled(source, sources.read(source))
+        for name in sorted(sources.namelist()):
+            content = sources.read(name)
+            if f"{path}/{name}" in used:
+                name, content = compiled(name, content)
             archive.writestr(zipfile.ZipInfo(name), content)
     return out.getvalue()
 
@@ -29,5 +35,5 @@ def packages(folder: str) -> list[tuple[str, bytes]]:
     return [
         compiled(path.relative_to(folder).as_posix(), path.read_bytes())
         for path in sorted(Path(folder).rglob("*"))
-        if path.is_file() and path.name != "RECORD" and "__pycache__" not in path.parts
+        if path.is_file() and {"RECORD", "sboms", "__pycache__"}.isdisjoint(path.parts)
     ]

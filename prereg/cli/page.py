@@ -4,6 +4,7 @@ The page shows the lines that ``prereg verify`` prints, sorted into sections. A 
 goes under "remarks", so that nothing which the command says can be missing.
 """
 
+import importlib
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -28,6 +29,7 @@ class Desk:
     """Answers the page's questions, and keeps the newest study open for browsing."""
 
     def __init__(self) -> None:
+        importlib.import_module("pypdf")  # now, while the reader is still choosing a file
         self._open = ExitStack()
         self._files: Files | None = None
 
@@ -57,7 +59,7 @@ class Desk:
 
 def _fingerprints(form: Mapping[str, str], field: str) -> list[str]:
     """What was pasted, less the spaces and punctuation around it."""
-    words = re.findall(r"[^\s,;.\"'“”‘’<>()\u200b\ufeff]+", form.get(field, ""))
+    words = re.findall(r"[^\s,;.\"'“”\u2018’<>()\u200b\ufeff]+", form.get(field, ""))
     for word in words:
         if not word.startswith("SHA256:"):
             raise BadInput(

@@ -13,7 +13,9 @@ from prereg.verify.verification import Verified
 LARGEST = 16 << 20  # of a file that is shown as text
 _ROWS, _LINES, _CELLS = 100, 500, 4000  # on one page
 _COLUMNS = 400
-_WIDEST = 300  # characters: a longer line is folded, and a table with a cell ten times as long is shown as text
+_WIDEST = (
+    300  # characters: a longer line is folded, and a table with a cell ten times as long is shown as text
+)
 
 Row = tuple[int, Sequence[str]]  # its number in the file, and its cells
 
@@ -29,7 +31,11 @@ class Files:
 
     def listed(self) -> list[dict[str, Any]]:
         return [
-            {"name": name, "label": printable(tables.name_of(name) or name), "is_table": bool(tables.name_of(name))}
+            {
+                "name": name,
+                "label": printable(tables.name_of(name) or name),
+                "is_table": bool(tables.name_of(name)),
+            }
             for name in sorted(self._paths, key=lambda name: ("/" in name, name))
         ]
 
@@ -50,7 +56,11 @@ class Files:
         page = min(max(page, 0), pages - 1)
         shown = matching[page * size : (page + 1) * size]
         unit = "rows" if self._columns else "lines"
-        place = f"{len(matching):,} of {len(self._rows):,} {unit} match." if words.strip() else f"{len(matching):,} {unit}."
+        place = (
+            f"{len(matching):,} of {len(self._rows):,} {unit} match."
+            if words.strip()
+            else f"{len(matching):,} {unit}."
+        )
         return {
             "columns": [printable(column) for column in self._columns] or None,
             "rows": [[str(number), *map(printable, cells)] for number, cells in shown],

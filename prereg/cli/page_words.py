@@ -1,6 +1,8 @@
 """What the page adds to the command's words, for a reader who has never used a terminal."""
 
-_AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed with the key that you named."
+_AS_SIGNED = (
+    "This PDF, and the code and tables inside it, are exactly what was signed with the key that you named."
+)
 
 # The colour of each outcome, and what it means.
 OUTCOMES = {
@@ -12,10 +14,16 @@ OUTCOMES = {
             "Only an audit, which runs the code again, tests the first.",
         ],
     ),
-    "plan": ("good", ["This plan is exactly what was signed with the key that you named. It vouches for no result."]),
+    "plan": (
+        "good",
+        ["This plan is exactly what was signed with the key that you named. It vouches for no result."],
+    ),
     "confirmed": (
         "good",
-        [_AS_SIGNED, "The auditor whom you named ran the code again, and found what was compared to be equal."],
+        [
+            _AS_SIGNED,
+            "The auditor whom you named ran the code again, and found what was compared to be equal.",
+        ],
     ),
     "inconclusive": (
         "doubt",
