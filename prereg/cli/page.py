@@ -59,8 +59,9 @@ class Desk:
 
 def _fingerprints(form: Mapping[str, str], field: str) -> list[str]:
     """What was pasted, less the spaces and punctuation around it."""
-    words = re.findall(r"[^\s,;.\"'“”\u2018’<>()\u200b\ufeff]+", form.get(field, ""))
-    for word in words:
+    typed = form.get(field, "").strip()
+    words = re.findall(r"[^\s,;.\"'“”\u2018’<>()\u200b\ufeff]+", typed)
+    for word in words or typed.split():
         if not word.startswith("SHA256:"):
             raise BadInput(
                 f"“{word[:80]}” is not a fingerprint. The {field}’s fingerprint is SHA256: followed by 43 characters, with no space."
