@@ -88,7 +88,7 @@ test-slow: setup
 test-page: setup page
 	@[ -d $(RECORDED)/test ] || $(MAKE) test
 	@$(UV) sync --locked --quiet --group page
-	$(BIN)/pytest -q -n 2 --dist loadfile tests/browser/parity.py tests/browser/using.py
+	$(BIN)/pytest -q -n 2 --dist loadfile $(addprefix tests/browser/,parity.py using.py certificates.py)
 
 # Needs R, with testthat and lintr.
 test-r:

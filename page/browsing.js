@@ -21,13 +21,17 @@ function list() {
     const matching = files.filter((file) => file.is_table === isTable && file.label.toLowerCase().includes(wanted));
     byId(`${id}-count`).textContent = `(${matching.length.toLocaleString("en")})`;
     fill(byId(id), matching, (file) =>
-      element("li", {}, element("button", { type: "button", className: "link", onclick: () => open(file) }, file.label)),
+      element("li", {}, element("button", { className: "link", onclick: (e) => open(file, e.target) }, file.label)),
     );
   }
 }
 
-async function open(file) {
+async function open(file, button) {
   chosen = file;
+  byId("close").onclick = () => {
+    byId("viewer").hidden = true;
+    (button.isConnected ? button : byId("file-filter")).focus();
+  };
   byId("row-filter").value = "";
   byId("viewer-name").textContent = file.label;
   byId("viewer-content").replaceChildren();

@@ -14,11 +14,11 @@ const packed = (bytes) => gzipSync(bytes).toString("base64");
 const sha256 = (content, encoding) => createHash("sha256").update(content).digest(encoding);
 
 // A library that the verifier needs and that has no wheel for a browser fails here, not in a reader's hands.
-function tryOut(pyodide, files) {
+async function tryOut(pyodide, files) {
   const report = "/report.pdf";
   pyodide.FS.writeFile(report, read("../tests/released/small.pdf"));
   const copies = files.map(([name, content]) => [name, content.slice()]);
-  const reply = JSON.parse(verifier(pyodide, copies)(JSON.stringify({ ask: "verify", report })));
+  const reply = await verifier(pyodide, copies)({ ask: "verify", typed: {}, files: [["report", report]] });
   if (reply.outcome !== "untrusted") throw new Error(`The trial report did not verify: ${reply.transcript}`);
 }
 
@@ -49,7 +49,7 @@ const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
 pyodide.mountNodeFS("/packages", folder);
 pyodide.runPython(read("bytecode.py").toString());
 const files = pyodide.runPython("packages('/packages')").toJs();
-tryOut(pyodide, files);
+await tryOut(pyodide, files);
 const library = pyodide.runPython("standard_library()").toJs();
 
 const worker = await script("worker.js", {

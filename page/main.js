@@ -16,7 +16,7 @@ async function verify() {
   const files = inputs("file").flatMap((input) => [...input.files].map((file) => [input.id, file]));
   verifying = true;
   try {
-    const reply = await ask({ ask: "verify", ...Object.fromEntries(texts) }, Object.fromEntries(files));
+    const reply = await ask({ ask: "verify", typed: Object.fromEntries(texts) }, files);
     if (edition === edits) {
       showFiles(reply.files ?? []);
       showVerdict(reply);
@@ -49,14 +49,15 @@ form.addEventListener("submit", (event) => {
   byId("verdict").focus();
 });
 
-byId("forget-certificate").onclick = () => {
-  byId("certificate").value = "";
+byId("clear").onclick = () => {
+  for (const input of byId("more").querySelectorAll("input")) input.value = "";
   withdraw();
   verify();
 };
 
-// A file that is dropped anywhere is the report. The browser would otherwise open it in place of this page.
-const isReport = (event) => event.dataTransfer.types.includes("Files") && event.target !== byId("certificate");
+// A file that is dropped on no other field is the report. The browser would otherwise open it in place of this page.
+const isReport = (event) =>
+  event.dataTransfer.types.includes("Files") && !event.target.matches?.("#more [type=file]");
 document.addEventListener("dragover", (event) => {
   if (isReport(event)) event.preventDefault();
 });

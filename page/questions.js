@@ -23,7 +23,8 @@ function stop(fault) {
   waiting.clear();
 }
 
-export function ask(question, files = {}) {
+// `files` holds pairs of a field's name and a file that was chosen in it.
+export function ask(question, files = []) {
   return new Promise((resolve, reject) => {
     if (!worker) start();
     waiting.set(++asked, { resolve, reject });

@@ -39,12 +39,13 @@ async function start({ wasm, library, packages, index }) {
 }
 
 // The reader's files are mounted, not copied, so one that is over a limit is refused without being read.
-function ask({ FS, answer }, question, files) {
-  const blobs = Object.entries(files).map(([role, data]) => ({ name: `${role}/${data.name}`, data }));
-  const paths = Object.fromEntries(Object.entries(files).map(([role, { name }]) => [role, `${GIVEN}/${role}/${name}`]));
+// Each lies in a folder of its own, as prereg/cli/page.py expects.
+async function ask({ FS, answer }, question, files) {
+  const blobs = files.map(([, data], number) => ({ name: `${number}/${data.name}`, data }));
+  const paths = files.map(([field], number) => [field, `${GIVEN}/${blobs[number].name}`]);
   FS.mount(FS.filesystems.WORKERFS, { blobs }, GIVEN);
   try {
-    return JSON.parse(answer(JSON.stringify({ ...question, ...paths })));
+    return await answer({ ...question, files: paths });
   } finally {
     FS.unmount(GIVEN);
   }
@@ -52,11 +53,10 @@ function ask({ FS, answer }, question, files) {
 
 self.onmessage = ({ data }) => {
   const started = start(data);
-  self.onmessage = async ({ data: { id, question, files } }) => {
-    try {
-      self.postMessage({ id, reply: ask(await started, question, files) });
-    } catch (error) {
-      self.postMessage({ id, fault: String(error) });
-    }
+  let queue = Promise.resolve();
+  self.onmessage = ({ data: { id, question, files } }) => {
+    queue = queue
+      .then(async () => self.postMessage({ id, reply: await ask(await started, question, files) }))
+      .catch((error) => self.postMessage({ id, fault: String(error) }));
   };
 };

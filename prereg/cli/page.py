@@ -6,23 +6,68 @@ goes under "remarks", so that nothing which the command says can be missing.
 
 import importlib
 import json
+import math
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, chdir
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from prereg.cli import deviation_summary, page_words, summary, verdicts
 from prereg.cli.page_files import Files
 from prereg.errors import AlteredPages, BadInput, PreregError, as_sentence
-from prereg.evidence import grades, primitives
+from prereg.evidence import grades
 from prereg.folder import keyring
 from prereg.terminal import printable
 from prereg.verify import published, verification
 from prereg.verify.verification import Verified
 
 NOT_CHECKED = "not checked here"
+_GIVEN = re.compile(r"/given/\d+/")  # the folder in which page/worker.js puts a file that the reader chose
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the reader has typed, and the paths of the files that they have chosen, by the ids of the fields."""
+
+    typed: Mapping[str, str]
+    chosen: Sequence[tuple[str, str]]
+
+    def files(self, field: str) -> tuple[Path, ...]:
+        return tuple(Path(path) for name, path in self.chosen if name == field)
+
+    def fingerprints(self, field: str) -> list[str]:
+        """What was pasted, less the spaces and punctuation around it."""
+        typed = self.typed.get(field, "")
+        words = re.findall(r"[^\s,;.\"'“”\u2018’<>()\u200b\ufeff]+", typed)
+        for word in words or typed.split():
+            if not word.startswith("SHA256:"):
+                raise BadInput(
+                    f"“{word[:80]}” is not a fingerprint. The {field}’s fingerprint is SHA256: followed by 43 characters, with no space."
+                )
+        return words
+
+    def expectations(self) -> verification.Expectations:
+        plans, digest = self.files("plan"), self.typed.get("registration", "").strip()
+        if plans and digest:
+            raise BadInput("Both a plan and a registration’s digest are given. Remove one of them.")
+        if self.files("endorsement") and not self.fingerprints("endorser"):
+            raise BadInput(
+                "An endorsement counts only for a key that you name. Give the endorser’s fingerprint."
+            )
+        expected = verification.Expectations(
+            verification.signers(self.fingerprints("signer")),
+            str(plans[0]) if plans else digest or None,
+            self.files("root"),
+            challengers=keyring.named_fingerprints(self.fingerprints("challenger")),
+            endorsers=keyring.named_fingerprints(self.fingerprints("endorser")),
+            endorsements=self.files("endorsement"),
+        )
+        if certificates := self.files("certificate"):
+            auditors = verification.signers(self.fingerprints("auditor"))
+            expected = replace(expected, certificate=certificates[0], auditors=auditors)
+        return expected
 
 
 class Desk:
@@ -38,18 +83,14 @@ class Desk:
         asked = json.loads(question)
         if asked["ask"] == "read" and self._files:
             return json.dumps(self._files.read(asked["name"], asked["filter"], asked["page"]))
-        return json.dumps(self.verify(asked))
+        return json.dumps(self.verify(Form(asked["typed"], asked["files"])))
 
-    def verify(self, form: Mapping[str, str]) -> dict[str, Any]:
-        """``form`` holds the page's fields: what was typed, or the path of a file."""
+    def verify(self, form: Form) -> dict[str, Any]:
         self._open.close()
         self._files = None
-        report = Path(form["report"])
+        (report,) = form.files("report")
         try:
-            with chdir(report.parent):  # so that messages name the file as its reader knows it
-                study, altered = self._open.enter_context(
-                    published.salvaged(Path(report.name), _expectations(form))
-                )
+            study, altered = self._open.enter_context(published.salvaged(report, form.expectations()))
             reply = _of_study(study, altered)
         except (PreregError, OSError) as raised:
             return _of_refusal(as_sentence(raised))
@@ -57,32 +98,9 @@ class Desk:
         return reply | {"files": self._files.listed()}
 
 
-def _fingerprints(form: Mapping[str, str], field: str) -> list[str]:
-    """What was pasted, less the spaces and punctuation around it."""
-    typed = form.get(field, "").strip()
-    words = re.findall(r"[^\s,;.\"'“”\u2018’<>()\u200b\ufeff]+", typed)
-    for word in words or typed.split():
-        if not word.startswith("SHA256:"):
-            raise BadInput(
-                f"“{word[:80]}” is not a fingerprint. The {field}’s fingerprint is SHA256: followed by 43 characters, with no space."
-            )
-    return words
-
-
-def _expectations(form: Mapping[str, str]) -> verification.Expectations:
-    expected = verification.Expectations(
-        verification.signers(_fingerprints(form, "signer")),
-        form.get("registration", "").strip() or None,
-        challengers=keyring.named_fingerprints(_fingerprints(form, "challenger")),
-    )
-    if certificate := form.get("certificate"):
-        auditors = verification.signers(_fingerprints(form, "auditor"))
-        expected = replace(expected, certificate=Path(certificate), auditors=auditors)
-    return expected
-
-
 def _error_lines(error: PreregError) -> list[str]:
-    return [printable(line) for line in (error.message, *(f"  {detail}" for detail in error.details))]
+    lines = (error.message, *(f"  {detail}" for detail in error.details))
+    return [printable(_GIVEN.sub("", line)) for line in lines]
 
 
 def _of_refusal(error: PreregError) -> dict[str, Any]:
@@ -121,37 +139,33 @@ def _outcome(study: Verified, altered: AlteredPages | None, objection: PreregErr
         return study.audit.verdict
     if objection:
         return "refused"
-    return "verified" if study.chain.current_run else "plan"
+    return "plan" if study.plan else "verified"
 
 
-def _left_open(study: Verified) -> dict[str, str]:
-    """The grades that turn on who signed a time stamp, which a browser cannot tell; and what each would say."""
-    if not primitives.IN_A_BROWSER:
-        return {}
-    genuine = {name: replace(stamp, authority="the stamp") for name, stamp in study.witnesses.stamps.items()}
-    return {
-        claim.id: f"{NOT_CHECKED}, as this page cannot check who signed a time stamp. If the stamp is genuine: {claim.detail}"
-        for claim in grades.grade_dating(study.chain, genuine)
-        if claim.proved
-    }
+def _left_open(study: Verified) -> set[str]:
+    """The grades that turn on a time stamp which this browser could not confirm, and the command might."""
+    genuine = {name: replace(stamp, authority="any") for name, stamp in study.witnesses.stamps.items()}
+    at_best = {claim.id for claim in grades.grade_dating(study.chain, genuine) if claim.proved}
+    return at_best - {claim.id for claim in study.claims if claim.proved}
 
 
 def _of_study(study: Verified, altered: AlteredPages | None) -> dict[str, Any]:
     document, objection = summary.of_verification(study, altered), _objection(study, altered)
     outcome, left_open = _outcome(study, altered, objection), _left_open(study)
     for claim in document["claims"]:
-        claim["detail"] = left_open.get(claim["id"], claim["detail"])
+        if claim["id"] in left_open:
+            claim["detail"] = f"{NOT_CHECKED}, as this page could not confirm who signed the time stamp"
 
     def printed(**emptied: list[Any]) -> list[str]:
         return [printable(line) for line in summary.as_text(document | emptied, study.audit)]
 
     whole, rest = printed(), printed(claims=[])
     headline, *identity = rest[: rest.index("")]
-    deviations = _blocks(map(printable, deviation_summary.as_text(document)))
-    remarks = _blocks(rest[rest.index("") :])
+    deviations, remaining = list(map(printable, deviation_summary.as_text(document))), rest[rest.index("") :]
     if deviations:
-        first = remarks.index(deviations[0])
-        del remarks[first : first + len(deviations)]
+        first = remaining.index(deviations[0])
+        del remaining[first : first + len(deviations)]
+    remarks = _blocks(remaining)
     tone, advice = page_words.OUTCOMES[outcome]
     return {
         "exit_code": objection.exit_code if objection else 0,
@@ -160,11 +174,11 @@ def _of_study(study: Verified, altered: AlteredPages | None) -> dict[str, Any]:
         "headline": headline,
         "faults": [],
         "advice": [*advice, *([page_words.STAMP_LEFT_OUT] if left_open else [])],
-        "identity": [re.split(r"  +|$", line.strip(), maxsplit=1) for line in identity],
+        "identity": [re.split(r"  +|$", line[2:], maxsplit=1) for line in identity],
         "grades": [_grade(claim, claim["id"] in left_open) for claim in document["claims"]],
         "findings": _take(remarks, "Findings:"),
         "failures": _take(remarks, "Declared failures:"),
-        "deviations": deviations,
+        "deviations": _blocks(deviations, step=8),  # a row with no label is set in further than one with
         "remarks": remarks,
         "transcript": "\n".join(whole + (_error_lines(objection) if objection else [])),
     }
@@ -179,12 +193,12 @@ def _grade(claim: Mapping[str, Any], is_open: bool) -> dict[str, str]:
     }
 
 
-def _blocks(lines: Iterable[str]) -> list[dict[str, Any]]:
-    """The lines as a tree, by their indentation."""
+def _blocks(lines: Iterable[str], step: int = 1) -> list[dict[str, Any]]:
+    """The lines as a tree, by their indentation in so many spaces."""
     top: list[dict[str, Any]] = []
     parents = [(-1, top)]
     for line in filter(str.strip, lines):
-        depth = len(line) - len(line.lstrip())
+        depth = math.ceil((len(line) - len(line.lstrip())) / step)
         while parents[-1][0] >= depth:
             parents.pop()
         under: list[dict[str, Any]] = []

@@ -36,7 +36,7 @@ class Files:
                 "label": printable(tables.name_of(name) or name),
                 "is_table": bool(tables.name_of(name)),
             }
-            for name in sorted(self._paths, key=lambda name: ("/" in name, name))
+            for name in sorted(self._paths, key=lambda name: ("/" in (tables.name_of(name) or name), name))
         ]
 
     def read(self, name: str, words: str, page: int) -> dict[str, Any]:

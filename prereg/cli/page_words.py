@@ -1,8 +1,6 @@
 """What the page adds to the command's words, for a reader who has never used a terminal."""
 
-_AS_SIGNED = (
-    "This PDF, and the code and tables inside it, are exactly what was signed with the key that you named."
-)
+_AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
 
 # The colour of each outcome, and what it means.
 OUTCOMES = {
@@ -16,7 +14,9 @@ OUTCOMES = {
     ),
     "plan": (
         "good",
-        ["This plan is exactly what was signed with the key that you named. It vouches for no result."],
+        [
+            "This plan is exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named. It vouches for no result."
+        ],
     ),
     "confirmed": (
         "good",
@@ -62,16 +62,18 @@ OUTCOMES = {
 HEADLINES = {"refused": "Not verified", "unreadable": "Could not check this"}
 
 STAMP_LEFT_OUT = (
-    "Left out: this page cannot check who signed the study’s time stamp, so its date is not proved here. "
-    "The command “prereg verify” checks that. The verdict above does not depend on it."
+    "This page could not confirm who signed the study’s time stamp, so the date is not proved here. "
+    "The verdict does not depend on it. If you trust the stamp’s authority, give its root certificate above."
 )
 
 GRADES = {
     "bytes_intact": "Is every file as it was when it was signed?",
-    "signer_trusted": "Was it signed with the key whose fingerprint you gave?",
+    "signer_trusted": "Does every signature go back to the fingerprint that you gave?",
     "third_party_date": "Does an independent time stamp show when the plan was registered?",
     "seed_unpredictable": "Were the random numbers unknowable when the plan was registered?",
     "blind": "Did someone else set a test that the author could not see beforehand?",
+    "plan_endorsed": "Did this person approve exactly this plan?",
+    "report_endorsed": "Did this person approve exactly this report?",
     "conditions_replayed": "Did an auditor run the simulation again, and get the same?",
     "tables_rebuilt": "Did an auditor compute the tables again, and get the same?",
     "pages_compared": "Did an auditor confirm that the pages show what the tables hold?",

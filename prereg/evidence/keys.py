@@ -1,12 +1,10 @@
 """Ed25519 public keys, as OpenSSH writes and names them."""
 
 import base64
-import hashlib
 from typing import Protocol
 
 from prereg.evidence.key_lists import WIRE_PREFIX
-
-PUBLIC_KEY = r"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
+from prereg.protocol.authors import fingerprint as fingerprint
 
 
 class _PublicHalf(Protocol):
@@ -32,9 +30,3 @@ def line_of(raw: bytes) -> str:
 
 def public_key(line: str) -> bytes:
     return base64.b64decode(line.split()[1])[-32:]
-
-
-def fingerprint(line: str) -> str:
-    """What ``ssh-keygen -l`` prints."""
-    digest = hashlib.sha256(base64.b64decode(line.split()[1])).digest()
-    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")

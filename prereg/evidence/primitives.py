@@ -1,12 +1,11 @@
 """The mathematics of signatures: the one part of the verifier that is not the same code in a browser.
 
-There the two equations are solved by ``page/primitives.js``. Whatever can be decided without curve
-arithmetic is decided here, for both.
+There ``page/primitives.js`` does the curve arithmetic, and ``page/authorities.js`` checks certificates.
+Whatever can be decided without them is decided here, for both.
 """
 
 import sys
-
-IN_A_BROWSER = sys.platform == "emscripten"
+from collections.abc import Sequence
 
 _FIELD = 2**255 - 19
 _ORDER = 2**252 + 27742317777372353535851937790883648493
@@ -32,6 +31,14 @@ def bls_holds(key: bytes, signature: bytes, message: bytes, domain: bytes) -> bo
     return len(signature) == 48 and _bls_equation(key, signature, message, domain)
 
 
+def stamp_holds(reply: bytes, statement: bytes, message: bytes, roots: Sequence[bytes]) -> bool:
+    """Whether a time-stamping authority under one of the roots signed the statement in an RFC 3161 reply.
+
+    A browser confirms fewer kinds of stamp than the command, so there a no proves nothing.
+    """
+    return _stamp_chain(reply, statement, message, roots)
+
+
 if sys.platform == "emscripten":
     import javascript_primitives
 
@@ -40,6 +47,11 @@ if sys.platform == "emscripten":
 
     def _bls_equation(key: bytes, signature: bytes, message: bytes, domain: bytes) -> bool:
         return javascript_primitives.bls(key.hex(), signature.hex(), message.hex(), domain.hex()) is True
+
+    def _stamp_chain(reply: bytes, statement: bytes, message: bytes, roots: Sequence[bytes]) -> bool:
+        return (
+            javascript_primitives.stamp(*(part.hex() for part in (reply, statement, message, *roots))) is True
+        )
 
 else:
 
@@ -63,3 +75,24 @@ else:
         return bytes(point.to_compressed_bytes()) == signature and GT.pairing_check(
             [point, -G1Point.hash_to_curve(message, domain)], [G2Point(), G2Point.from_compressed_bytes(key)]
         )
+
+    def _stamp_chain(reply: bytes, statement: bytes, message: bytes, roots: Sequence[bytes]) -> bool:
+        from cryptography import x509
+        from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
+
+        try:
+            response = decode_timestamp_response(reply)
+            certificates = [x509.load_der_x509_certificate(root) for root in roots]
+            signers = {(signer.issuer, signer.serial_number) for signer in response.signed_data.signer_infos}
+            own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
+            verifier = VerifierBuilder(roots=certificates, tsa_certificate=own).build()
+            return response.tst_info.as_bytes() == statement and verifier.verify_message(response, message)
+        except (
+            VerificationError,
+            x509.InvalidVersion,
+            x509.DuplicateExtension,
+            ValueError,
+            TypeError,
+            LookupError,
+        ):
+            return False

@@ -3,27 +3,24 @@
 Trust comes from the roots that ship with the tool or from the auditor's own, at the stamp's own date.
 Certificates inside a token may complete a chain, but never anchor one.
 
-Only ``decode`` refuses a stamp, and it is plain Python. So a browser, which cannot run ``holds``, refuses
-just the stamps that the command refuses.
+Only ``decode`` refuses a stamp, and it is plain Python. So a browser, which has another library for
+certificates, refuses just the stamps that the command refuses.
 """
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from asn1crypto import tsp
 
+from prereg.evidence import primitives
 from prereg.evidence.trust_rules import Stamp
-
-if TYPE_CHECKING:
-    from cryptography.x509 import Certificate
 
 UNSTATED_ACCURACY = timedelta(minutes=1)
 _HASHES = ("sha256", "sha384", "sha512")
 
-Anchors = Mapping[str, Sequence["Certificate"]]
+Anchors = Mapping[str, Sequence[bytes]]  # certificates in DER, by the name of their authority
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Token:
     """What a stamp says, before anything is known of who says it."""
 
     reply: bytes
+    statement: bytes  # the signed part of the reply, which says the rest
     algorithm: str
     imprint: bytes
     time: datetime
@@ -76,6 +74,7 @@ def _token(content: bytes) -> Token:
     imprint = info["message_imprint"]
     return Token(
         reply,
+        bytes(signed["content"]),
         imprint["hash_algorithm"]["algorithm"].native,
         imprint["hashed_message"].native,
         datetime.astimezone(time, UTC),
@@ -99,18 +98,6 @@ def _as_the_verifier_wants(content: bytes) -> bytes:
     return bytes(tsp.TimeStampResp(contents=granted + encoded).dump())
 
 
-def holds(token: Token, message: bytes, certificates: Sequence["Certificate"]) -> bool:
+def holds(token: Token, message: bytes, certificates: Sequence[bytes]) -> bool:
     """Whether an authority under one of these certificates signed the token."""
-    from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
-
-    try:
-        reply = decode_timestamp_response(token.reply)
-        signers = {(signer.issuer, signer.serial_number) for signer in reply.signed_data.signer_infos}
-        own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
-        return (
-            VerifierBuilder(roots=list(certificates), tsa_certificate=own)
-            .build()
-            .verify_message(reply, message)
-        )
-    except (VerificationError, ValueError, TypeError, LookupError):
-        return False
+    return primitives.stamp_holds(token.reply, token.statement, message, certificates)

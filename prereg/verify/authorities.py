@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cryptography import x509
-from rfc3161_client import (
-    HashAlgorithm,
-    TimestampRequestBuilder,
-)
+from asn1crypto import pem, x509
 
 from prereg import files
 from prereg.errors import BadInput, PreregError
@@ -29,16 +25,25 @@ def anchors(given: Sequence[Path] = ()) -> Anchors:
         named | {name: Path(__file__).with_name("roots") / f"{name}.pem" for name in AUTHORITIES}
     ).items():
         try:
-            roots[name] = x509.load_pem_x509_certificates(files.read(path, LARGEST))
-        except ValueError:
+            roots[name] = _certificates(files.read(path, LARGEST))
+        except (ValueError, TypeError, LookupError):
             raise BadInput(
                 f"{path} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."
             ) from None
     return roots
 
 
+def _certificates(content: bytes) -> list[bytes]:
+    found = [der for kind, _, der in pem.unarmor(content, multiple=True) if kind.endswith("CERTIFICATE")]
+    if not found or not all(x509.Certificate.load(der, strict=True).public_key.dump() for der in found):
+        raise ValueError("no certificate")
+    return found
+
+
 def request(message: bytes, authority: str) -> bytes:
     """Ask a named authority, or the one at an address, to stamp the message's SHA-256."""
+    from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
+
     from prereg.verify import network
 
     url = AUTHORITIES.get(authority.lower(), authority)

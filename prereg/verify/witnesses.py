@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from prereg import files
-from prereg.evidence import challenge, primitives, trust_rules
+from prereg.evidence import challenge, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.trust_rules import stamp_name
 from prereg.folder.selection import SIGNATURES
@@ -38,13 +38,11 @@ def gather(root: Path, chain: Chain, plan: Protocol, tsa_roots: Sequence[Path]) 
     stamped = {}
     if tsa_roots or any(name.endswith(".tsr") for name in present):
         from prereg.evidence import stamps
+        from prereg.verify import authorities
 
-        trusted: stamps.Anchors = {}
-        if not primitives.IN_A_BROWSER:  # which has no library for certificates
-            from prereg.verify import authorities
-
-            trusted = authorities.anchors(tsa_roots)
-        stamped = trust_rules.checked_stamps(chain, present, partial(stamps.judge, trusted=trusted))
+        stamped = trust_rules.checked_stamps(
+            chain, present, partial(stamps.judge, trusted=authorities.anchors(tsa_roots))
+        )
     return Witnesses(
         stamped,
         present,

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from browser.reader import command
+from browser.reader import FILES, command
 from edwards import KEYS
 from py_arkworks_bls12381 import G1Point
 from stamping import Authority
@@ -27,15 +27,14 @@ def squeezed(text):
     return "".join(text.split())
 
 
-def assert_alike(reader, report, certificate=None, **fields):
-    code, printed = command(report, certificate, **fields)
-    assert reader.check(report, certificate, **fields) == code, reader.text("#verdict")
-    transcript = reader.text("#transcript").replace("/given/certificate", str(report.parent)).splitlines()
-    printed = printed.splitlines()
+def assert_alike(reader, report, **fields):
+    code, printed = command(report, **fields)
+    assert reader.check(report, **fields) == code, reader.text("#verdict")
+    transcript = reader.text("#transcript").splitlines()
     assert len(transcript) == len(printed)
     for here, there in zip(transcript, printed, strict=True):
         if "not checked here" in here:
-            assert any(title in here and title in there for title in LEFT_OPEN)
+            assert any(f"no   {title}" in here and f"no   {title}" in there for title in LEFT_OPEN)
         else:
             assert here == there
 
@@ -56,11 +55,9 @@ def test_the_altered_pdfs_were_recorded():
 
 @pytest.mark.parametrize("case", RECORDED, ids=lambda path: json.loads(path.read_text())["test"])
 def test_a_pdf_of_the_test_suite(reader, case):
-    certificate = case.with_name("certificate.json")
-    fields = json.loads(case.read_text())["fields"]
-    assert_alike(
-        reader, case.with_name("report.pdf"), certificate if certificate.exists() else None, **fields
-    )
+    files = {field: sorted(case.parent.glob(f"{field}-*")) for field in FILES}
+    (report,) = case.parent.glob("report-*")
+    assert_alike(reader, report, **json.loads(case.read_text())["texts"], **files)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +118,9 @@ def test_a_round_of_the_beacon(reader, reference, tmp_path, monkeypatch, name):
 
 
 @pytest.mark.parametrize("fault", [None, "for other bytes", "cut short"])
-def test_a_time_stamp_is_refused_alike_and_never_earns_a_yes(reader, tmp_path, monkeypatch, fault):
+def test_a_time_stamp_is_refused_alike_and_counts_only_under_a_trusted_root(
+    reader, tmp_path, monkeypatch, fault
+):
     authority, study = Authority(tmp_path / "authority"), make(tmp_path / "study")
     prereg("sign", study)
     digest = store.load(study).newest.digest
@@ -136,6 +135,8 @@ def test_a_time_stamp_is_refused_alike_and_never_earns_a_yes(reader, tmp_path, m
     (signer,) = keyring.own_fingerprints()
     assert assert_alike(reader, study / "results/report.pdf", signer=signer) == (1 if fault else 0)
     if not fault:
-        assert "Left out: this page cannot check who signed" in reader.text("#verdict")
+        assert "could not confirm who signed" in reader.text("#verdict")
         assert reader.text("#grades li:has-text('Dated by') .answer") == "not checked here"
         assert reader.text("#grades li:has-text('Seed unpredictable') .answer") == "no"
+        assert_alike(reader, study / "results/report.pdf", signer=signer, root=[authority.root])
+        assert reader.text("#grades li:has-text('Dated by') .answer") == "yes"

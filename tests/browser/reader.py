@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 
 from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
@@ -11,7 +11,14 @@ from studies import CHECKOUT
 from prereg.cli import main
 
 PAGE = CHECKOUT / "dist/verify.html"
-TEXTS = ("signer", "registration", "auditor", "challenger")
+TEXTS = ("signer", "registration", "auditor", "endorser", "challenger")
+# Each field for a file, and the command's option for it.
+FILES = {
+    "plan": "--registration",
+    "certificate": "--audit",
+    "endorsement": "--endorsement",
+    "root": "--tsa-root",
+}
 QUIET = (
     "--disable-gpu",
     "--disable-quic",
@@ -39,15 +46,17 @@ class Reader:
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.page.goto(PAGE.as_uri())
 
-    def check(self, report, certificate=None, **fields):
-        """Fill in the form, and return the verdict's exit code; None if the page could reach none."""
+    def check(self, report, **fields):
+        """Fill in the form with texts and lists of files, and return the verdict's exit code; None if the page could reach none."""
         self.page.set_input_files("#report", [])
         for name in TEXTS:
             if self.page.input_value(f"#{name}") != fields.get(name, ""):
                 if not self.page.is_visible(f"#{name}"):
                     self.page.click("#more summary")
                 self.page.fill(f"#{name}", fields.get(name, ""))
-        self.page.set_input_files("#certificate", certificate or [])
+        for name in FILES:
+            if fields.get(name) or self.page.input_value(f"#{name}"):
+                self.page.set_input_files(f"#{name}", fields.get(name, []))
         self.page.set_input_files("#report", report)
         return self.exit_code()
 
@@ -60,12 +69,15 @@ class Reader:
         return self.page.text_content(selector)
 
 
-def command(report, certificate=None, **fields):
-    """The exit code and the output of `prereg verify`, given the same."""
-    words = ["verify", report.name, *(["--audit", str(certificate)] if certificate else [])]
-    for name, typed in fields.items():
-        for value in typed.split():
-            words += [f"--{name}", value]
-    with chdir(report.parent):
-        result = CliRunner().invoke(main, words, catch_exceptions=False)
-    return result.exit_code, result.output.rstrip("\n")
+def command(report, **fields):
+    """The exit code and the lines of `prereg verify`, given the same. Files are called by their names alone."""
+    words, paths = ["verify", str(report)], [report]
+    for name, given in fields.items():
+        for value in given if name in FILES else given.split():
+            words += [FILES.get(name, f"--{name}"), str(value)]
+        paths += given if name in FILES else []
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    output = result.output
+    for path in paths:
+        output = output.replace(str(path), path.name)
+    return result.exit_code, output.splitlines()

@@ -11,30 +11,48 @@ from pathlib import Path
 
 import pytest
 
+_LARGEST = 128 << 20  # a larger file is refused unread, so only its size is kept
+
 
 def pytest_addoption(parser):
     parser.addoption("--record-pdfs", type=Path, metavar="FOLDER", help="keep each PDF that is verified here")
 
 
 def _keep(folder, pdf, expected, test):
-    from prereg.evidence import seal
-
-    size = pdf.stat().st_size
-    given = {"report.pdf": pdf.read_bytes() if size <= seal.LARGEST else b""}
-    if expected.certificate and expected.certificate.is_file():
-        given["certificate.json"] = expected.certificate.read_bytes()
-    fields = {
+    pin = expected.registration or ""
+    texts = {
         "signer": " ".join(sorted(expected.signers.fingerprints)),
-        "registration": expected.registration or "",
+        "registration": "" if os.path.isfile(pin) else pin,
         "auditor": " ".join(sorted(expected.auditors.fingerprints)),
+        "endorser": " ".join(sorted(expected.endorsers)),
         "challenger": " ".join(sorted(expected.challengers)),
     }
-    case = folder / hashlib.sha256(b"".join([*given.values(), json.dumps(fields).encode()])).hexdigest()[:16]
+    places = {
+        "report": [pdf],
+        "plan": [Path(pin)],
+        "certificate": [expected.certificate] if expected.certificate else [],
+        "endorsement": [
+            path for place in expected.endorsements for path in (place, *place.glob("*.endorsement.json"))
+        ],
+        "root": expected.tsa_roots,
+    }
+    files = {
+        f"{field}-{number}{path.suffix}": path
+        for field, paths in places.items()
+        for number, path in enumerate(filter(Path.is_file, paths))
+    }
+    hashed = hashlib.sha256(json.dumps([texts, *files]).encode())
+    contents = {
+        name: path.read_bytes() if path.stat().st_size <= _LARGEST else b"" for name, path in files.items()
+    }
+    for content in contents.values():
+        hashed.update(content)
+    case = folder / hashed.hexdigest()[:16]
     case.mkdir(parents=True, exist_ok=True)
-    for name, content in given.items():
+    for name, content in contents.items():
         (case / name).write_bytes(content)
-    os.truncate(case / "report.pdf", size)
-    (case / "case.json").write_text(json.dumps({"test": test, "fields": fields}))
+        os.truncate(case / name, files[name].stat().st_size)
+    (case / "case.json").write_text(json.dumps({"test": test, "texts": texts}))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,9 +4,9 @@ import base64
 import re
 
 import pytest
-from browser.reader import PAGE, Reader
+from browser.reader import PAGE, Reader, command
 from playwright.sync_api import expect
-from studies import CHECK, SCRIPT, finished, new_key, prereg, write
+from studies import CHECK, SCRIPT, finished, make, new_key, prereg, write
 
 from prereg.folder import keyring, store
 
@@ -14,9 +14,9 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 LARGE = """
 rows = (f"{n},m{n % 7},{n / 8}\\n" for n in range(150_000))
 pathlib.Path("results/tables/large.csv").write_text("id,method,value\\n" + "".join(rows))
-pathlib.Path("results/tables/odd.csv").write_text("<i>name</i>\\n" + MARKUP + "\\n")
+pathlib.Path("results/tables/odd.csv").write_text("<i>name</i>,n\\n" + MARKUP + ",1\\n")
 """.replace("MARKUP", repr(MARKUP))
-CITED = "<p>{{ cite('large', 'value', '.1f', id=1) }} {{ table('odd', 'Odd.') }}</p>"
+CITED = "<p>{{ cite('large', 'value', '.1f', id=1) }} {{ cite('odd', 'n', 'd') }}</p>"
 FILES = {
     "body.html": CITED,
     "<b>name.py": f"# {MARKUP}\n# \u202eevil\n",
@@ -81,9 +81,9 @@ def test_a_pinned_registration_and_a_certificate_count(reader, author, tmp_path)
     assert reader.check(report, signer=key, registration="ab" * 32) == 1
     auditor = new_key(tmp_path / "auditor")
     prereg("audit", report, "--signer", key, "--key", tmp_path / "auditor", "--out", tmp_path / "c.json")
-    assert reader.check(report, tmp_path / "c.json", signer=key, auditor=auditor) == 0
+    assert reader.check(report, certificate=[tmp_path / "c.json"], signer=key, auditor=auditor) == 0
     assert "its audit is confirmed" in reader.text("#verdict h2")
-    reader.page.click("#forget-certificate")
+    reader.page.click("#clear")
     assert reader.exit_code() == 0
     assert "audit" not in reader.text("#verdict h2")
 
@@ -149,3 +149,24 @@ def test_by_keyboard_alone_on_a_phone(browser, author):
     expect(page.locator("#viewer-content")).to_contain_text("0.951")
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     page.context.close()
+
+
+def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
+    study = make(tmp_path / "study", CHECK)
+    prereg("sign", study)
+    prereg("plan", study, "--out", tmp_path / "plan.pdf")
+    prereg("run", study)
+    write(study, {"protocol.toml": (study / "protocol.toml").read_text().replace("0.95 - 3", "0.85 - 3")})
+    prereg("amend", study, "-m", "The rule was too strict")
+    prereg("run", study)
+    prereg("report", study)
+    (key,), report = keyring.own_fingerprints(), study / "results/report.pdf"
+
+    assert reader.check(tmp_path / "plan.pdf", signer=key) == 0
+    assert "It vouches for no result" in reader.text("#verdict")
+    assert not reader.page.is_visible("#findings")
+    assert reader.check(report, signer=key) == 0
+    for words in ("The rule was too strict", "D1", "0.95 - 3", "0.85 - 3"):
+        assert words in reader.text("#deviations")
+    pinned = {"signer": key, "plan": [tmp_path / "plan.pdf"]}
+    assert reader.check(report, **pinned) == command(report, **pinned)[0] == 1

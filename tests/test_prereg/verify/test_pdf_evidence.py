@@ -298,7 +298,7 @@ def test_malformed_and_oversized_files_are_refused(study, report):
 
 def test_an_audits_certificate_counts_only_for_this_report_and_another_key(honest, report, tmp_path):
     auditor = new_key(tmp_path / "auditor")
-    covered = ["runs the author's code", "every step, run again whole", "every page"]
+    covered = ["every step, run again whole", "every page"]
     prereg("audit", report, "--key", tmp_path / "auditor", "--out", tmp_path / "theirs.json", saying=covered)
     prereg("audit", report, saying="will not count")
     (own,) = tmp_path.glob("audit-*.json")
