@@ -54,7 +54,7 @@ def of_run(study: Verified, sealer: str) -> Subject:
         seed=str(study.witnesses.seed),
         tables=study.tables.without(absent),
         study=study,
-        signers=tuple(dict.fromkeys((*study.chain.fingerprints, sealer))),
+        signers=study.chain.keys_to_name(sealer),
         outputs=_outputs(study.results.paths, run.files, run.predicate.hash_only),
     )
 
@@ -100,12 +100,12 @@ def _as_written(
 ) -> Subject:
     """With no results yet. It holds only what travels, since an auditor must get the same pages."""
     bibliography = signed_text(protocol.report.bibliography, paths, digests)
+    template = signed_text(protocol.report.template, paths, digests)
     if protocol.report.template is None:
-        template, code = (TEMPLATES / "default.html").read_text(encoding="utf-8"), ""
-    else:
-        template = signed_text(protocol.report.template, paths, digests)
-        travelling = sorted(paths.keys() - set(hash_only))
-        code = source.text_of({name: paths[name] for name in travelling}, (".py", ".r"))
+        template = (TEMPLATES / "default.html").read_text(encoding="utf-8")
+    code = source.text_of(
+        {name: paths[name] for name in sorted(paths.keys() - set(hash_only))}, (".py", ".r")
+    )
     return Subject(protocol, "", template, Tables({}, {}), None, bibliography=bibliography, code=code)
 
 
