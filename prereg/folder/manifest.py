@@ -12,7 +12,7 @@ from prereg.errors import BadInput
 from prereg.evidence.records import Selection
 from prereg.folder import attachment, leaks, output_folders, patterns, privacy, selection, source, step_inputs
 from prereg.folder.shadowed_imports import shadows
-from prereg.protocol import authors
+from prereg.protocol import authors, sentences
 from prereg.tables.fairness import require_fair
 
 # What a reader needs in order to judge the study. All else is private unless the protocol publishes it.
@@ -109,6 +109,9 @@ def _rehearse(study: Manifest) -> set[str]:
     """Have the report try the template and the letters, and say which tables the template cites."""
     plan = study.protocol
     is_plain = study.text.isascii() and not _RICH_TEXT.search(" ".join(plan.ademp.values()))
+    told = [case.text for finding in plan.findings for case in finding.cases]
+    told += [finding.if_no_rows or "" for finding in plan.findings]
+    is_plain = is_plain and not any(map(sentences.INTERVAL_LEVEL.search, told))
     if plan.report.template is None and plan.report.bibliography is None and is_plain:
         return set()  # importing it takes longer than signing does
     from importlib.metadata import distribution

@@ -66,7 +66,7 @@ def parse(path: Path, content: bytes) -> list[LoggedPilot]:
 
 
 def disclosed(
-    inputs: Mapping[str, bytes], registrations: Iterable[Record[Registration]] = ()
+    registrations: Iterable[Record[Registration]], inputs: Mapping[str, bytes]
 ) -> list[LoggedPilot]:
     """Every pilot that any registration or any run's start record names."""
     logs = {record.name: (record.predicate.pilots or "").encode(errors="replace") for record in registrations}

@@ -100,7 +100,7 @@ class Verified:
 
     @property
     def pilots(self) -> list[pilot_log.LoggedPilot]:
-        return pilot_log.disclosed(self.witnesses.files, self.chain.registrations)
+        return pilot_log.disclosed(self.chain.registrations, self.witnesses.files)
 
     def require_trust(self) -> None:
         if self.untrusted_keys:

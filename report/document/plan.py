@@ -12,15 +12,16 @@ from markupsafe import Markup, escape
 
 from prereg import rules
 from prereg.evidence import beacon, seal
-from prereg.evidence.chain import Chain
 from prereg.folder.pilot_log import LoggedPilot
 from prereg.protocol import Protocol, legibility, sentences
 from prereg.protocol.questions import QUESTIONS
 from prereg.tables import Tables
 from prereg.tables.checks import Assessment
+from prereg.verify.verification import Verified
 from report.citing import subject
 from report.citing.ledger import Ledger
 from report.citing.subject import TEMPLATES, Subject
+from report.document import deviations
 from report.document.body import Body
 from report.typesetting.pdf import Document
 
@@ -36,12 +37,12 @@ class Planned:
     pilots: list[LoggedPilot] | None  # None if the registration does not say, as in format v1
     dated: datetime
     has_run: bool  # whether results may have been known when the plan was made
-    chain: Chain | None = None  # None for a draft
+    study: Verified | None = None  # None for a draft
     signers: tuple[str, ...] = ()  # the fingerprints that a reader must name
 
 
 def compose(planned: Planned) -> Document:
-    protocol = planned.protocol
+    protocol, chain = planned.protocol, planned.study.chain if planned.study else None
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
     frame.filters |= {
         "quoted": legibility.quoted,
@@ -54,7 +55,9 @@ def compose(planned: Planned) -> Document:
     round_number = protocol.promised_seed[1]
     html = frame.get_template("plan.html").render(
         **vars(planned),
-        keyword="" if planned.chain else seal.DRAFT,
+        chain=chain,
+        amendments=_amendments(planned),
+        keyword="" if chain else seal.DRAFT,
         authors=protocol.authors,
         answers=body.render(),
         references=body.references(),
@@ -77,6 +80,13 @@ def _answers(planned: Planned) -> Body:
     works = subject.signed_text(protocol.report.bibliography, planned.paths, planned.files)
     about = Subject(plain, "", "".join(lines), Tables({}, {}), None, bibliography=works)
     return Body(about, Ledger(Assessment(plain, about.tables)))
+
+
+def _amendments(planned: Planned) -> list[deviations.Amendment]:
+    """What each one changed. What earlier runs gave is left to the report."""
+    about = Subject(planned.protocol, "", "", Tables({}, {}), planned.study)
+    shown = deviations.shown(about, Ledger(Assessment(about.protocol, about.tables), planned.study))
+    return shown.amendments if shown else []
 
 
 def _sentence(text: str) -> Markup:

@@ -70,7 +70,7 @@ def pages(study: Verified, runs_since: int, sealer: str) -> pdf.Document:
         None if registration.predicate.pilots is None else study.pilots,
         registration.predicate.signed_at,
         bool(runs_since) or chain.results_were_known(registration),
-        chain,
+        study,
         chain.keys_to_name(sealer),
     )
     return plan.compose(planned)

@@ -163,6 +163,7 @@ def test_a_changed_study_gets_a_draft_and_keeps_its_sealed_plan(study, plan):
     prereg("verify", own, expect=1, saying="is the draft of a plan")
     prereg("amend", study, "-m", "One more file")
     prereg("plan", study, saying="A run had started")
+    assert "more.py" in pages(own)[-1].partition("One more file")[2].partition("Steps")[0]
     (kept,) = (study / "results" / EARLIER).glob("plan-*.pdf")
     assert kept.read_bytes() == plan.read_bytes()
     prereg("verify", own, "--registration", own, saying="the plan of registration 2, made after a run")
