@@ -40,6 +40,11 @@ def rehearse(study: Manifest) -> set[str]:
     """Refuse what ``report`` would, and return the tables that the template cites by name."""
     about = subject.before_any_run(study)
     _require_letters(study.text + html.unescape(about.template))
+    return rehearse_text(about)
+
+
+def rehearse_text(about: subject.Subject) -> set[str]:
+    """The same for the answers, the findings, the bibliography and the template."""
     body = _body(about)
     if about.bibliography and not body.bibliography.entries:
         raise BadInput(
@@ -47,12 +52,9 @@ def rehearse(study: Manifest) -> set[str]:
         )
     if mistakes := [*_in_answers(about, body), *_in_findings(about, body)]:
         raise BadInput("The report could not print these parts of the protocol. Correct them:", mistakes[:20])
-    rehearsal = _Rehearsal(about)
-    if study.protocol.report.template is not None and (mistakes := rehearsal.mistakes()):
-        raise BadInput(
-            f"The report would refuse the template {study.protocol.report.template}. Correct these:",
-            mistakes[:20],
-        )
+    rehearsal, name = _Rehearsal(about), about.protocol.report.template
+    if name is not None and (mistakes := rehearsal.mistakes()):
+        raise BadInput(f"The report would refuse the template {name}. Correct these:", mistakes[:20])
     _require_letters((body.references() + rehearsal.body.references()).unescape())
     return rehearsal.cited
 

@@ -42,9 +42,15 @@ def tex_of(match: re.Match[str]) -> str | None:
     return next(filter(None, match.group(*DISPLAYED, "parenthesised", "inline")), None)
 
 
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """A figure's name is judged where it is placed, with a word to the author."""
+        return True
+
+
 @cache
 def parser(is_template: bool) -> MarkdownIt:
-    markdown = MarkdownIt("zero", {"typographer": is_template, "maxNesting": 100})
+    markdown = _Parser("zero", {"typographer": is_template, "maxNesting": 100})
     markdown.enable(["table", "fence", "list", "heading", "newline", "escape", "backticks", "emphasis"])
     markdown.enable(["image", "entity", "smartquotes", *(["lheading"] if is_template else [])])
     markdown.block.ruler.at("list", _list, {"alt": ["paragraph", "reference", "blockquote"]})

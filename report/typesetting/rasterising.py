@@ -18,7 +18,9 @@ MOST_PIXELS = 40_000_000  # of a PNG
 _SIDE = 2400  # pixels on the longer side, which is 360 to the inch across the page
 _MOST_ELEMENTS = 500_000  # of an SVG
 _MEMORY = 4 << 30
-_EMBEDDED = re.compile(r"#|data:image/(png|jpe?g);base64,(iVBORw0KGgo|/9j/)")
+_EMBEDDED = re.compile(
+    r"(?P<kind>data:image/(png|jpe?g);base64,)(?P<data>(iVBORw0KGgo|/9j/)[A-Za-z0-9+/]*={0,2})"
+)
 
 
 class Refusal(Exception):
@@ -60,12 +62,7 @@ def from_svg(content: bytes, fonts: str) -> Image.Image:
         if tag == "foreignObject":
             raise Refusal("it holds HTML, which would be left out; save it as PNG or PDF")
         for name, address in element.attrib.items():
-            # The renderer would open an image's file. It never follows a link.
-            if (
-                name.rpartition("}")[2] == "href"
-                and tag != "a"
-                and not _EMBEDDED.match("".join(address[:80].split()))
-            ):
+            if name.rpartition("}")[2] == "href" and not _is_inside(tag, address):
                 raise Refusal(f"it refers to “{address[:60]}”, outside itself; embed that as PNG or JPEG")
     drawn = resvg_py.svg_to_bytes(
         svg_string=ElementTree.tostring(root, encoding="unicode"),
@@ -80,6 +77,15 @@ def from_svg(content: bytes, fonts: str) -> Image.Image:
         monospace_family="DejaVu Sans Mono",
     )
     return from_png(drawn)
+
+
+def _is_inside(tag: str, address: str) -> bool:
+    """The renderer takes an image's address for a file's name, unless it is sound data. It follows no link."""
+    if tag in ("image", "feImage") and (embedded := _EMBEDDED.fullmatch("".join(address.split()))):
+        return address.startswith(embedded["kind"]) and len(embedded["data"]) % 4 == 0
+    if tag == "feImage":
+        return bool(re.fullmatch(r"#[\w-]+", address))
+    return tag == "a" or (tag != "image" and address.startswith("#"))
 
 
 @cache  # PDFium keeps the address
