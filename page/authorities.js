@@ -2,7 +2,7 @@
 // at the stamp's own date; the rules here are those that it leaves out. Any doubt is a no, which the page
 // shows as "not checked here".
 import { equalBytes, hexToBytes } from "@noble/curves/utils.js";
-import { Certificate, CertificateChainValidationEngine, SignedData, TimeStampResp, getCrypto } from "pkijs";
+import { Certificate, SignedData, TimeStampResp, getCrypto } from "pkijs";
 
 const KEY_USAGE = "2.5.29.15";
 const BASIC_CONSTRAINTS = "2.5.29.19";
@@ -27,12 +27,15 @@ function fitsItsPlace(certificate, place) {
   return place - 1 <= mostBelow && certificate.extensions.every((e) => !e.critical || understood.includes(e.extnID));
 }
 
-// Certificates that sign one another would keep the library searching for ever.
+// The library follows every possible issuer. It would search for ever among certificates that sign one another,
+// and give up at a copy of our root that a second root has signed, which DigiCert's stamps carry.
 function boundedSearch() {
   let steps = 0;
-  return (...given) => {
+  return async (certificate, engine, crypto) => {
     if (++steps > MOST_CERTIFICATES) throw new Error("The chain is too long.");
-    return CertificateChainValidationEngine.prototype.defaultFindIssuer(...given);
+    const issuers = await engine.defaultFindIssuer(certificate, engine, crypto);
+    const trusted = issuers.filter((issuer) => engine.trustedCerts.includes(issuer));
+    return trusted.length ? trusted : issuers;
   };
 }
 

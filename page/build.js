@@ -44,6 +44,12 @@ function credits(folder) {
   ].join(", ");
 }
 
+// Node would print the line that raised, which in Pyodide is a megabyte long.
+process.on("uncaughtException", (error) => {
+  console.error(error.message);
+  process.exit(1);
+});
+
 const [folder, out] = process.argv.slice(2).map((path) => resolve(path));
 const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
 pyodide.mountNodeFS("/packages", folder);
