@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from prereg.evidence.chain import Chain
-from prereg.evidence.records import PlanSeal
+from prereg.evidence.records import PlanSeal, Registration
 from prereg.evidence.seal import PLAN
 from prereg.folder.selection import RESULTS
 from prereg.protocol import legibility
@@ -39,6 +39,8 @@ def of_joining(done: "Joining") -> Iterator[str]:
     yield from _other_runs(_runs_apart(done.chain))
     yield f"The records as they were, and any results that the chain does not sign, are kept in {done.kept_in}."
     if done.signing:
+        if any(isinstance(record.predicate, Registration) for record in done.chain.joined):
+            yield "The other copy had amendments of its own. Only the files in this folder are signed, so check that they have what you want of those."
         yield "Run `prereg run` here, and then give every author this copy in place of their own."
 
 

@@ -67,7 +67,8 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         )
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
         yield from some([f"{verb}: {name}" for verb, names in kinds for name in names])
-        yield "Reports and plans will also carry the earlier text of each changed file that is not private."
+        if change.changed or change.removed:
+            yield "Reports and plans will also carry the earlier text of each changed file that is not private."
     yield "The report will carry these files, for anyone to read:"
     yield from _by_folder(sorted(set(study.files).difference(study.hash_only)))
     if privacy.withheld_inputs(study.protocol, study.hash_only):
