@@ -19,7 +19,7 @@ from prereg.evidence import envelope, records, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.records import Predicate, Record
 from prereg.evidence.seal import PLAN
-from prereg.folder import keyring, pilot_log, store
+from prereg.folder import history, keyring, pilot_log, store
 from prereg.folder.selection import EARLIER, PILOT, RESULTS, SIGNATURES
 from prereg.run import register
 from prereg.verify import witnesses
@@ -54,15 +54,16 @@ def join(root: Path, other: Path | None, reason: str, key_file: Path | None) -> 
         amended = _linked([*chain.records, signing.registration]) if signing else chain
 
         kept_in = next(p for n in count(1) if not (p := root / RESULTS / EARLIER / f"joined-{n:03}").exists())
+        if signing:  # first of all, since it holds every record that is about to be replaced
+            stored = {signing.registration.name: signing.registration.content} | stored
         _replace_records(root / SIGNATURES, stored, kept_in / SIGNATURES)
         if inspect_results(root, chain, ()).altered:
             for entry in list((root / RESULTS).iterdir()):
                 if entry.name not in (EARLIER, PILOT, PLAN):
                     entry.rename(kept_in / entry.name)
-        if signing:
-            register.keep(root, chain, signing)
-        else:
-            register.list_signers(root, chain.records)
+        if signing and signing.manifest:
+            history.keep_registration(root, signing.manifest, signing.registration)
+        register.list_signers(root, amended.records)
     return Joining(signing, amended, kept_in)
 
 
@@ -167,12 +168,12 @@ def _replace_records(folder: Path, stored: dict[str, bytes], backup: Path) -> No
     shutil.copytree(folder, backup, symlinks=True)
     for name, content in stored.items():
         atomic.write(folder / name, content)
-    for path in folder.glob("*.json"):
-        if path.name not in stored and not path.name.startswith("."):
-            path.unlink()
     for stamp in folder.glob("*.tsr"):
         if stamp.name not in stored and not _is_for(stamp, stored.get(f"{stamp.stem}.json", b"")):
             stamp.unlink()
+    for path in folder.glob("*.json"):
+        if path.name not in stored and not path.name.startswith("."):
+            path.unlink()
 
 
 def _is_for(stamp: Path, registration: bytes) -> bool:

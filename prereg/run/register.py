@@ -55,7 +55,10 @@ def checked_reason(reason: str) -> str:
 
 def _register(root: Path, key_file: Path | None, chain: Chain | None, reason: str) -> Signing:
     signing = prepare(root, key_file, chain, reason, pilot_log.logged(root))
-    keep(root, chain, signing)
+    assert signing.manifest is not None
+    history.keep_registration(root, signing.manifest, signing.registration)
+    store.add(root, signing.registration)
+    list_signers(root, [*(chain.records if chain else ()), signing.registration])
     return signing
 
 
@@ -107,15 +110,6 @@ def prepare(
     known = {None, signer, *(last.predicate.authors if last else ())}
     newly_named = tuple(author for author in study.protocol.authors if author.key not in known)
     return Signing(record, study, is_new_key, newly_named)
-
-
-def keep(root: Path, chain: Chain | None, signing: Signing) -> None:
-    """Store what ``prepare`` signed."""
-    record = signing.registration
-    assert signing.manifest is not None
-    history.keep_registration(root, signing.manifest, record)
-    store.add(root, record)
-    list_signers(root, [*(chain.records if chain else ()), record])
 
 
 def list_signers(root: Path, signed: Iterable[Record[Predicate]]) -> None:

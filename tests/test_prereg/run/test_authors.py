@@ -17,6 +17,7 @@ from prereg import protocol
 from prereg.errors import BadInput, PreregError
 from prereg.evidence import keys, primitives
 from prereg.folder import agent, keyring, store
+from prereg.run import joining
 
 GATED = "import pathlib\nfrom prereg import gate\ngate.admit(pathlib.Path())\n"
 KEY = keys.line_of(bytes(32))
@@ -163,6 +164,24 @@ def test_a_run_in_another_copy_counts_as_results_that_were_known(authors):
     assert list(map(chain.results_were_known, chain.registrations[1:])) in ([True], [True, True])
     first("verify", first.study)
     first("join", second.study, "--into", first.study, "-m", "Again", expect=2, saying="nothing to join")
+
+
+def test_a_join_that_is_interrupted_drops_no_record_and_can_be_finished(authors, monkeypatch):
+    first, second = authors
+    for person in authors:
+        write(person.study, {f"{person.home.name}.py": ""})
+        person("amend", person.study, "-m", "My own file")
+    theirs = store.load(second.study).newest
+    write(first.study, {"signatures/registration-002 (copy).json": theirs.content})
+    first("verify", first.study, expect=1, saying="prereg join")
+    with monkeypatch.context() as patch:
+        patch.setattr(joining, "_is_for", mock.Mock(side_effect=KeyboardInterrupt))
+        write(first.study, {"signatures/registration-002.tsr": "a stamp of the other copy's"})
+        first("join", "--into", first.study, "-m", "Both amended", expect=1, saying="Interrupted")
+    first("join", "--into", first.study, "-m", "Both amended", saying="nothing was signed")
+    assert [record.digest for record in store.load(first.study).joined] == [theirs.digest]
+    first("verify", first.study)
+    assert not any(map(store.load(first.study).results_were_known, store.load(first.study).registrations))
 
 
 def test_two_studies_are_not_joined_and_nothing_is_changed(authors, tmp_path):
