@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from prereg import atomic, files, protocol
@@ -181,14 +182,18 @@ def _keep_tables(
 
 def _recover(root: Path, digests: Collection[str]) -> None:
     """Keep these texts: from the pack or, as for format v1 and for an extracted study, from an earlier PDF."""
+    from concurrent.futures import ThreadPoolExecutor
+
     lacking = {digest for digest in digests if not (_folder(root) / digest).is_file()}
-    pdfs = [*(root / RESULTS).glob("*.pdf"), *(root / RESULTS / EARLIER).glob("*/*.pdf")]
+    pdfs = [*(root / RESULTS).glob("*.pdf"), *(root / RESULTS / EARLIER).rglob("*.pdf")] if lacking else []
+    found = {}
     for text in _texts(sorted(_folder(root).glob(f"*{_PACK}")), pdfs) if lacking else ():
         if (digest := hashlib.sha256(text).hexdigest()) in lacking:
-            _keep(root, digest, text)
-            lacking.remove(digest)
-            if not lacking:
-                return
+            found[digest] = text
+            if len(found) == len(lacking):
+                break
+    with ThreadPoolExecutor(32) as pool:  # each file waits for the disk
+        list(pool.map(partial(_keep, root), found, found.values()))
 
 
 def _texts(packs: Sequence[Path], pdfs: Sequence[Path]) -> Iterator[bytes]:
