@@ -54,6 +54,7 @@ class Body:
             protocol.report.bibliography, subject.bibliography, (subject.template, *protocol.ademp.values())
         )
         self.surroundings = Surroundings(self.floats, self.bibliography, self._picture)
+        self.floats.phrase = self._phrase
         self._passages: dict[str, Markup] = {}
         self._unplaced: list[str] = []  # why the run's own figures could not be placed
 
@@ -129,12 +130,6 @@ class Body:
             words, mark = Markup(words[: -len("</p>")]) + mark + Markup("</p>"), Markup()
         return Markup('<div class="passage">{}{}</div>').format(words, mark)
 
-    def phrase(self, words: str) -> Markup:
-        """A few words of an answer, for a caption."""
-        text = Markdown(words, self.surroundings)
-        shown = text.words() if text.is_one_paragraph else None
-        return escape(legible(words)) if shown is None or text.faults else shown
-
     def references(self) -> Markup:
         """The list of the works that were cited, if any were."""
         return self.bibliography.references()
@@ -159,7 +154,7 @@ class Body:
             else f"{v:{format}}".replace("-", "−")
             for v in items
         )
-        return self.prose.hold(escape(", ".join(shown)))
+        return self.prose.hold(escape(", ".join(shown)) + self._ledger.setting_mark(path))
 
     def label(self, text: str) -> str:
         """Print a name that holds digits, such as ZUMA-7."""
@@ -255,6 +250,11 @@ class Body:
     def ref(self, id: str) -> str:
         """A link that reads "Table 3" or "Figure 2"."""
         return self.prose.hold(self.floats.reference(id))
+
+    def _phrase(self, words: str) -> Markup | None:
+        text = Markdown(words, self.surroundings)
+        shown = text.words() if text.is_one_paragraph else None
+        return None if shown is None or text.faults or 'class="equation"' in shown else shown
 
     def _picture(self, name: str, caption: Markup, id: str | None, width: int) -> Markup:
         protocol, outputs = self._subject.protocol, self._subject.outputs

@@ -1,7 +1,7 @@
 """Numbered tables and figures, with captions that name their source, its signed words and any failure."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from markupsafe import Markup, escape
@@ -48,6 +48,8 @@ class Floats:
         self.illustrations: list[Illustration] = []
         self.pictures: list[Picture] = []
         self.tables: list[PrintedTable] = []
+        # For a caption: a sentence of the protocol's Markdown, or None if it cannot stand in a line. `Body` sets it.
+        self.phrase: Callable[[str], Markup | None] = lambda _: None
         self._ledger = ledger
         self._addresses: dict[bytes, str] = {}
         self._counts = {"Table": 0, "Figure": 0}
