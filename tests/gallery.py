@@ -92,14 +92,18 @@ EXAMPLES = {
 
 def conditions(example, rng):
     levels = example.factors.values()
-    rows = itertools.product(*levels) if example.is_crossed else zip(*map(rng.permutation, levels), strict=True)
+    rows = (
+        itertools.product(*levels) if example.is_crossed else zip(*map(rng.permutation, levels), strict=True)
+    )
     return [dict(zip(example.factors, row, strict=True)) for row in rows]
 
 
 def answers(example, kind, levels, place, rank, common, rng):
     """One method's made-up answers. Its bias grows with its rank and with the factors after the first."""
     size = example.replications
-    strain = np.mean([list(own).index(levels[f]) / len(own) for f, own in example.factors.items()][1:] or [0.5])
+    strain = np.mean(
+        [list(own).index(levels[f]) / len(own) for f, own in example.factors.items()][1:] or [0.5]
+    )
     se = (1 + rank / 8) / np.sqrt(levels.get("n", 100))
     error = se * (0.8 * common + 0.6 * rng.normal(size=size)) + 0.3 * strain * rank / len(example.methods)
     if example.diverges and rank == len(example.methods) - 1 and place % 3 == 0:
@@ -122,7 +126,9 @@ def write_tables(example, folder, seed=1):
         labels = {f: level if isinstance(level, str) else f"{level:.10g}" for f, level in levels.items()}
         for estimand, kind in example.kinds.items():
             common = rng.normal(size=example.replications)
-            every = [answers(example, kind, levels, place, n, common, rng) for n in range(len(example.methods))]
+            every = [
+                answers(example, kind, levels, place, n, common, rng) for n in range(len(example.methods))
+            ]
             for method, own in zip(example.methods, every, strict=True):
                 numbers = comparison.numbers(own, every[0], 0.95)
                 if place < 2 and kind == "estimate":
@@ -165,4 +171,7 @@ if __name__ == "__main__":
         composing = time.process_time() - began
         (out / f"{name}.pdf").write_bytes(pdf.write(composed))
         pages, seconds = len(pypdf.PdfReader(out / f"{name}.pdf").pages), time.process_time() - began
-        print(f"{name}: {pages} pages, {len(composed.illustrations)} figures, {seconds:.1f} s ({composing:.1f} before layout)", flush=True)
+        print(
+            f"{name}: {pages} pages, {len(composed.illustrations)} figures, {seconds:.1f} s ({composing:.1f} before layout)",
+            flush=True,
+        )

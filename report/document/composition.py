@@ -46,7 +46,11 @@ def compose(subject: Subject) -> Document:
     }
     unchecked = assessment.unchecked_among(travelling.__contains__)
     frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    frame.filters |= {"quoted": legibility.quoted, "bounded": legibility.bounded, "by_folder": provenance.by_folder}
+    frame.filters |= {
+        "quoted": legibility.quoted,
+        "bounded": legibility.bounded,
+        "by_folder": provenance.by_folder,
+    }
     context = dict(  # noqa: C408
         draft=getattr(subject, "is_draft", False),
         origins=provenance.origins(run.predicate.steps, run.predicate.number, ledger) if run else [],
@@ -82,7 +86,9 @@ def compose(subject: Subject) -> Document:
     def render(page: front.Front, main: Markup | None = None) -> str:
         """With no ``main``, the first page alone."""
         html = frame.get_template("frame.html").render(context, front=page, body=main)
-        return legibility.legible(html)  # whatever its way in; the tool writes its own special spaces as entities
+        return legibility.legible(
+            html
+        )  # whatever its way in; the tool writes its own special spaces as entities
 
     whole = front.front(subject.protocol, assessment, unchecked, design, figure)
     page = front.fitted(whole, render, body.floats.illustrations[0].drawing.svg if figure else b"")

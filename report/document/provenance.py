@@ -55,4 +55,6 @@ def _origin(step: StepOutcome, run: int, ledger: Ledger) -> str:
         )
         where = f", in {name(campaign)}" if has_several else ""
         told += f" Replications from run {number}{where}: {', '.join(each)}."
-    return told + (f" The record lists {len(counts) - _MOST_ORIGINS} more." if len(counts) > _MOST_ORIGINS else "")
+    return told + (
+        f" The record lists {len(counts) - _MOST_ORIGINS} more." if len(counts) > _MOST_ORIGINS else ""
+    )

@@ -30,7 +30,6 @@ ERRORS = 2  # Monte Carlo errors to each side of a point
 # Okabe and Ito's colours, which survive colour blindness, with a marker each for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#7A7A7A", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX<"
-GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
 _STYLE: Any = {
     "font.family": fonts.FIGURE_FAMILIES,
     "font.size": 9,

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from prereg.tables.simulations import is_rejection
 from report.drawing import fonts, labels
-from report.drawing.figures import COLOURS, GUIDE, MARKERS, Drawing, styled
+from report.drawing.figures import COLOURS, MARKERS, Drawing, styled
 from report.drawing.labels import LINE, TALLEST, WIDTH, wrap
 from report.standard import scales
 from report.standard.choice import Chart, Panel
@@ -21,7 +21,12 @@ from report.standard.naming import Naming
 from report.standard.points import Point, Points
 from report.standard.scales import TICK, Scale
 
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))  # with the markers, for print without colour
+_DASHES = (
+    "-",
+    (0, (4, 1.5)),
+    (0, (1, 1.2)),
+    (0, (5, 1.2, 1, 1.2)),
+)  # with the markers, for print without colour
 _KINDS = dict.fromkeys(("cover", "becover", "power"), "share") | dict.fromkeys(
     ("empse", "modelse", "mse"), "spread"
 )
@@ -36,6 +41,7 @@ class _Axis:
     ticks: list[str]
     margin: float  # beyond the first place and the last
     is_joined: bool
+    is_slanted: bool = False  # its ticks' labels
 
 
 class Drawer:
@@ -48,10 +54,14 @@ class Drawer:
         self._chart, self._points, self._naming, self._headings = chart, points, naming, headings
         self._across = max(map(len, chart.rows))
         self._is_sideways = chart.panels[0].x == METHOD
-        self._names = [naming.label(METHOD, name) for name in chart.design.methods] if self._is_sideways else []
+        self._names = (
+            [naming.label(METHOD, name) for name in chart.design.methods] if self._is_sideways else []
+        )
         side = max((fonts.width(name, _TEXT) for name in self._names), default=0)
         own_scales = len({self._scale_key(panel) for panel in chart.rows[0]})
-        self._width = (72 * WIDTH - (side or 42 * own_scales) - 20) / self._across - 8  # of a panel, in points
+        self._width = (
+            72 * WIDTH - (side or 42 * own_scales) - 20
+        ) / self._across - 8  # of a panel, in points
         self._series = chart.design.levels[chart.series] if chart.series else [""]
         self._axes = {x: self._axis(x) for x in dict.fromkeys(panel.x for panel in chart.panels)}
         for key in dict.fromkeys(map(self._scale_key, chart.panels)):
@@ -66,7 +76,7 @@ class Drawer:
         if self._is_sideways:
             tall = 0.25 + len(self._names) * (0.125 if len(self._names) > 8 else 0.2)
         else:
-            tall = (1.5, 0.88)[len(chart.rows) > 1] if is_compact else max(1.05, 2.0 - 0.3 * len(chart.rows))
+            tall = (1.6, 1.02)[len(chart.rows) > 1] if is_compact else max(1.05, 2.0 - 0.3 * len(chart.rows))
         with styled():
             figure = Figure(figsize=(WIDTH, 1), layout="constrained")
             grid = figure.subplots(len(chart.rows), self._across, squeeze=False)
@@ -123,9 +133,15 @@ class Drawer:
         middles = [run[len(run) // 2] for run in runs]
         if self._chart.design.is_numeric(factor):
             places, self.spacings[factor] = scales.spacing([float(level) for level in middles])
-            texts, margin = [self._naming.level(factor, level) for level in middles], min(0.2, max(0.05, margin))
+            texts, margin = (
+                [self._naming.level(factor, level) for level in middles],
+                min(0.2, max(0.05, margin)),
+            )
             return _Axis(places, scales.thinned(texts, places, self._width / (1 + 2 * margin)), margin, True)
-        words = scales.as_words([self._naming.level(factor, level) for level in middles], self._width)
+        texts = [self._naming.level(factor, level) for level in middles]
+        words = scales.as_words(texts, self._width)
+        if words is None and len(runs[-1]) == 1 and scales.fit_slanted(texts, self._width):
+            return _Axis(even, texts, margin, is_joined=False, is_slanted=True)
         if words is None or len(runs[-1]) > 1:
             codes = [self._naming.coded(factor, level) for level in middles]
             words = scales.thinned(codes, even, self._width / (1 + 2 * margin))
@@ -134,10 +150,12 @@ class Drawer:
     def _plot(self, axes: Axes, panel: Panel, own: Mapping[str, Mapping[int, Point]]) -> None:
         axis, scale = self._axes[panel.x], self.scales[self._scale_key(panel)]
         gap = min(2 * axis.margin, 1 / max(1, len(axis.places) - 1))
-        step = min((2.2 if axis.is_joined else 6) / self._width, 0.7 * gap / len(self._series))
+        step = min((3 if axis.is_joined else 6) / self._width, 0.6 * gap / len(self._series))
         for style, name in enumerate(self._series):
             shift = step * (style - (len(self._series) - 1) / 2)
-            placed = [(axis.places[place] + shift, point) for place, point in sorted(own.get(name, {}).items())]
+            placed = [
+                (axis.places[place] + shift, point) for place, point in sorted(own.get(name, {}).items())
+            ]
             if placed:
                 self._draw_series(axes, placed, style, scale, axis)
         value_axis, level_axis = (axes.xaxis, axes.yaxis) if self._is_sideways else (axes.yaxis, axes.xaxis)
@@ -149,8 +167,9 @@ class Drawer:
             value_axis.set_major_formatter(lambda value, _: labels.number(value))
             value_axis.set_minor_locator(ticker.NullLocator())
         else:
-            value_axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
-        level_axis.set_ticks(axis.places, axis.ticks)
+            value_axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if axis.is_slanted else {}
+        level_axis.set_ticks(axis.places, axis.ticks, **slant)
         axes.tick_params(labelsize=TICK, length=2.5, pad=2)
         if self._is_sideways:
             axes.set(xlim=limits, ylim=ends[::-1])
@@ -160,7 +179,9 @@ class Drawer:
         axes.grid(axis="y", color="#e6e6e6", linewidth=0.4)
         axes.set_axisbelow(True)
         if (target := self._points.targets.get(panel.measure)) is not None:
-            (axes.axvline if self._is_sideways else axes.axhline)(target, **GUIDE)
+            (axes.axvline if self._is_sideways else axes.axhline)(
+                target, color="#222222", linewidth=0.6, zorder=1
+            )
 
     def _draw_series(
         self, axes: Axes, placed: list[tuple[float, Point]], style: int, scale: Scale, axis: _Axis
@@ -178,8 +199,9 @@ class Drawer:
             draw([(at, value) for at, *values in drawn for value in values], **options)
 
         means = [(at, point) for at, point in placed if point.count > 1]
-        bars([(at, point.least, point.most) for at, point in means], linewidth=0.4, alpha=0.75)
-        bars([(at, point.lower, point.upper) for at, point in placed], linewidth=1.4 if means else 0.8)
+        bars([(at, point.least, point.most) for at, point in means], linewidth=0.4, alpha=0.5)
+        within = [(at, point) for at, point in placed if scale.holds(point.value)]
+        bars([(at, point.lower, point.upper) for at, point in within], linewidth=1.2 if means else 0.8)
         if axis.is_joined:
             line = [(at, point.value if scale.holds(point.value) else math.nan) for at, point in placed]
             draw(line, linewidth=0.8, linestyle=look["linestyle"])
@@ -192,11 +214,18 @@ class Drawer:
                 (below, [(at, scale.low) for at, point in chosen if point.least < scale.low]),
                 (above, [(at, scale.high) for at, point in chosen if point.most > scale.high]),
             ):
-                draw(beyond, **(dots | {"marker": _ARROWS[arrow], "markersize": 14}), clip_on=False, zorder=3)
+                draw(
+                    beyond,
+                    **(dots | {"marker": _ARROWS[arrow], "markersize": 3.6 * look["markersize"]}),
+                    clip_on=False,
+                    zorder=3,
+                )
         for at, point in placed:
             if point.notes:
                 spot = (scale.clipped(point.value), at)[:: 1 if self._is_sideways else -1]
-                axes.annotate("*", (spot[0], spot[1]), xytext=(1.5, -1), textcoords="offset points", fontsize=9)
+                axes.annotate(
+                    "*", (spot[0], spot[1]), xytext=(1.5, -1), textcoords="offset points", fontsize=9
+                )
 
     def _label(self, axes: Axes, down: int, across: int, tall: float) -> int:
         """Label a panel wherever its neighbour does not say the same. Returns the lines above and below it."""
@@ -228,7 +257,8 @@ class Drawer:
         if len(self._axes) > 1:
             axes.set_xlabel(wrap(naming.factor(panel.x), self._width, _TEXT), fontsize=_TEXT)
             lines += labels.lines(axes.get_xlabel())
-        return lines + labels.lines(*self._axes[panel.x].ticks)
+        axis = self._axes[panel.x]
+        return lines + (3 if axis.is_slanted else labels.lines(*axis.ticks))
 
     def _legend(self, figure: Figure, series: str) -> None:
         present = {name for panel in self._points.of for name in panel}
@@ -251,7 +281,16 @@ def _look(style: int, is_small: bool = False) -> dict[str, Any]:
 
 def _arrow(x: float, y: float) -> list[tuple[float, float]]:
     """The outline of an arrow that points this way, and ends at the origin. No method's marker looks like it."""
-    outline = [(0, 0), (-0.6, 0.45), (-0.6, 0.13), (-1.3, 0.13), (-1.3, -0.13), (-0.6, -0.13), (-0.6, -0.45), (0, 0)]
+    outline = [
+        (0, 0),
+        (-0.6, 0.45),
+        (-0.6, 0.13),
+        (-1.3, 0.13),
+        (-1.3, -0.13),
+        (-0.6, -0.13),
+        (-0.6, -0.45),
+        (0, 0),
+    ]
     return [(along * x - aside * y, along * y + aside * x) for along, aside in outline]
 
 

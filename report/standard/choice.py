@@ -19,6 +19,7 @@ _Item = TypeVar("_Item")
 
 _MOST_SERIES = 8  # methods in one panel; more get a panel or a line each
 _MOST_ACROSS, _MOST_DOWN = 5, 6  # panels
+_MOST_POINTS = 100  # in one row of the first page's panels, where they are means
 _MOST_OWN = 4  # of a study's own measures that are drawn
 
 
@@ -71,21 +72,40 @@ def lead(design: Design, asked: LeadFigure) -> Chart | None:
     if not design.conditions:
         raise Unavailable("its `where` selects no condition")
     require(filter(None, (asked.x, *(asked.panels or ()))), design.factors, "varying factor")
-    measures = list(asked.measures or design.of_estimates or list(design.tests)[:1] or design.own_measures[:3])
+    measures = list(
+        asked.measures or design.of_estimates or list(design.tests)[:1] or design.own_measures[:3]
+    )
     if not measures:
         return None
     effect = design.effect if measures[0] in design.tests else None
     free = [factor for factor in design.factors if factor not in (asked.panels or ())]
     x = asked.x or _on_the_axis(design, free, effect)
+    if asked.x and len(design.methods) > _MOST_SERIES:
+        raise Unavailable(f"it has an `x`, and a panel holds {_MOST_SERIES} methods at most")
     if x is None or len(design.methods) > _MOST_SERIES:
-        return _by_method(design, measures, effect, asked.panels or ())
-    others = sorted((f for f in design.factors if f != x), key=lambda factor: factor != effect)
-    across = _fitting(design, [f for f in others if asked.panels is None or f in asked.panels], _MOST_ACROSS)
-    if across and not asked.measures:
-        measures = [m for m in measures if m != "empse" or "cover" not in measures][:2]
-    rest = [f for f in others if f not in across and (asked.panels is None or f in asked.panels)]
-    down = _fitting(design, rest, 2) if across and len(measures) == 1 else []
-    return Chart(design, _grid(design, measures, x, across, down), effect=effect)
+        chart = _by_method(design, measures, effect, asked.panels or ())
+    else:
+        wanted = design.factors if asked.panels is None else asked.panels
+        rest = sorted((factor for factor in wanted if factor != x), key=lambda factor: factor != effect)
+        across, down = _in_little_room(design, x, rest, len(measures), is_asked=asked.panels is not None)
+        if across and not asked.measures:
+            measures = [m for m in measures if m != "empse" or "cover" not in measures][:2]
+        chart = Chart(design, _grid(design, measures, x, across, down), effect=effect)
+    if set(asked.panels or ()).difference(chart.panels[0].fixed, [x]):
+        raise Unavailable("the first page has no room for so many panels")
+    return chart
+
+
+def _in_little_room(
+    design: Design, x: str, rest: Sequence[str], measures: int, is_asked: bool
+) -> tuple[list[str], list[str]]:
+    """The factors of the first page's columns and rows. A figure that must average all the same has few panels."""
+    across = _fitting(design, rest, _MOST_ACROSS)
+    down = _fitting(design, [f for f in rest if f not in across], 2) if across and measures == 1 else []
+    if is_asked or _tell_apart(design, [x, *across, *down]):
+        return across, down
+    points = len(design.levels[x]) * len(design.methods)
+    return _fitting(design, rest, max(2, min(4, _MOST_POINTS // points))), []
 
 
 def others(design: Design, first: Chart | None, paired: Sequence[str]) -> list[Chart]:
@@ -232,4 +252,6 @@ def _wrapped(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
 
 def require(named: Iterable[str], known: Sequence[str], kind: str) -> None:
     if lacking := sorted(set(named).difference(known)):
-        raise Unavailable(f"the tables have no {kind} {legibility.quoted(legibility.bounded(lacking[0], 60))}")
+        raise Unavailable(
+            f"the tables have no {kind} {legibility.quoted(legibility.bounded(lacking[0], 60))}"
+        )

@@ -10,7 +10,10 @@ BASES = {
     "common": "on only the data sets where every method succeeded",
     "fallback": "with the registered fallback’s answer wherever a method failed",
 }
-_MOST_NAMED, _LONGEST = 4, 120  # conditions and their characters, for each measure; past these they are counted
+_MOST_NAMED, _LONGEST = (
+    4,
+    120,
+)  # conditions and their characters, for each measure; past these they are counted
 
 
 def ranking(rows: Sequence[Mapping[str, str]], basis: str, simulation: Simulation) -> Markup:

@@ -60,8 +60,12 @@ class Design:
         """Those that vary."""
         return [factor for factor in self.tables.factors if len(self.levels[factor]) > 1]
 
+    @cached_property
+    def _numeric(self) -> set[str]:
+        return {factor for factor in self.tables.factors if are_numbers(self.levels[factor])}
+
     def is_numeric(self, factor: str) -> bool:
-        return factor != METHOD and are_numbers(self.levels[factor])
+        return factor in self._numeric
 
     def zero(self, factor: str) -> str | None:
         """The factor's level that is zero, as the tables write it."""

@@ -32,7 +32,9 @@ def source_of(simulation: Simulation, chart: Chart) -> Table:
 def has_values(simulation: Simulation, chart: Chart) -> bool:
     source, measures, conditions = source_of(simulation, chart), chart.measures, chart.design.conditions
     return any(
-        row["measure"] in measures and row["condition"] in conditions and Cell(source, place, "value").number is not None
+        row["measure"] in measures
+        and row["condition"] in conditions
+        and Cell(source, place, "value").number is not None
         for place, row in ((place, source.rows[place]) for place in chart.design.tables.places(source))
     )
 
@@ -44,11 +46,15 @@ def subject_of(simulation: Simulation, chart: Chart) -> str:
         told = f"paired differences in {told}"
     for factor, levels in chart.scope.items():
         sign = "=" if levels == [chart.design.zero(factor)] else "≠"
-        told += f" where {simulation.ledger.assessment.names.inline(factor.removesuffix('_'))} {sign} 0"
+        told += (
+            f" where {simulation.ledger.assessment.names.inline(factor.removesuffix('_'))}\u00a0{sign}\u00a00"
+        )
     return told
 
 
-def of_chart(simulation: Simulation, chart: Chart, id: str, is_lead: bool = False, remark: str = "") -> Markup:
+def of_chart(
+    simulation: Simulation, chart: Chart, id: str, is_lead: bool = False, remark: str = ""
+) -> Markup:
     """The figure of a chart that has values. The first page's is lower, and needs no table beside it."""
     source, naming = source_of(simulation, chart), simulation.naming
     points = Points(simulation.ledger, source, chart)
@@ -74,7 +80,9 @@ def named_plot(simulation: Simulation, kind: str, measure: str, id: str) -> Mark
     """A lollipop, zip, nested-loop or heat plot."""
     own, naming, heading = simulation.tables, simulation.naming, simulation.heading(measure)
     source = simulation.ledger.table(own.performance.name)
-    if measure in simulation.design.measures and not any(source.rows[row]["value"] for row in own.rows(measure)):
+    if measure in simulation.design.measures and not any(
+        source.rows[row]["value"] for row in own.rows(measure)
+    ):
         return Markup("<p>{} cannot be plotted: too few replications succeeded.</p>").format(heading)
     plots = Plots(simulation.ledger, own, naming, "cover" if kind == "zip" else measure, heading)
     tables, zipped = simulation.subject.tables, own.prefix + simulations.ZIP
@@ -127,10 +135,14 @@ def _how_to_read(simulation: Simulation, chart: Chart, points: Points) -> str:
             " their 95% Monte Carlo intervals, which is no narrower than the mean’s own. Its thin bar spans their values."
         )
     if tests := [measure for measure in chart.measures if measure in chart.design.tests]:
-        told += " A rejection rate is the type I error where the null hypothesis holds, and the power elsewhere."
-    nominal = any(measure in points.targets for measure in (*tests, "cover", "becover")) and not chart.is_paired
+        told += (
+            " A rejection rate is the type I error where the null hypothesis holds, and the power elsewhere."
+        )
+    nominal = (
+        any(measure in points.targets for measure in (*tests, "cover", "becover")) and not chart.is_paired
+    )
     guides = ["zero"] * (0 in points.targets.values()) + ["the nominal level"] * nominal
-    return told + (f" Dashed lines mark {listed(guides)}." if guides else "")
+    return told + (f" Black lines mark {listed(guides)}." if guides else "")
 
 
 def _averaged(simulation: Simulation, chart: Chart) -> str:

@@ -84,7 +84,10 @@ class Naming:
         if len(levels) > len(ascii_uppercase):
             self._codes[f"the levels of {name} are numbered in the order of the tables"] = None
             return str(levels.index(level) + 1)
-        pairs = (f"{letter} = {self.level(factor, each)}" for letter, each in zip(ascii_uppercase, levels, strict=False))
+        pairs = (
+            f"{letter} = {self.level(factor, each)}"
+            for letter, each in zip(ascii_uppercase, levels, strict=False)
+        )
         self._codes[f"for {name}, {', '.join(pairs)}"] = None
         return ascii_uppercase[levels.index(level)]
 
@@ -128,11 +131,16 @@ class Naming:
                 whole, short = (text.replace("-", "−") for text in (cell.raw, self._short[factor][cell.raw]))
                 printed = self._ledger.in_table(cell, verbatim=True)
                 cells[name] = printed if short == whole else printed.replace(whole, short)
-            strips.append(typeset.key_strip(escape(self.heading(factor)), [cells[name] for name in conditions]))
+            strips.append(
+                typeset.key_strip(escape(self.heading(factor)), [cells[name] for name in conditions])
+            )
         return strips
 
     def number_strip(self, kind: str, names: Sequence[str]) -> Strip:
-        return typeset.key_strip(escape(kind), [escape(self.numbers[kind][name]) for name in names])
+        return typeset.key_strip(
+            escape(kind),
+            [escape(f"{self.numbers[kind][name]}{self._ledger.word_mark(name)}") for name in names],
+        )
 
     def key(self, kind: str, names: Iterable[str]) -> Markup:
         """The table that explains the numbers of these conditions or methods, unless an earlier one does."""

@@ -1,5 +1,6 @@
 """What the first page shows of a study's simulations: a summary of the design, and one figure."""
 
+import re
 from collections.abc import Sequence
 
 from markupsafe import Markup, escape
@@ -8,13 +9,12 @@ from prereg.protocol import legibility
 from report.citing.ledger import Ledger
 from report.citing.subject import Subject
 from report.standard import figures
-from report.standard.design import METHOD
 from report.standard.sections import LEAD
 from report.standard.simulation import Simulation, opening
 from report.standard.study import Study
 
 _MOST_SIMULATIONS = 3
-_LONGEST_NAME, _LONGEST_LIST, _LONGEST_LINE = 40, 60, 250  # characters
+_LONGEST_LIST, _LONGEST_LINE = 60, 250  # characters
 
 
 def figure(study: Study) -> Markup:
@@ -32,13 +32,16 @@ def summary(subject: Subject, ledger: Ledger, study: Study) -> list[tuple[str, M
     if len(study.names) == 1:
         (name,) = study.names
         whole = study.simulation(name)
-        lines += [("Conditions", escape(_conditions(whole))), ("Methods", escape(_methods(whole, _LONGEST_LINE)))]
+        lines += [
+            ("Conditions", escape(_conditions(whole))),
+            ("Methods", escape(_words(whole, whole.design.methods, _LONGEST_LINE))),
+        ]
         if labels := [label for label in study.estimands(name) if label]:
-            lines.append(("Estimands", escape(_some([_word(whole, e) for e in labels], _LONGEST_LINE))))
+            lines.append(("Estimands", escape(_words(whole, labels, _LONGEST_LINE))))
         return lines
     for name in study.names[:_MOST_SIMULATIONS]:
         whole = study.simulation(name)
-        told = f"{_word(whole, name) if name else 'With no name'}: {_conditions(whole)} Methods: {_methods(whole, 120)}"
+        told = f"{_words(whole, [name], _LONGEST_LIST) if name else 'With no name'}: {_conditions(whole)} Methods: {_words(whole, whole.design.methods, 120)}"
         lines.append(("Simulation", escape(told)))
     if more := study.names[_MOST_SIMULATIONS:]:
         lines.append(("", escape(f"and {len(more)} more")))
@@ -46,47 +49,46 @@ def summary(subject: Subject, ledger: Ledger, study: Study) -> list[tuple[str, M
 
 
 def _conditions(simulation: Simulation) -> str:
-    design, naming = simulation.design, simulation.naming
-    factors = []
+    design, factors = simulation.design, []
     for factor in design.factors:
         levels = design.levels[factor]
         if design.is_numeric(factor):
-            words = [naming.level(factor, level) for level in levels]
+            words = [simulation.naming.level(factor, level) for level in levels]
             in_short = f"{len(levels):,} levels, {words[0]} to {words[-1]}"
         else:
             words, in_short = [_word(simulation, level) for level in levels], f"{len(levels):,} levels"
-        whole = ", ".join(words)
-        name = _word(simulation, factor.removesuffix("_"))
-        factors.append(f"{name} ({whole if len(whole) <= _LONGEST_LIST else in_short})")
+        factors.append(
+            f"{_word(simulation, factor.removesuffix('_'))} ({_all(words, _LONGEST_LIST, in_short)})"
+        )
     source = simulation.ledger.table(simulation.tables.failures.name)
-    sizes = sorted({int(row["attempted"]) for row in source.rows if row.get("attempted", "").isdecimal()})
+    sizes = sorted(
+        {
+            int(row["attempted"])
+            for row in source.rows
+            if re.fullmatch(r"[0-9]{1,15}", row.get("attempted", ""))
+        }
+    )
     told = f"{len(design.conditions):,}"
     if factors:
-        told += f", from {_some(factors, _LONGEST_LINE)}"
+        count = f"{len(factors)} factor{'s' if factors[1:] else ''}"
+        told += f", from {_all(factors, _LONGEST_LINE, count)}"
     if sizes:
         each = f"{sizes[0]:,}" + (f" to {sizes[-1]:,}" if sizes[1:] else "")
         told += f"; {each} replications{' of each' if factors else ''}"
     return told + "."
 
 
-def _methods(simulation: Simulation, most: int) -> str:
-    return _some([_word(simulation, method) for method in simulation.design.levels[METHOD]], most)
+def _words(simulation: Simulation, words: Sequence[str], most: int) -> str:
+    return _all([_word(simulation, word) for word in words], most, f"{len(words):,}, which the results name")
 
 
 def _word(simulation: Simulation, word: str) -> str:
     """A name from the tables, with the signed word if it differs. One that could pass for the tool's is quoted."""
-    names = simulation.ledger.assessment.names
-    name, in_full = names.get(word), names.inline(word, simulation.tables.performance)
-    signed = in_full.removeprefix(name)
-    mark = simulation.ledger.word_mark(word)
-    shown = legibility.bounded(name, _LONGEST_NAME) + (f" [{legibility.bounded(word, _LONGEST_NAME)}]" if signed else "")
+    name = simulation.ledger.assessment.names.inline(word, simulation.tables.performance)
     is_plain = len(name.split()) <= 3 and not set(name) & set(".,;:") and not legibility.tool_phrase(name)
-    return (shown if is_plain else legibility.quoted(shown)) + mark
+    return (name if is_plain else legibility.quoted(name)) + simulation.ledger.word_mark(word)
 
 
-def _some(items: Sequence[str], most: int) -> str:
-    """As many as fit in so many characters, and the count of the rest."""
-    count = len(items)
-    while count > 1 and len(", ".join(items[:count])) > most:
-        count -= 1
-    return ", ".join(items[:count]) + (f" and {len(items) - count} more" if items[count:] else "")
+def _all(items: Sequence[str], most: int, otherwise: str) -> str:
+    """The list, if it fits in so many characters."""
+    return told if len(told := ", ".join(items)) <= most else otherwise

@@ -65,7 +65,9 @@ class Parts:
             "measures": list(design.measures),
             "tests": tests,
             "own_measures": design.own_measures,
-            "plotted": [centre[0], centre[-1], *tests[:1]] if centre else [*tests[:1], *design.own_measures][:3],
+            "plotted": [centre[0], centre[-1], *tests[:1]]
+            if centre
+            else [*tests[:1], *design.own_measures][:3],
         }
 
     def lead_figure(self) -> str:

@@ -17,10 +17,11 @@ from prereg.tables import Cell, Table
 from prereg.tables.simulations import Standard
 from report.citing.ledger import Ledger
 from report.drawing import fonts, labels
-from report.drawing.figures import COLOURS, GUIDE, MARKERS, Drawing, styled
+from report.drawing.figures import COLOURS, MARKERS, Drawing, styled
 from report.drawing.labels import LINE, TALLEST, WIDTH, wrap
 from report.standard.naming import Naming
 
+_GUIDE: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": (0, (4, 2)), "zorder": 1}
 _MOST_ZIPS, _ZIPS_ACROSS = 30, 6  # panels
 _MOST_NOTES = 4
 _DWARFS = 1e4  # a method whose values are so many times another's has diverged
@@ -74,7 +75,7 @@ class Plots:
             for place in range(0, len(self._conditions), 2):
                 axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
             if self._target is not None:
-                axes.axvline(self._target, **GUIDE)
+                axes.axvline(self._target, **_GUIDE)
             self._legend(figure, [Line2D([], [], **_look(style)) for style in range(len(self._methods))])
         return self.drawing
 
@@ -104,7 +105,7 @@ class Plots:
             axes.use_sticky_edges = False
             self._compress(axes.set_yscale, axes.yaxis)
             if self._target is not None:
-                axes.axhline(self._target, **GUIDE)
+                axes.axhline(self._target, **_GUIDE)
             axes.set(ylabel=wrap(self._heading, 160, 9), xticks=[], xlim=(0, edges[-1]))
             for factor, text, depth in zip(factors, texts, accumulate(depths), strict=True):
                 levels = self._tables.levels(factor)
@@ -195,11 +196,15 @@ class Plots:
         conditions = [name for name in conditions if any(key[0] == name for key in panels)]
         depth = math.ceil(len(methods) / _ZIPS_ACROSS)  # rows of panels, for each condition
         across = math.ceil(len(methods) / depth)
-        titles = {name: wrap(self._label("method", name), (72 * WIDTH - 50) / across - 12, 8) for name in methods}
+        titles = {
+            name: wrap(self._label("method", name), (72 * WIDTH - 50) / across - 12, 8) for name in methods
+        }
         each = 0.2 + (1.1 + 8 * LINE * labels.lines(*titles.values())) * depth
         with self._figure(0.4 + each * len(conditions)) as figure:
             grid = {}
-            for condition, part in zip(conditions, figure.subfigures(len(conditions), squeeze=False).flat, strict=True):
+            for condition, part in zip(
+                conditions, figure.subfigures(len(conditions), squeeze=False).flat, strict=True
+            ):
                 part.set_facecolor("none")
                 if self._design.factors:
                     part.suptitle(self._label("condition", condition), fontsize=8.5, style="italic")
@@ -223,7 +228,7 @@ class Plots:
                 shades = ["#A9CCE3" if a <= 0 <= b else COLOURS[1] for a, b in zip(lower, upper, strict=True)]
                 axes.hlines([cell.number or 0 for cell in cells], lower, upper, colors=shades, linewidth=0.7)
                 axes.axvline(0, color="#333333", linewidth=0.5)
-                axes.axhline(100 * (self._target or 0), **GUIDE)
+                axes.axhline(100 * (self._target or 0), **_GUIDE)
                 axes.set_title(titles[method], fontsize=8)
                 axes.tick_params(labelsize=7.5)
                 axes.set(xlim=(-1.05 * edge, 1.05 * edge), ylim=(0, 101), yticks=[0, 50, 100])

@@ -85,7 +85,8 @@ def mean(members: Sequence[Point | None]) -> Point | None:
     if not known:
         return None
     value, lower, upper = (
-        math.fsum(getattr(point, part) / len(known) for point in known) for part in ("value", "lower", "upper")
+        math.fsum(getattr(point, part) / len(known) for point in known)
+        for part in ("value", "lower", "upper")
     )
     notes = {note for point in known for note in point.notes}
     return Point(

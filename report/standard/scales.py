@@ -15,6 +15,7 @@ _BLURRED = 50  # and so has one whose interval is so many times as wide as usual
 _WIDE = 30  # a measure of spread that varies so many times over has a logarithmic scale
 _LARGEST = 1e300
 _CROWDED = 0.07  # of an axis: levels that lie closer cannot be told apart
+_LONGEST_SLANTED = 55  # points
 _FEW = 8  # levels
 
 
@@ -107,3 +108,9 @@ def as_words(texts: Sequence[str], width: float) -> list[str] | None:
     words = (word for text in texts for word in text.replace("_", "_ ").split())
     fit = labels.lines(*wrapped) <= 3 and all(fonts.width(word, TICK) <= room for word in words)
     return wrapped if fit else None
+
+
+def fit_slanted(texts: Sequence[str], width: float) -> bool:
+    return width / len(texts) > 1.5 * TICK and all(
+        fonts.width(text, TICK) <= _LONGEST_SLANTED for text in texts
+    )

@@ -1,6 +1,7 @@
 """The passages of the standard report: its figures, its main table, its account of failures and its appendix."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from markupsafe import Markup, escape
 
@@ -12,8 +13,9 @@ from report.standard.study import Study
 
 LEAD = "lead-figure"  # the id of the first page's figure
 _MOST_COLUMNS = 5  # measures in one table
-_OF_ESTIMATES = ("bias", "empse", "mse", "modelse", "cover")
-_FURTHER = ("nsim", "relprec", "relerror", "becover", "power")
+_OF_ESTIMATES = ("empse", "modelse", "cover")  # after the bias, or the mean estimate
+_FURTHER = ("mse", "relprec", "relerror", "becover", "power")
+_ERRORS = "Monte Carlo standard errors are in parentheses."
 _FAILED = (
     "A replication that failed is left out of that method’s measures, which then describe only the data sets on "
     "which it worked."
@@ -34,7 +36,12 @@ def results(study: Study, simulation: Simulation) -> Markup:
     for id, chart in shown:
         subject = figures.subject_of(simulation, chart)
         verb = "shows" if chart.shows_each_condition else "summarises"
-        if first and id != LEAD and not chart.shows_each_condition and set(first.measures) & set(chart.measures):
+        if (
+            first
+            and id != LEAD
+            and not chart.shows_each_condition
+            and set(first.measures) & set(chart.measures)
+        ):
             subject += " in more detail"
         told.append(Markup("{} {} {}.").format(simulation.floats.reference(id), verb, subject))
     sentences = Markup(" ").join(told) or "Too few replications succeeded for any figure."
@@ -47,16 +54,15 @@ def main_table(simulation: Simulation) -> Markup:
     source = simulation.ledger.table(simulation.tables.performance.name)
     if not any(source.rows[row]["value"] for row in simulation.tables.rows(*names)):
         return Markup()
-    errors = " Monte Carlo standard errors are in parentheses."
     if _is_small(simulation):
-        table = tables.measures(simulation, escape("Performance of each method." + errors), names, id)
+        table = _measures(simulation, "Performance of each method.", names, id)
         told = "{} gives the main measures."
     else:
         rows = simulation.tables.rows(*(simulation.design.of_estimates or names))
-        caption = escape("The range of each method’s performance over the conditions." + errors)
+        caption = escape(f"The range of each method’s performance over the conditions. {_ERRORS}")
         table = tables.ranges(simulation, source, rows, caption, id)
-        told = "{} gives the range of the main measures. The full tables follow the results."
-    return Markup(f"<p>{told}</p>").format(simulation.floats.reference(id)) + table
+        told = "{} gives the range of the main measures."
+    return Markup(f'<p class="lead-in">{told}</p>').format(simulation.floats.reference(id)) + table
 
 
 def failures(simulation: Simulation) -> Markup:
@@ -68,9 +74,18 @@ def failures(simulation: Simulation) -> Markup:
         return Markup("<p>No method failed in any replication.{}</p>").format(warned)
     total, inline = len(simulation.design.conditions), simulation.ledger.assessment.names.inline
     counts = Counter(source.rows[row][METHOD] for row in rows)
-    where = listed([inline(m, source) + simulation.ledger.word_mark(m) + (f" in {n:,}" if total > 1 else "") for m, n in counts.items()])
-    told = Markup("<p>Some replications failed ({}): for {}{}. {}{}</p>").format(
-        simulation.floats.reference(id), where, f" of the {total:,} conditions" if total > 1 else "", _FAILED, warned
+    where = listed(
+        [
+            inline(m, source) + simulation.ledger.word_mark(m) + (f" in {n:,}" if total > 1 else "")
+            for m, n in counts.items()
+        ]
+    )
+    told = Markup("<p>Replications failed for {1}{2} ({0}). {3}{4}</p>").format(
+        simulation.floats.reference(id),
+        where,
+        f" of the {total:,} conditions" if total > 1 else "",
+        _FAILED,
+        warned,
     )
     if len(rows) <= tables.FEW_LINES:
         table = tables.failure_counts(simulation, only_failing=True, id=id)
@@ -82,16 +97,16 @@ def failures(simulation: Simulation) -> Markup:
 def full_tables(simulation: Simulation) -> Markup:
     """Every table, less what the passages above print in full."""
     design, printed = simulation.design, _main(simulation) if _is_small(simulation) else []
-    groups = [("Estimates and intervals.", _estimates(simulation))]
-    groups.append(("Further measures of the estimates.", _FURTHER if design.of_estimates else []))
-    count = [] if design.of_estimates else ["nsim"]
-    groups.append(("Tests: the share of p-values at or below the level.", [*count, *design.tests]))
-    groups.append(("The study’s own measures.", [*([] if design.tests else count), *design.own_measures]))
-    parts = []
-    for caption, names in groups:
-        left = [name for name in names if name not in printed]
-        if left != ["nsim"]:
-            parts.append(tables.measures(simulation, escape(caption), left))
+    groups = {
+        "Estimates and intervals.": _estimates(simulation),
+        "Further measures of the estimates.": _FURTHER if design.of_estimates else [],
+        "Tests: the share of p-values at or below the level.": list(design.tests),
+        "The study’s own measures.": design.own_measures,
+    }
+    parts = [
+        _measures(simulation, words, [name for name in names if name not in printed])
+        for words, names in groups.items()
+    ]
     parts.append(tables.differences(simulation))
     if len(tables.failing(simulation)) > tables.FEW_LINES:
         parts.append(tables.failure_counts(simulation, only_failing=True))
@@ -101,17 +116,36 @@ def full_tables(simulation: Simulation) -> Markup:
 
 def _estimates(simulation: Simulation) -> list[str]:
     centre = simulation.design.of_estimates[:1]
-    return [*centre, *_OF_ESTIMATES[1:]] if centre else []
+    return [*centre, *_OF_ESTIMATES] if centre else []
 
 
 def _main(simulation: Simulation) -> list[str]:
     design = simulation.design
-    return _estimates(simulation) or ["nsim"][: _is_small(simulation)] + [*design.tests, *design.own_measures][:_MOST_COLUMNS]
+    if design.of_estimates:
+        return [*_estimates(simulation), "mse"]
+    return [*design.tests, *design.own_measures][:_MOST_COLUMNS]
 
 
 def _is_small(simulation: Simulation) -> bool:
-    conditions = len(simulation.design.conditions)
-    return conditions <= 3 or conditions * len(simulation.design.methods) <= tables.FEW_LINES
+    """Whether the main measures of every condition can stand among the results."""
+    design = simulation.design
+    each = 1 if _is_side_by_side(simulation, _main(simulation)) else len(design.methods)
+    return len(design.conditions) <= 3 or len(design.conditions) * each <= tables.FEW_LINES
+
+
+def _is_side_by_side(simulation: Simulation, names: Sequence[str]) -> bool:
+    design = simulation.design
+    fits = len(design.methods) <= _MOST_COLUMNS + 1 and not simulation.naming.is_numbered(METHOD)
+    return len(names) == 1 and fits and bool(design.factors)
+
+
+def _measures(simulation: Simulation, words: str, names: Sequence[str], id: str | None = None) -> Markup:
+    """A table of measures. One measure alone has a column for each method."""
+    names = [name for name in names if name in simulation.design.measures]
+    if _is_side_by_side(simulation, names):
+        caption = Markup("{}, by method. {}").format(simulation.heading(names[0]), _ERRORS)
+        return tables.side_by_side(simulation, caption, names[0], id)
+    return tables.measures(simulation, escape(f"{words} {_ERRORS}"), names, id)
 
 
 def _id(simulation: Simulation, last: str) -> str:

@@ -40,7 +40,11 @@ class Simulation:
     def in_a_sentence(self, measure: str) -> str:
         """A heading of the tool's loses its capital."""
         heading = self.heading(measure)
-        return heading[0].lower() + heading[1:] if measure in HEADINGS or measure in self.design.tests else heading
+        return (
+            heading[0].lower() + heading[1:]
+            if measure in HEADINGS or measure in self.design.tests
+            else heading
+        )
 
     def further(self, kind: str) -> tuple[Table, list[int]]:
         """A table that only some studies have, with this estimand's rows; there are none if it is absent."""

@@ -1,7 +1,7 @@
 """The tables of a simulation: its measures, failures, warnings, differences and run times."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup, escape
 
@@ -27,6 +27,13 @@ def measures(simulation: Simulation, caption: Markup, names: Sequence[str], id: 
     return _table(simulation, source, rows, _VALUE, caption, id)
 
 
+def side_by_side(simulation: Simulation, caption: Markup, measure: str, id: str | None = None) -> Markup:
+    """A table of one measure, with a column for each method."""
+    source = simulation.ledger.table(simulation.tables.performance.name)
+    rows = _with_values(source, simulation.tables.rows(measure))
+    return _table(simulation, source, rows, _VALUE, caption, id, across=METHOD)
+
+
 def ranges(
     simulation: Simulation, source: Table, rows: Sequence[int], caption: Markup, id: str | None = None
 ) -> Markup:
@@ -35,9 +42,11 @@ def ranges(
     by_measure: dict[str, dict[tuple[str, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for place in rows:
         row = source.rows[place]
-        by_measure[row["measure"]][tuple(row[name] for name in who)].append(Cell(source, place, "value"))
+        by_measure[_label(simulation, row)][tuple(row[name] for name in who)].append(
+            Cell(source, place, "value")
+        )
     labels, firsts, counts, values = [], [], [], []
-    for measure, groups in by_measure.items():
+    for label, groups in by_measure.items():
         picked = []
         for cells in groups.values():
             known = sorted((c for c in cells if c.number is not None), key=lambda cell: cell.number or 0)
@@ -46,16 +55,21 @@ def ranges(
             marks = sorted({mark for cell in cells for mark in ledger.assessment.marks(cell)})
             count = f"{len(known):,}" + (f" of {len(cells):,}" if len(known) < len(cells) else "")
             counts.append(escape(count) + ledger.marks(marks))
-            labels.append(simulation.heading(measure))
+            labels.append(label)
             firsts.append(cells[0].row)
         values += typeset.in_column(ledger, picked)
     leading = [typeset.key_strip(Markup("measure"), [escape(label) for label in labels])]
-    leading += [typeset.key_column(ledger, source, firsts, TableColumn(name, escape(name))) for name in who]
+    key, whose = _naming_methods(simulation, source, firsts, who)
+    leading += whose
     strips = [Strip(Markup("Conditions"), "figures", counts)]
-    strips += [Strip(escape(name), "figures", values[n::3]) for n, name in enumerate(("Least", "Median", "Greatest"))]
+    strips += [
+        Strip(escape(name), "figures", values[n::3]) for n, name in enumerate(("Least", "Median", "Greatest"))
+    ]
     caption += " Each number is one condition’s; of two in the middle, the median is the lower."
     parts = typeset.parts(leading, strips, labels)
-    return typeset.captioned(simulation.floats, source, caption + simulation.estimand(), parts, id, len(labels) > 16)
+    return key + typeset.captioned(
+        simulation.floats, source, caption + simulation.estimand(), parts, id, len(labels) > 16
+    )
 
 
 def failing(simulation: Simulation) -> list[int]:
@@ -69,7 +83,9 @@ def failure_counts(simulation: Simulation, only_failing: bool = False, id: str |
     rows, caption = simulation.tables.places(source), "Replications that failed, by method and cause."
     if (only_failing or len(rows) > 24) and len(some := failing(simulation)) < len(rows):
         if not some:
-            told = Markup("<p>Every method has zero failures in every condition; see <code>{}.csv</code>.</p>")
+            told = Markup(
+                "<p>Every method has zero failures in every condition; see <code>{}.csv</code>.</p>"
+            )
             return told.format(source.name)
         rows, caption = some, caption + " Every line that is left out has zero failures."
     return _table(simulation, source, rows, _columns("attempted", "failed", "causes"), escape(caption), id)
@@ -117,7 +133,7 @@ def sensitivity(simulation: Simulation, sentences: bool = True, tables: bool = T
 def timing(simulation: Simulation) -> Markup:
     source, rows = simulation.further(simulations.TIMING)
     caption = Markup("Each method’s mean run time on one data set.")
-    return _table(simulation, source, rows, _columns("seconds"), caption, names_estimand=False)
+    return _table(simulation, source, rows, _columns("seconds"), caption)
 
 
 def _table(
@@ -127,17 +143,20 @@ def _table(
     columns: Sequence[TableColumn],
     caption: Markup,
     id: str | None = None,
-    names_estimand: bool = True,
+    across: str | None = "measure",
 ) -> Markup:
     """A line for each condition and method: typeset if they are few, as a listing if many, or else summed up."""
     if not rows:
         return Markup()
     ledger, naming, who = simulation.ledger, simulation.naming, _whose(simulation, source)
-    across = "measure" if columns is _VALUE else None
+    across = across if columns is _VALUE else None
+    who = [name for name in who if name != across]
     lines = typeset.lines_of(source, rows, ["condition", *who], across)
     before = naming.constants()
     if len(lines) * simulation.among > MOST_LINES:
-        told = Markup(" Its {:,} lines are too many to print: <code>prereg export</code> gives them.").format(len(lines))
+        told = Markup(" Its {:,} lines are too many to print: <code>prereg export</code> gives them.").format(
+            len(lines)
+        )
         if across:
             return before + ranges(simulation, source, rows, caption + told + " Here are its ranges.", id)
         return Markup("<p>{}{} See <code>{}.csv</code>.</p>").format(caption, told, source.name)
@@ -145,17 +164,41 @@ def _table(
     conditions = [source.rows[row]["condition"] for row in firsts]
     setter = listing if len(lines) > listing.SHORT else typeset
     where = naming.factor_strips(conditions)
-    whose = [typeset.key_column(ledger, source, firsts, TableColumn(name, escape(name))) for name in who]
+    key, whose = _naming_methods(simulation, source, firsts, who)
+    before += key
     if where and setter.share_of_page([*where, *whose]) > _MOST_FOR_KEYS:
         where = [naming.number_strip("condition", conditions)]
         before += naming.key("condition", conditions)
-    strips = typeset.value_strips(ledger, source, lines, columns, simulation.heading if across else None)
+    spell = {"measure": simulation.heading, METHOD: ledger.name}.get(across or "")
+    strips = typeset.value_strips(ledger, source, lines, columns, spell)
     if setter is listing:
         parts = listing.parts([*where, *whose], strips, conditions)
     else:
-        parts = typeset.parts([*where, *whose], strips, conditions if where else None, len(where))
-    caption += simulation.estimand() if names_estimand else ""
-    return before + typeset.captioned(simulation.floats, source, caption, parts, id, len(lines) > 16)
+        parts = typeset.parts([*where, *whose], strips, conditions if where and whose else None, len(where))
+    caption += simulation.estimand() if source.name != simulation.tables.prefix + simulations.TIMING else ""
+    return before + typeset.captioned(simulation.floats, source, caption, parts, id, len(lines) > 20)
+
+
+def _naming_methods(
+    simulation: Simulation, source: Table, rows: Sequence[int], who: Sequence[str]
+) -> tuple[Markup, list[Strip]]:
+    """The columns that name these rows' methods, after the table that explains any numbers in place of names."""
+    naming, methods = simulation.naming, [source.rows[row][METHOD] for row in rows]
+    strips = [
+        typeset.key_column(simulation.ledger, source, rows, TableColumn(name, escape(name))) for name in who
+    ]
+    if METHOD in who and naming.is_numbered(METHOD) and set(methods) <= naming.numbers[METHOD].keys():
+        return naming.key(METHOD, methods), [*strips[:-1], naming.number_strip(METHOD, methods)]
+    return Markup(), strips
+
+
+def _label(simulation: Simulation, row: Mapping[str, str]) -> str:
+    """A row's measure. A test's rates with no effect are kept apart from the others."""
+    design, heading = simulation.design, simulation.heading(row["measure"])
+    if row["measure"] not in design.tests or not design.effect:
+        return heading
+    is_null = design.conditions[row["condition"]][design.effect] == design.zero(design.effect)
+    return f"{heading}, where {simulation.naming.heading(design.effect)} {'=' if is_null else '≠'} 0"
 
 
 def _whose(simulation: Simulation, source: Table) -> list[str]:

@@ -16,7 +16,7 @@ from report.typesetting import widths
 from report.typesetting.typeset import Strip
 
 SHORT = 72  # lines: a longer table of the standard report is a listing
-_SIZE, _FACE = 6.4, "DejaVuSansMono"  # as in style.css
+_SIZE, _FACE = 6.0, "DejaVuSansMono"  # as in style.css
 _LETTER = 0.6021 * _SIZE  # points
 _ROOM = int(widths.PAGE / _LETTER) - 1  # letters
 _WIDEST = 44  # letters, of a column; a longer text wraps
@@ -26,7 +26,9 @@ _ERROR = re.compile(r'<span class="error">(.*?)</span>')
 _TAG = re.compile(r"<[^>]*>|\u2060|&#8288;")
 
 
-def parts(leading: Sequence[Strip], strips: Sequence[Strip], labels: Sequence[str] | None = None) -> list[Markup]:
+def parts(
+    leading: Sequence[Strip], strips: Sequence[Strip], labels: Sequence[str] | None = None
+) -> list[Markup]:
     """As ``typeset.parts``. A caveat is a number in brackets, which the foot of its part explains."""
     keys, columns = [_Column(strip) for strip in leading], [_Column(strip) for strip in strips]
     needs = [widths.Need(column.width + 2, column.width + 2) for column in columns]
@@ -80,14 +82,23 @@ def _part(columns: list[_Column], labels: Sequence[str] | None) -> Markup:
         if len(blocks[-1]) >= _BLOCK:
             blocks.append([])
         blocks[-1] += [lines[place] for place in group]
-    head = line([column.padded(str(escape(column.heading))) for column in columns])
-    body = "".join(f'<tr class="lines"><td>{chr(10).join(block)}</td></tr>' for block in blocks)
+    head = _kept(line([column.padded(str(escape(column.heading))) for column in columns]))
+    body = "".join(f'<tr class="lines"><td>{_kept(chr(10).join(block))}</td></tr>' for block in blocks)
     notes = " ".join(
-        f"{escape(column.heading)} {sign}: {note}." for column in columns for note, sign in column.notes.items()
+        f"{escape(column.heading)} {sign}: {note}."
+        for column in columns
+        for note, sign in column.notes.items()
     )
     foot = f'<tr class="foot"><td>{notes}</td></tr>' if notes else ""
     sources = "".join(column.sources for column in columns)
-    return Markup(f'{sources}<thead><tr class="lines"><th>{head}</th></tr></thead><tbody>{body}{foot}</tbody>')
+    return Markup(
+        f'{sources}<thead><tr class="lines"><th>{head}</th></tr></thead><tbody>{body}{foot}</tbody>'
+    )
+
+
+def _kept(lines: str) -> str:
+    """With its spaces as entities, since a run of plain ones is printed as one."""
+    return lines.replace("  ", "&#32;&#32;").replace("\n", "&#10;")
 
 
 def _plain(markup: str) -> str:

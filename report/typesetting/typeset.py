@@ -65,7 +65,9 @@ def typeset(
     firsts = [next(iter(line.values())) for line in lines]
     leading = [key_column(ledger, table, firsts, key) for key in keys]
     labels = [table.rows[row][keys[0].name] for row in firsts] if len(keys) > 1 else None
-    return parts(leading, value_strips(ledger, table, lines, columns, ledger.name if across else None), labels)
+    return parts(
+        leading, value_strips(ledger, table, lines, columns, ledger.name if across else None), labels
+    )
 
 
 def value_strips(
