@@ -16,7 +16,7 @@ from prereg.evidence.records import Record, Registration
 from prereg.folder import history, pilot_log
 from prereg.folder.selection import SIGNATURES
 from prereg.protocol import FILE, Protocol
-from prereg.tables import simulations
+from prereg.tables import Tables, simulations
 from prereg.tables.deviations import table
 from prereg.tables.deviations.rows import Run, Version
 from prereg.verify import witnesses
@@ -32,28 +32,29 @@ class Past:
     versions: Sequence[Version] = ()
     runs: Sequence[Run] = ()
     pilot_seeds: frozenset[str] = frozenset()
+    runs_elsewhere: int = 0  # attempts in other copies of the study
 
     @cached_property
     def deviations(self) -> table.Deviations:
         return (
-            table.compute(self.versions, self.runs, self.pilot_seeds) if self.versions else table.Deviations()
+            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere)
+            if self.versions
+            else table.Deviations()
         )
 
 
 def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     reader = _Reader(root, chain, plan)
     versions = reader.versions()
-    pilots = _pilots(root, chain)
-    seeds = {str(int(pilot.seed)) for pilot in pilots}
+    seeds = {str(int(pilot.seed)) for pilot in _pilots(root, chain)}
     # A pilot's seed follows from the protocol's, so this holds even if the log of pilots was deleted.
     seeds |= {pilot_log.seed_for(version.plan) for version in versions[:-1] if version.plan}
-    foreseen = next((place for place, version in enumerate(versions) if version.seed in seeds), len(versions))
-    for place in range(max(1, foreseen), len(versions)):
+    for place in range(_first_foreseen(chain, plan, versions, seeds), len(versions)):
         if versions[place].known == "no":
             versions[place] = replace(versions[place], known="possibly")
     ended = [attempt for attempt in chain.attempts if attempt.end]
     runs = reader.runs(ended, versions) if versions[1:] or ended[1:] else []
-    return Past(reader.carried, versions, runs, frozenset(seeds))
+    return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs))
 
 
 def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:
@@ -63,7 +64,17 @@ def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:
         for name, digest in trust_rules.named_by(attempt).items()
         if name.endswith(trust_rules.pilots_name(attempt.number))
     }
-    return pilot_log.disclosed(logs)
+    return pilot_log.disclosed(chain.registrations, logs)
+
+
+def _first_foreseen(chain: Chain, plan: Protocol, versions: Sequence[Version], seeds: Container[str]) -> int:
+    """The place of the first registration that had a pilot's seed, or changed after a pilot gave these results."""
+    results = pilot_log.results_digest(plan, chain.current_run.files) if chain.current_run else None
+    for place, (record, version) in enumerate(zip(chain.registrations, versions, strict=True)):
+        alike = [pilot for pilot in pilot_log.disclosed([record], {}) if results and pilot.results == results]
+        if version.seed in seeds or (alike and not alike[0].is_of(record.files)):
+            return place
+    return len(versions)
 
 
 def _seed(registration: Registration) -> str:
@@ -77,6 +88,7 @@ class _Reader:
         self._root, self._chain, self._plan = root, chain, plan
         self.carried: dict[str, bytes] = {}
         self._texts: dict[str, bytes] = {}
+        self._read_tables: dict[object, Tables] = {}
         self._room = {"text": ROOM_FOR_TEXT, "tables": ROOM_FOR_TABLES}
         withheld = set(chain.newest.predicate.hash_only)
         self._present = {digest: name for name, digest in chain.newest.files.items() if name not in withheld}
@@ -153,7 +165,7 @@ class _Reader:
             needed = history.wanted_tables(attempt, [version.plan])
             plans = [own.plan for own in versions] if is_present else [version.plan, self._plan]
             located = history.locate_tables(self._root, attempt, history.wanted_tables(attempt, plans))
-            tables = history.as_tables(attempt, located, version.plan)
+            tables = self._tables(attempt, located, version.plan)
             private = history.private_tables(attempt, tables, version.plan, self._plan, version.private)
             if is_present:
                 sure = self._plan.rests_on(tables.names) | simulations.names(tables)
@@ -163,11 +175,19 @@ class _Reader:
                 for name, path in located.items()
                 if name in private or not self._carry(path, tables.digest(name), travelling)
             }
-            tables = tables.without(absent) if absent else tables
+            tables = self._tables(
+                attempt, {n: p for n, p in located.items() if n not in absent}, version.plan
+            )
             lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
             is_complete = attempt.outcome == "complete"
             runs.append(Run(attempt.number, version, is_complete, tables, lacking, _reused(attempt)))
         return sorted(runs, key=lambda run: run.number)
+
+    def _tables(self, attempt: Attempt, located: dict[str, Path], own: Protocol | None) -> Tables:
+        """Runs with the same tables share one reading of them, as after each of ten corrections to the prose."""
+        tables = history.as_tables(attempt, located, own)
+        signed = tuple((name, tables.digest(name), name in located) for name in tables.names)
+        return self._read_tables.setdefault((signed, own.varying if own else ()), tables)
 
     def _carry(self, path: Path, digest: str, travelling: Container[str]) -> bool:
         name = history_rules.kept_name(digest)
