@@ -46,7 +46,7 @@ def _by_folder(names: Sequence[str]) -> Iterator[str]:
 
 
 def of_carried(names: Sequence[str]) -> Iterator[str]:
-    yield "It carries the signed records and these files, for anyone to read:"
+    yield "It carries the signed records, any history of earlier versions and runs, and these files, for anyone to read:"
     yield from _by_folder(names)
 
 
@@ -67,6 +67,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         )
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
         yield from some([f"{verb}: {name}" for verb, names in kinds for name in names])
+        yield "Reports and plans will also carry the earlier text of each changed file that is not private."
     yield "The report will carry these files, for anyone to read:"
     yield from _by_folder(sorted(set(study.files).difference(study.hash_only)))
     if privacy.withheld_inputs(study.protocol, study.hash_only):
@@ -111,6 +112,8 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             proved=False,
             detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
         )
+        why = "not graded, since the pages were altered"
+        claims = [replace(c, proved=False, detail=why) if c.id.endswith("_endorsed") else c for c in claims]
     audit = study.audit
     return {
         "verified": not (study.untrusted_keys or altered or (audit and audit.verdict == "contradicted")),
@@ -138,7 +141,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             if r.predicate.amendment
         ],
         **deviation_summary.of(study),
-        **author_summary.of(study),
+        **author_summary.of(study, is_altered=altered is not None),
         "attempts": [
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
@@ -147,7 +150,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         "seed_caveats": seeds.caveats(study),
         "varying": [entry.label for entry in study.protocol.varying],
         "unchecked": assessed.unchecked if assessed else [],
-        "not_checked": study.not_checked,
+        "not_checked": study.not_checked + author_summary.unchecked_plan(study),
         "environment_differences": [name for name, _, _ in moved],
         "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
         if assessed
