@@ -189,7 +189,7 @@ class _Audit:
             result.judgement.doubt("the replications outside the sample", self._too_little(replayer, result))
         if not differing and any(one.replayed < one.replications for one in samples.values()):
             result.proves = statements.proves(samples, result.sampled)
-            result.cannot_see = statements.cannot_see(samples)
+            result.cannot_see = () if sampler.is_short else statements.cannot_see(samples)
         return result
 
     def _judge_rows(self, replayer: ReplicationReplayer, seconds: float) -> Judgement:
