@@ -21,6 +21,7 @@ from prereg.step import Given
 from prereg.verify.verification import Verified
 
 _UNCONFINED = "none"
+_AGENT = ("SSH_AUTH_SOCK", "SSH_AGENT_PID")  # it may hold the key that signs the certificate
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Stage:
 
     def why_failed(self, log: Sequence[str]) -> Reason | None:
         """The sandbox's part in the failure of a step, given the end of its log. None if nothing confined it."""
-        if self.confinement == _UNCONFINED:
+        if not isinstance(self.space.launcher, Sandbox):
             return None
         unconfined = "audit with --no-sandbox, on a machine that holds nothing private"
         if log and log[-1].startswith(
@@ -79,6 +80,8 @@ def prepared(study: Verified, resources: Resources, isolation: Isolation) -> Ite
         space.copy_evidence({k: v for k, v in study.evidence.items() if k != study.run.name}, study.challenge)
         steps, replaced = programs.with_our_own(plan.steps, study.root, registration.files)
         space.settings["PATH"] = programs.path_outside(study.root)
+        if mechanism is None:
+            space.settings.update({name: "" for name in _AGENT if name in os.environ})
         if isolation.same_versions:
             isolation.packages.build(start.environment, space, functools.partial(_confined, mechanism))
             space = isolation.packages.apply(space)
@@ -104,6 +107,8 @@ def prepared(study: Verified, resources: Resources, isolation: Isolation) -> Ite
 
         given = resources.given(str(study.witnesses.seed), plan.replications, study.chain.fingerprints)
         confinement = mechanism.description if mechanism else _UNCONFINED
+        if count := len(isolation.packages.installed):
+            confinement += f"; packages installed in the author's versions: {count}"
         yield Stage(space, steps, given, code, changes, replaced, imitated, confinement, notes)
 
 

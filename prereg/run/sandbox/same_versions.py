@@ -26,6 +26,7 @@ Confiner = Callable[[Workspace], AbstractContextManager[Workspace]]
 class SameVersions:
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.installed: list[str] = []
         self._python: Throwaway | None = None
         self._r_library: Path | None = None
         self._is_built = False
@@ -39,8 +40,10 @@ class SameVersions:
         self._is_built = True
         variables = space.environment()
         python = Throwaway(self._workspace(space).scratch / "python")
-        python.build(recorded.packages, variables["PATH"])
+        sources = {name: str(space.folder / name) for name in space.signed}
+        python.build(recorded.packages, sources, variables["PATH"])
         self._python = python if python.installed else None
+        self.installed += python.installed
         self._note("Installed for this audit", python.installed)
         self._note(
             "No wheel could be installed, so your own version is used if you have one", python.unavailable
@@ -63,6 +66,7 @@ class SameVersions:
             work = site.scratch / "r"
             installed = r_versions.restore(wanted, work, rscript, site.launcher, variables) if rscript else []
         self._r_library = work / "library"
+        self.installed += installed
         self._note(
             "Installed for this audit, from renv.lock", [f"{name} {wanted[name]}" for name in installed]
         )
