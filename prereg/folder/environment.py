@@ -125,7 +125,7 @@ def of_r(
     )
     command = [str(program), "--no-init-file", "--default-packages=NULL", str(startup.FOLDER / "packages.R")]
     told = (prober.ask(command, {**variables, "R_TESTS": ""}, 300) or b"").decode(errors="replace")
-    packages = dict(sorted(dict(re.findall(r"(?m)^package (\S+) (\S+)", told)).items()))
+    packages = dict(sorted(dict(re.findall(r"(?m)^package ([\w.]+) (\d\S*)", told)).items()))
     blas = re.search(r"(?m)^blas (.*\S)", told)
     return packages, {"R's BLAS": blas[1]} if blas else {}
 

@@ -3,6 +3,6 @@
 renv <- Sys.getenv("RENV_PATHS_LIBRARY")
 places <- c(if (nzchar(renv)) Sys.glob(file.path(renv, c("*/*/*", "*/*", "*"))), .libPaths())
 found <- Sys.glob(file.path(places, "*", "Meta", "package.rds"))
-for (file in rev(found)) cat("package", readRDS(file)$DESCRIPTION[c("Package", "Version")], "\n")
+for (file in rev(found)) try(cat("package", readRDS(file)$DESCRIPTION[c("Package", "Version")], "\n"))
 blas <- extSoftVersion()[["BLAS"]]
 cat("blas", paste(basename(dirname(blas)), basename(blas), sep = "/"), La_version(), "\n")

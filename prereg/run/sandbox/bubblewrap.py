@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 
-from prereg.run.sandbox import system_calls
+from prereg.run.sandbox import clearing, system_calls
 from prereg.run.sandbox.order import Order
 
 _APART = "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session --proc /proc --dev /dev"
@@ -28,7 +28,15 @@ def start(order: Order) -> "subprocess.Popen[bytes]":
 
 def _view(order: Order) -> list[str]:
     """All that can be written lies on the scratch folder's disk, and is removed with it."""
-    words = ["--bind", f"{order.private}/system", "/tmp", "--bind", f"{order.private}/shm", "/dev/shm"]
+    words = []
+    for place, own in (("/tmp", f"{order.private}/system"), ("/dev/shm", f"{order.private}/shm")):
+        words += ["--bind", own, place]
+        # bubblewrap makes folders on the way to each mount, and would follow a link that an earlier command left.
+        below = (
+            path for path in (order.scratch, *order.readable, *order.links) if path.startswith(f"{place}/")
+        )
+        for name in {os.path.relpath(path, place).partition("/")[0] for path in below}:
+            clearing.remove(f"{own}/{name}")
     for path in order.readable:
         words += ["--ro-bind-try", path, path]
     for link, target in order.links.items():

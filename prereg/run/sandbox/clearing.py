@@ -3,7 +3,9 @@
 The tool reads it with the auditor's rights. A link could lead it to the auditor's files, and a pipe could hang it.
 """
 
+import contextlib
 import os
+import shutil
 import stat
 import subprocess
 
@@ -17,8 +19,7 @@ def clear(order: Order) -> list[str]:
     causes = []
     os.chmod(order.scratch, 0o700)
     for path in order.reserved:
-        if os.path.lexists(path):
-            remove(path)
+        remove(path)
     for name in os.listdir(order.scratch):
         top = os.path.join(order.scratch, name)
         if top == order.private and not os.path.islink(top):
@@ -53,25 +54,22 @@ def _clear(top: str, order: Order) -> list[str]:
 
 def _stays_inside(link: str, order: Order) -> bool:
     """By its text alone. Since every link is held to this, no chain of them leads out."""
-    target = os.readlink(link)
+    target, folder = os.readlink(link), os.path.dirname(link)
     parts = [part for part in target.split("/") if part not in ("", ".")]
-    if ".." in parts[parts.count("..") :]:  # after a name, which may itself be a link
+    if (
+        ".." in parts[parts.count("..") :] or folder == order.scratch
+    ):  # `..` after a name, which may be a link
         return False
-    if os.path.isabs(target) and ".." in parts:
-        return False
-    place = os.path.dirname(link)
-    for _ in range(parts.count("..")):
-        place = os.path.dirname(place)
-    if not is_within(place, order.scratch):
-        return False
-    place = os.path.normpath(os.path.join(os.path.dirname(link), target))
-    return is_within(os.path.dirname(place), order.scratch) and not is_within(
-        place.casefold(), order.private.casefold()
-    )
+    place = os.path.normpath(os.path.join(folder, target))
+    return any(is_within(place, own) for own in order.writable if own != order.private)
 
 
 def remove(path: str) -> None:
     """At any depth, and without following a link."""
-    if not os.path.islink(path):
-        subprocess.run(["/bin/chmod", "-R", "u+rwX", path], capture_output=True)
-    subprocess.run(["/bin/rm", "-rf", path], capture_output=True)
+    if os.path.islink(path) or os.path.isfile(path):
+        os.unlink(path)
+    elif os.path.isdir(path):
+        with contextlib.suppress(OSError, RecursionError):
+            shutil.rmtree(path)
+    if os.path.lexists(path):
+        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', path], capture_output=True)

@@ -137,6 +137,7 @@ def test_what_is_left_is_safe_to_read(space, tmp_path):
     ln -s {tmp_path}/home/secret ~/hidden; ln -s ~/hidden indirect
     mkdir shut; ln -s {tmp_path}/home shut/out; chmod 100 shut
     rm "$PREREG_PROGRESS"; mkfifo "$PREREG_PROGRESS"; mkdir ../held
+    ln -s ../first/rows earlier; ln -s study/plain ../next.progress
     """
     told = {"PREREG_PROGRESS": f"{space.scratch}/progress", "PREREG_REPLAY": f"{space.scratch}/replay"}
     status, printed = run(space, script, program=("sh", "-c"), **told)
@@ -147,6 +148,17 @@ def test_what_is_left_is_safe_to_read(space, tmp_path):
     assert (space.scratch / "progress").is_file()
     assert (space.scratch / "replay/requests").is_fifo()
     assert not (space.scratch / workspace.HELD).exists()
+    assert not (space.scratch / "next.progress").exists()
+
+
+def test_a_link_left_in_the_private_tmp_misleads_no_later_command(space, tmp_path):
+    write(tmp_path, {"library/module.py": ""})
+    assert run(space, "pass")[0] == 0
+    planted = space.scratch / "sandbox/system" / tmp_path.parts[2]
+    planted.symlink_to(f"/oldroot{tmp_path}/home")
+    space.launcher.show([str(tmp_path / "library")])
+    assert run(space, f"open('{tmp_path}/library/module.py')")[0] == 0
+    assert os.listdir(tmp_path / "home") == ["secret"]
 
 
 @pytest.mark.parametrize("ending", ["exit 0", "sleep 600"])
