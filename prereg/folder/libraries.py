@@ -53,14 +53,13 @@ class RLibraries:
         Path
     ]  # folders that the live study offers, and that no variable of the user's own asked for
 
-    def behind(self, library: Path | None) -> "RLibraries":
-        """With this one, if any, before them all and in place of renv's."""
-        if library is None:
+    def behind(self, restored: Mapping[str, str]) -> "RLibraries":
+        """After the library that these variables name, if any. It takes the place of renv's."""
+        if not restored:
             return self
-        variables = dict(self.variables)
-        renv = variables.pop(_RENV_LIBRARY, None)
-        variables["R_LIBS"] = ":".join(filter(None, (str(library), variables.get("R_LIBS"))))
-        return RLibraries(variables, [folder for folder in self.unsigned if str(folder) != renv])
+        libraries = ":".join(filter(None, (restored["R_LIBS"], self.variables.get("R_LIBS"))))
+        unsigned = [folder for folder in self.unsigned if str(folder) != self.variables.get(_RENV_LIBRARY)]
+        return RLibraries({**self.variables, **restored, "R_LIBS": libraries}, unsigned)
 
 
 def rscript(programs: Iterable[str], root: Path) -> str | None:

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO
 
 from prereg.folder import libraries
@@ -12,12 +13,12 @@ from prereg.folder.probing import Prober
 class Launcher(Prober):
     """Starts it with the user's own rights, as for an author's run. An audit has a launcher that confines."""
 
-    r_library: Path | None = None  # one that comes before all others, and takes the place of renv's
+    restored: Mapping[str, str] = MappingProxyType({})  # variables that name an R library made for this audit
 
     def r_libraries(
         self, root: Path, copy: Path, signed: Collection[str], rscript: str | None
     ) -> libraries.RLibraries:
-        return libraries.of_r(root, copy, signed, rscript).behind(self.r_library)
+        return libraries.of_r(root, copy, signed, rscript).behind(self.restored)
 
     def start(
         self,

@@ -39,10 +39,9 @@ _KEPT_OUT = {
         r"|/(home|Users|root|tmp|var|etc|opt|mnt|media|srv|data|scratch|work|Volumes)/)"
     ),
 }
-_SOCKETS = {
-    "sockets": r"\b(make\w*Cluster|multisession|registerDoParallel|LocalCluster|forkserver|Manager\()"
-}
-_IN_THE_SANDBOX = ", which the sandbox keeps from the code"
+_SOCKETS = r"\b(make\w*Cluster|multisession|registerDoParallel|LocalCluster|forkserver|Manager\()"
+_RENV, _OUR_PACKAGES = "renv/activate.R", ("prereg/", "sim/", "report/")
+_IN_THE_SANDBOX = " (kept out by the sandbox)"
 
 
 class Code:
@@ -51,6 +50,7 @@ class Code:
     def __init__(self, plan: Protocol, sources: Mapping[str, str]) -> None:
         self._plan, self._sources, self._text = plan, sources, source.text_of(sources)
         self._reads_jobs = step.JOBS in self._text
+        self._has_own_copy = "sim/engine/__init__.py" in sources
 
     def jobs_to_imitate(self, run: RunStart) -> int | None:
         jobs = run.circumstances.jobs if run.circumstances else None
@@ -79,9 +79,16 @@ class Code:
 
     def kept_out(self, has_loopback: bool, variables: Collection[str]) -> list[Change]:
         """What the code asks for, and a sandbox denies it. ``variables`` are the auditor's that it is not given."""
-        patterns = _KEPT_OUT if has_loopback else _KEPT_OUT | _SOCKETS
-        asked = [what for what, pattern in patterns.items() if re.search(pattern, self._text)]
-        read = re.findall(r"(?:\b(?:getenv|environ(?:\.get)?)\s*[(\[]\s*[\"']|\$\{?)(\w+)", self._text)
+        # A study may carry renv's script or a copy of this tool, which name much that a replay does not use.
+        carried = (_RENV, *(_OUR_PACKAGES if self._has_own_copy else ()))
+        text = source.text_of(
+            {name: path for name, path in self._sources.items() if not name.startswith(carried)}
+        )
+        asked = [what for what, pattern in _KEPT_OUT.items() if re.search(pattern, text)]
+        # renv draws a random number to choose a port, which moves the numbers of a script that sets no seed.
+        if not has_loopback and (re.search(_SOCKETS, text) or _RENV in self._sources):
+            asked.append("sockets")
+        read = re.findall(r"(?:\b(?:getenv|environ(?:\.get)?)\s*[(\[]\s*[\"']|\$\{?)(\w+)", text)
         asked += (f"the variable {name}" for name in sorted(set(variables).intersection(read)))
         return [Change(what + _IN_THE_SANDBOX, UNRECORDED, "out of reach") for what in asked]
 
@@ -107,8 +114,7 @@ class Code:
             named.add("locale")  # it orders a factor's levels, and so chooses the reference level
         named.add(_TIME_ZONE)
         calls_ours = any(one.command[0] == "prereg" for one in self._plan.steps) or "sim" in modules
-        has_own_copy = "sim/engine/__init__.py" in self._sources
-        if (calls_ours and not has_own_copy) or source.calls_preregsim(self._text):
+        if (calls_ours and not self._has_own_copy) or source.calls_preregsim(self._text):
             named.add(TOOL)
         return [
             change.name for change in changes if change.name in named or change.name.endswith(_IN_THE_SANDBOX)

@@ -82,6 +82,8 @@ def prepared(study: Verified, resources: Resources, isolation: Isolation) -> Ite
         space.settings["PATH"] = programs.path_outside(study.root)
         if mechanism is None:
             space.settings.update({name: "" for name in _AGENT if name in os.environ})
+        elif not mechanism.has_loopback:  # renv would spend a minute looking for a port
+            space.settings["RENV_WATCHDOG_ENABLED"] = "FALSE"
         if isolation.same_versions:
             isolation.packages.build(start.environment, space, functools.partial(_confined, mechanism))
             space = isolation.packages.apply(space)

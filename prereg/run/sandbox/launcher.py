@@ -62,7 +62,7 @@ class Sandbox(Launcher):
     ) -> libraries.RLibraries:
         """The auditor's own R reads the auditor's own start-up files, and none that came with the study."""
         ours = shutil.which("Rscript", path=programs.path_outside(root))
-        return libraries.of_r(root, copy, signed, ours, start=Path.home()).behind(self.r_library)
+        return libraries.of_r(root, copy, signed, ours, start=Path.home()).behind(self.restored)
 
     def start(
         self,

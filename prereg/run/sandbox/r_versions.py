@@ -8,17 +8,24 @@ import graphlib
 import json
 import os
 import re
-import shutil
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from prereg import files
 from prereg.folder.probing import OWN, Prober
+from prereg.run.sandbox import clearing
 
 LOCK = "renv.lock"
 _NAME, _VERSION = re.compile(r"[A-Za-z][A-Za-z0-9.]{0,99}"), re.compile(r"[0-9]{1,9}([.-][0-9]{1,9}){1,5}")
 _MOST, _LARGEST, _PATIENCE = 2000, 16 << 20, 3600  # packages, bytes of the lock, and seconds for one command
+_PREFIX = "locked"
+# First the folders in which renv looks, and then where the auditor has each package.
+_PLACES = """
+say <- function(name, place) writeLines(paste("place", name, place))
+say("-", file.path(paste0("R-", getRversion()[1, 1:2]), R.version$platform))
+for (place in find.package(commandArgs(TRUE), quiet = TRUE)) say(basename(place), place)
+"""
 _FETCH = """
 words <- commandArgs(TRUE)
 places <- contrib.url(sub("^@CRAN@$", "https://cloud.r-project.org", getOption("repos")), "source")
@@ -40,25 +47,46 @@ def locked(lock: Path) -> dict[str, str]:
     return {name: one for name, one in versions.items() if _NAME.fullmatch(name) and _VERSION.fullmatch(one)}
 
 
-def restore(
-    wanted: Mapping[str, str], work: Path, rscript: str, builder: Prober, variables: Mapping[str, str]
-) -> list[str]:
-    """Install what can be had into ``work/library``, and give its names. ``builder`` may write in ``work``."""
-    library, sources = work / "library", work / "sources"
-    library.mkdir(parents=True)
-    sources.mkdir()
-    archives = {name: sources / f"{name}_{version}.tar.gz" for name, version in wanted.items()}
-    names = [archive.name for archive in archives.values()]
-    OWN.ask([rscript, "-e", _FETCH, str(sources), *names], os.environ, _PATIENCE)
+class Library:
+    """In ``folder``, where ``builder`` may write. ``variables`` lead R to it, with renv or without."""
 
-    install = [str(Path(rscript).with_name("R")), "CMD", "INSTALL", "--no-docs", f"--library={library}"]
-    variables = {**variables, "R_LIBS": ":".join(filter(None, (str(library), variables.get("R_LIBS"))))}
-    installed = []
-    for name in _in_order({name: archive for name, archive in archives.items() if archive.is_file()}):
-        if builder.ask([*install, str(archives[name])], variables, _PATIENCE) is not None:
-            installed.append(name)
-    shutil.rmtree(sources, ignore_errors=True)
-    return installed
+    def __init__(self, folder: Path, rscript: str, builder: Prober, variables: Mapping[str, str]) -> None:
+        self._folder, self._rscript, self._builder, self._given = folder, rscript, builder, variables
+        self._built, self._for_renv = folder / "built", folder.with_name(f"{folder.name}-links")
+        self.variables = {
+            "R_LIBS": str(self._built),
+            "RENV_PATHS_LIBRARY": str(self._for_renv),
+            "RENV_PATHS_PREFIX": _PREFIX,
+        }
+
+    def restore(self, wanted: Mapping[str, str], locked: Collection[str]) -> list[str]:
+        """Build what can be had of ``wanted``, and give those names. The rest of ``locked`` is the auditor's."""
+        places = self._builder.ask([self._rscript, "-e", _PLACES, *locked], self._given, _PATIENCE) or b""
+        ours = dict(re.findall(r"(?m)^place (\S+) (.+)$", os.fsdecode(places)))
+        installed = self._build(wanted)
+        # renv hides every library but its own, so that one gets a link to each package.
+        clearing.remove(str(self._for_renv))  # in case a build has put something there
+        links = self._for_renv / _PREFIX / ours.pop("-", "unknown")
+        links.mkdir(parents=True)
+        for name, place in (ours | {name: str(self._built / name) for name in installed}).items():
+            (links / name).symlink_to(place)
+        return installed
+
+    def _build(self, wanted: Mapping[str, str]) -> list[str]:
+        self._built.mkdir(parents=True)
+        archives = {name: self._folder / f"{name}_{version}.tar.gz" for name, version in wanted.items()}
+        names = [archive.name for archive in archives.values()]
+        OWN.ask([self._rscript, "-e", _FETCH, str(self._folder), *names], os.environ, _PATIENCE)
+
+        r = str(Path(self._rscript).with_name("R"))
+        install = [r, "CMD", "INSTALL", "--no-docs", f"--library={self._built}"]
+        libraries = ":".join(filter(None, (str(self._built), self._given.get("R_LIBS"))))
+        variables = {**self._given, "R_LIBS": libraries}
+        return [
+            name
+            for name in _in_order({name: archive for name, archive in archives.items() if archive.is_file()})
+            if self._builder.ask([*install, str(archives[name])], variables, _PATIENCE) is not None
+        ]
 
 
 def _in_order(archives: Mapping[str, Path]) -> list[str]:

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from prereg.evidence.records import Environment
 from prereg.folder import environment
@@ -28,7 +27,7 @@ class SameVersions:
         self.notes: list[str] = []
         self.installed: list[str] = []
         self._python: Throwaway | None = None
-        self._r_library: Path | None = None
+        self._r_variables: dict[str, str] = {}
         self._is_built = False
         self._folders = ExitStack()
         weakref.finalize(self, self._folders.close)
@@ -63,9 +62,11 @@ class SameVersions:
         with confine(self._workspace(space)) as site:
             here = environment.of_r((), variables, site.launcher)[0]
             wanted = {name: version for name, version in locked.items() if here.get(name) != version}
-            work = site.scratch / "r"
-            installed = r_versions.restore(wanted, work, rscript, site.launcher, variables) if rscript else []
-        self._r_library = work / "library"
+            installed = []
+            if rscript:
+                library = r_versions.Library(site.scratch / "r", rscript, site.launcher, variables)
+                installed = library.restore(wanted, locked)
+                self._r_variables = library.variables
         self.installed += installed
         self._note(
             "Installed for this audit, from renv.lock", [f"{name} {wanted[name]}" for name in installed]
@@ -85,11 +86,7 @@ class SameVersions:
             for name in Given(r_python="").as_variables().keys() & variables.keys():
                 ours, theirs = shlex.quote(sys.executable), shlex.quote(launcher.python)
                 space.settings[name] = variables[name].removesuffix(ours) + theirs
-        if self._r_library:
-            shown.append(str(self._r_library))
-            launcher.r_library = self._r_library
-            # renv would put the project's library in place of all others.
-            space.settings.update(RENV_CONFIG_AUTOLOADER_ENABLED="FALSE", RENV_ACTIVATE_PROJECT="FALSE")
+        launcher.restored = self._r_variables
         if isinstance(launcher, Sandbox):
             launcher.show(shown)
         return replace(space)  # which forgets the libraries that it had found

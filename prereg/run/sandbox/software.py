@@ -31,6 +31,8 @@ _CODE, _DATA = ("bin", "lib", "lib64", "libexec", "include"), ("share", "library
 _OF_A_VERSION_MANAGER = ("shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d")
 _R_USER_LIBRARIES = ("~/R/*-library/*", "~/Library/R/*/*/library", "~/Library/R/*/library")
 _R_VARIABLES = ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")
+_BESIDE_PACKAGES = ("00LOCK", ".renv", ".DS_Store", "_cache")
+_RENV_DEPTH = 3  # its folders for the system, R's version and the platform
 _MOST_LINKS = 40
 
 
@@ -101,17 +103,22 @@ def of_r(variables: Mapping[str, str]) -> list[str]:
     named = (entry for name in _R_VARIABLES for entry in variables.get(name, "").split(":"))
     patterns = [re.sub(r"%\w", "*", glob.escape(entry)) for entry in named if os.path.isabs(entry)]
     patterns += map(os.path.expanduser, _R_USER_LIBRARIES)
-    if renv := glob.escape(variables.get("RENV_PATHS_LIBRARY", "")):
-        patterns += (f"{renv}/*", f"{renv}/*/*", f"{renv}/*/*/*")
-    paths = []
-    for library in (path for pattern in patterns for path in glob.glob(f"{pattern}/")):
-        entries = glob.glob(f"{glob.escape(library)}*", include_hidden=True)
-        packages = [entry for entry in entries if os.path.isfile(f"{entry}/Meta/package.rds")]
-        others = {os.path.basename(entry) for entry in entries if entry not in packages}
-        if packages and all(name.startswith(("00LOCK", ".renv", ".DS_Store", "_cache")) for name in others):
-            paths.append(library)
-        paths += packages  # renv's are links into its cache
-    return paths
+    libraries = [(path, 0) for pattern in patterns for path in glob.glob(pattern)]
+    if renv := variables.get("RENV_PATHS_LIBRARY"):
+        libraries.append((renv, _RENV_DEPTH))
+    return [path for library, depth in libraries for path in _of_library(library, depth)]
+
+
+def _of_library(folder: str, depth: int) -> list[str]:
+    """Its packages, which may be links into renv's cache, and the folder itself if it holds nothing else."""
+    paths, is_pure = [], True
+    for entry in glob.glob(f"{glob.escape(folder)}/*", include_hidden=True):
+        if os.path.isfile(f"{entry}/Meta/package.rds"):
+            paths.append(entry)
+        elif not os.path.basename(entry).startswith(_BESIDE_PACKAGES):
+            paths += (inner := _of_library(entry, depth - 1) if depth else [])
+            is_pure = is_pure and entry in inner
+    return [*paths, folder] if paths and is_pure else paths
 
 
 def view(paths: Iterable[str], guarded: Collection[str]) -> tuple[list[str], dict[str, str]]:

@@ -47,16 +47,14 @@ path = os.path.expanduser("~/size")
 open("results/tables/n.csv", "w").write("n\\n" + (open(path).read() if os.path.exists(path) else "1000"))
 """
     study = finished(tmp_path / "study", script=script)
-    prereg("audit", study, expect=4, saying="files outside the study, which the sandbox keeps from the code")
+    prereg("audit", study, expect=4, saying="files outside the study (kept out by the sandbox)")
     prereg("audit", study, "--no-sandbox")
 
 
 def test_a_variable_that_the_sandbox_withholds_never_contradicts(tmp_path, monkeypatch):
     monkeypatch.setenv("SIZE", "7")
     script = """import os; open("results/tables/n.csv", "w").write("n\\n" + os.getenv("SIZE", "1000"))"""
-    prereg(
-        "audit", finished(tmp_path, script=script), expect=4, saying="the variable SIZE, which the sandbox"
-    )
+    prereg("audit", finished(tmp_path, script=script), expect=4, saying="the variable SIZE (kept out")
 
 
 def test_a_link_to_the_signed_results_confirms_nothing(tmp_path):

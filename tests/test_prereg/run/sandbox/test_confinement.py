@@ -268,6 +268,17 @@ def test_only_installed_packages_of_a_named_r_library_are_shown(tmp_path):
     assert shown == [f"{tmp_path}/{name}" for name in ("4.2", "cache/x/two", "mixed/one")]
 
 
+def test_the_library_of_renv_can_be_listed_unless_it_holds_other_files(tmp_path):
+    write(tmp_path, {"library/linux/R-4.5/x86/one/Meta/package.rds": ""})
+    variables = {"RENV_PATHS_LIBRARY": f"{tmp_path}/library"}
+    assert f"{tmp_path}/library" in software.of_r(variables)
+    write(tmp_path, {"library/linux/notes": ""})
+    assert (
+        min(path for path in software.of_r(variables) if str(tmp_path) in path)
+        == f"{tmp_path}/library/linux/R-4.5"
+    )
+
+
 def test_a_folder_that_holds_the_home_folder_is_never_shown(tmp_path):
     write(tmp_path, {"home/lib/x": ""})
     paths = [str(tmp_path), f"{tmp_path}/home", f"{tmp_path}/home/lib", "/"]
