@@ -41,7 +41,7 @@ _KEPT_OUT = {
 }
 _SOCKETS = r"\b(make\w*Cluster|multisession|registerDoParallel|LocalCluster|forkserver|Manager\()"
 _RENV, _OUR_PACKAGES = "renv/activate.R", ("prereg/", "sim/", "report/")
-_IN_THE_SANDBOX = " (kept out by the sandbox)"
+IN_THE_SANDBOX = " (kept out by the sandbox)"
 
 
 class Code:
@@ -90,7 +90,7 @@ class Code:
             asked.append("sockets")
         read = re.findall(r"(?:\b(?:getenv|environ(?:\.get)?)\s*[(\[]\s*[\"']|\$\{?)(\w+)", text)
         asked += (f"the variable {name}" for name in sorted(set(variables).intersection(read)))
-        return [Change(what + _IN_THE_SANDBOX, UNRECORDED, "out of reach") for what in asked]
+        return [Change(what + IN_THE_SANDBOX, UNRECORDED, "out of reach") for what in asked]
 
     def unrecorded(self) -> list[Change]:
         """What the code asks of its machine, that may have had another answer on the author's."""
@@ -117,5 +117,5 @@ class Code:
         if (calls_ours and not self._has_own_copy) or source.calls_preregsim(self._text):
             named.add(TOOL)
         return [
-            change.name for change in changes if change.name in named or change.name.endswith(_IN_THE_SANDBOX)
+            change.name for change in changes if change.name in named or change.name.endswith(IN_THE_SANDBOX)
         ]
