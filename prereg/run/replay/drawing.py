@@ -1,7 +1,7 @@
 """Which single replications an audit replays, in what order, and what they prove.
 
 In each campaign the order is: one from every condition; the suspects; and then a random order of all of them.
-The bound rests on that last order alone, and only on its unbroken start. If a campaign has F forged replications,
+The bound rests on the first, if it is complete, and on the unbroken start of the last. With F forged replications,
 a bound below F is stated only if the first n(F) draws miss them all, and n(F) is such that this happens at most
 one time in twenty. So it holds however the replay comes to stop: by the clock, under unequal costs, or because the
 code stalls. The bound of the whole study is the weakest campaign's, and needs no allowance for their number:
@@ -40,7 +40,7 @@ class Draws:
             replications, size=conditions
         )
         self.order: Ints = rng.choice(self.size, min(self.size, _MOST_AT_RANDOM), replace=False)
-        self.enough = sampling.enough(self.size)
+        self.enough = sampling.enough(self.size, conditions)
 
     @property
     def touched(self) -> int:
@@ -50,11 +50,12 @@ class Draws:
     def sample(self) -> Sample:
         replayed, in_order = int(self.is_done.sum()), self.is_done[self.order]
         at_random = len(in_order) if in_order.all() else int(in_order.argmin())
+        strata = self.conditions if self.is_done[self.one_of_each].all() else 0
         return Sample(
             replications=self.size,
             replayed=replayed,
-            at_random=at_random,
-            could_hide=min(self.size - replayed, sampling.could_hide(at_random, self.size)),
+            at_random=len({*self.one_of_each[:strata], *self.order[:at_random]}),
+            could_hide=min(self.size - replayed, sampling.could_hide(at_random, self.size, strata)),
         )
 
 

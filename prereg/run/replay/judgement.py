@@ -22,6 +22,7 @@ from prereg.evidence.records import Doubt
 from prereg.protocol import Protocol, tables_meant
 from prereg.run.replay import monte_carlo
 from prereg.run.replay.comparison import Difference, number, text
+from prereg.run.replay.machines import IN_THE_SANDBOX
 
 _CLOCK = re.compile(
     r"(?i)(?<![a-z])((run|cpu|wall|comp|user|sys)?times?|timing|secs?|seconds|ms|mins|minutes|hours|elapsed|duration"
@@ -80,6 +81,8 @@ class Judgement:
 
 _REGISTER = "the author seeds it or, if it is a time or the like, registers it under [[varying]]"
 _SAME_MACHINE = "audit where the environment is the author's"
+_INSTALL = "audit with `--same-versions`, or install the author's version of each yourself"
+_UNCONFINED = "audit with `--no-sandbox`, on a machine that holds nothing private"
 _VARIES = Reason("it varies by itself: two replays here differ too", ANYTHING, _REGISTER)
 _OF_THE_MACHINE = Reason(
     "what differs looks like a time, a date, a name or a message, which machines differ in",
@@ -225,11 +228,11 @@ class _Judge:
         if absent := self._known.absent:
             return lacking(absent)
         if software := self._known.software:
-            return Reason(
-                f"it differs, and so does what the study relies on: {_some(software)}",
-                ANYTHING,
-                "install the author's version of each yourself, and audit again",
+            remedies = dict.fromkeys(
+                _UNCONFINED if name.endswith(IN_THE_SANDBOX) else _INSTALL for name in software
             )
+            why = f"it differs, and so does what the study relies on: {_some(software)}"
+            return Reason(why, ANYTHING, "; ".join(remedies))
         return None
 
     def _unjudged(self, what: str) -> Reason:

@@ -3,15 +3,14 @@
 With the signed raw rows it replays single replications, and otherwise whole conditions.
 """
 
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 from prereg.evidence.records.audits import BAR, CONFIDENCE, Seconds
+from prereg.run import workspace
 from prereg.run.execution import Resources
 from prereg.run.replay import by_replication, stage, statements
 from prereg.run.replay.budget import Budget, as_recorded, in_words
@@ -45,8 +44,8 @@ def reproduce(
     watch: Watcher,
 ) -> Reproduction:
     began = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="prereg-audit-") as keep:
-        passes = FreshPasses(study, resources, isolation, watch, Path(keep).resolve(), budget.for_a_pass)
+    with workspace.fresh(study.root, {}, {}) as kept:  # an empty one, which is cleared away however this ends
+        passes = FreshPasses(study, resources, isolation, watch, kept.scratch, budget.for_a_pass)
         audit = _Audit(study, budget, tolerance, passes)
         result = audit.result()
     if not (staged := passes.latest):

@@ -37,18 +37,25 @@ def chance_of_missing(forged: int, replayed: int, size: int) -> float:
     return chance
 
 
-def could_hide(replayed: int, size: int) -> int:
-    """The most forged ones that a random sample would miss more than one time in twenty."""
+def could_hide(replayed: int, size: int, strata: int = 0) -> int:
+    """The most forged ones that a random sample would miss more than one time in twenty.
+
+    A second sample may hold one from each of so many equal ``strata``. Its chance of missing is the product of their
+    sound shares, which is greatest where the forged ones are spread evenly.
+    """
     low, high = 0, size - replayed
     while low < high:
         middle = (low + high + 1) // 2
-        if chance_of_missing(middle, replayed, size) > 1 - CONFIDENCE:
+        if chance_of_missing(middle, replayed, size) * (1 - middle / size) ** strata > 1 - CONFIDENCE:
             low = middle
         else:
             high = middle - 1
     return low
 
 
-def enough(size: int) -> int:
-    """The smallest random sample in which what could hide is under the bar. It is at most 299."""
-    return could_hide(math.ceil(BAR * size), size) + 1
+def enough(size: int, strata: int) -> int:
+    """The smallest random sample in which, with one from each stratum, what could hide is under the bar."""
+    forged, drawn = math.ceil(BAR * size), 0
+    while chance_of_missing(forged, drawn, size) * (1 - forged / size) ** strata > 1 - CONFIDENCE:
+        drawn += 1
+    return drawn

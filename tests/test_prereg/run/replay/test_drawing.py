@@ -55,6 +55,13 @@ def test_the_bound_is_wrong_at_most_one_time_in_twenty(costs, budget):
     assert 0.01 < rate < 0.05 + 2 * (0.05 * 0.95 / 500) ** 0.5
 
 
+def test_the_draws_of_one_from_each_condition_count_towards_the_bound():
+    """Against them, a forger does best to spread out: here three in each of 100 conditions."""
+    forged = np.tile(np.arange(100) < 3, (100, 1))
+    assert 0.01 < wrongly_cleared({"a": np.ones((100, 100))}, {"a": forged}, 50, 500) < 0.07
+    assert [sampling.enough(10**6, conditions) for conditions in (1, 200, 299)] == [298, 99, 0]
+
+
 def test_a_forger_who_stalls_at_the_first_forged_request_gains_nothing():
     """The audit is taken to end just before that request, and to believe all that came until then."""
     forged, wrong = forging((10, 100), 30).ravel(), 0
@@ -69,7 +76,8 @@ def test_answers_after_a_skipped_request_do_not_count():
     draws = Draws("a", 10, 100, np.random.default_rng(0))
     draws.is_done[:] = True
     draws.is_done[draws.order[7]] = False
-    assert (draws.sample.at_random, draws.sample.could_hide) == (7, 1)
+    assert draws.sample.at_random == 7 + 10
+    assert draws.sample.could_hide == 1
 
 
 def test_a_large_cheap_campaign_does_not_shield_a_small_one():
@@ -114,7 +122,7 @@ def test_a_study_that_fits_is_replayed_whole():
 
 @pytest.mark.parametrize("size", [1, 50, 100, 101, 2000, 10**8])
 def test_the_bar_takes_the_fewest_draws_that_rule_out_one_in_a_hundred(size):
-    draws, forged = sampling.enough(size), -(-size // 100)
+    draws, forged = sampling.enough(size, 0), -(-size // 100)
     missed = stats.hypergeom.pmf(0, size, forged, [draws - 1, draws])
     assert missed[0] > 0.05 - 1e-9
     assert missed[1] <= 0.05 + 1e-9
