@@ -1,6 +1,7 @@
 """The whole document. Its first page and its appendix are ours, so that no template can leave them out."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -29,7 +30,7 @@ def compose(subject: Subject) -> Document:
     simulated = Study(subject, ledger, body.floats)
     figure = overview.figure(simulated)  # before the body's, so that it is the first
     text = body.render()
-    design = overview.summary(subject, ledger, simulated)
+    design = overview.summary(subject, ledger, body.floats, simulated)
 
     study = subject.study
     chain = study.chain if study else None
@@ -51,8 +52,9 @@ def compose(subject: Subject) -> Document:
         "bounded": legibility.bounded,
         "by_folder": provenance.by_folder,
     }
-    context = dict(  # noqa: C408
-        draft=getattr(subject, "is_draft", False),
+    fill = partial(
+        frame.get_template("frame.html").render,
+        draft=subject.is_draft,
         origins=provenance.origins(run.predicate.steps, run.predicate.number, ledger) if run else [],
         without_rounding_noise=digits.without_rounding_noise,
         seed=subject.seed,
@@ -85,13 +87,12 @@ def compose(subject: Subject) -> Document:
 
     def render(page: front.Front, main: Markup | None = None) -> str:
         """With no ``main``, the first page alone."""
-        html = frame.get_template("frame.html").render(context, front=page, body=main)
-        return legibility.legible(
-            html
-        )  # whatever its way in; the tool writes its own special spaces as entities
+        html = fill(front=page, body=main)
+        # Whatever the text's way in. The tool writes its own special spaces as entities.
+        return legibility.legible(html)
 
     whole = front.front(subject.protocol, assessment, unchecked, design, figure)
-    page = front.fitted(whole, render, body.floats.illustrations[0].drawing.svg if figure else b"")
+    page = front.fitted(whole, render, body.floats.assets)
     if not page.figure:
         text = text.replace(LEAD_PLACE, figure, 1) if LEAD_PLACE in text else figure + text
     return Document(
@@ -101,4 +102,6 @@ def compose(subject: Subject) -> Document:
         tuple(ledger.tables),
         tuple(body.unprinted),
         tuple(body.floats.illustrations),
+        tuple(body.floats.tables),
+        tuple(body.floats.pictures),
     )

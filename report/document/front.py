@@ -5,7 +5,8 @@ which the appendix lists. The findings and the grades may run on to a second pag
 """
 
 import re
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from markupsafe import Markup
@@ -22,7 +23,8 @@ _NOTICE = 30  # points, for the sentence that says how many failures are left to
 _MOST_FAILURES = 30  # more never fit
 _SMALLEST = 0.85  # the figure's share of its full size
 _LONGEST_DETAIL = 240  # of a rule, or of where it failed; the appendix has both whole
-_ONE_LONG_PAGE = "<style>@page { size: 210mm 5000mm; margin-top: 0 }</style>"
+_IMAGE = re.compile(r'<img [^>]*?src="(asset:[^"]*)"[^>]*>')
+_ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm; margin-top: 0 }</style>"
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,12 @@ def front(
     )
 
 
-def fitted(whole: Front, render: Callable[[Front], str], svg: bytes) -> Front:
-    """As much as the page has room for. ``render`` gives the page's HTML, and ``svg`` is the figure's picture."""
+def fitted(whole: Front, render: Callable[[Front], str], assets: Mapping[str, bytes]) -> Front:
+    """As much as the page has room for. ``render`` gives the page's HTML."""
     if not whole.figure and len(whole.failures) < 2:
         return whole
-    tops = _tops(render(whole))
+    picture = _IMAGE.search(whole.figure)
+    tops = _tops(render(whole).replace(picture[0], "") if picture else render(whole), assets)
     if tops is None:
         return whole
     count, excess = len(whole.failures), tops["end-of-notices"] - _HEIGHT
@@ -85,15 +88,15 @@ def fitted(whole: Front, render: Callable[[Front], str], svg: bytes) -> Front:
         limit = tops["end-of-failures"] - excess - _NOTICE
         count = max([1, *(n for n in range(1, count) if tops[f"failure-{n + 1}"] <= limit)])
     page = replace(whole, failures=whole.failures[:count])
-    if size := re.search(rb'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg):
+    if picture and (size := re.search(rb'viewBox="0 0 ([\d.]+) ([\d.]+)"', assets[picture[1]])):
         scale = (_HEIGHT - tops["end-of-front"]) / (widths.PAGE * float(size[2]) / float(size[1]))
         if scale >= _SMALLEST:
             return replace(page, figure_scale=min(1, int(20 * scale) / 20))
     return replace(page, figure=Markup())
 
 
-def _tops(html: str) -> dict[str, float] | None:
-    """How far down each element with an id stands, in points, on a page with no end and no picture.
+def _tops(html: str, assets: Mapping[str, bytes]) -> dict[str, float] | None:
+    """How far down each element with an id stands, in points, on a page with no end.
 
     None without Pango: no PDF can then be written, and an export needs no page.
     """
@@ -101,7 +104,13 @@ def _tops(html: str) -> dict[str, float] | None:
         weasyprint = pango.typesetter()
     except PreregError:
         return None
-    source = weasyprint.HTML(string=re.sub("<img [^>]*>", "", html) + _ONE_LONG_PAGE)
+
+    def inlined(image: re.Match[str]) -> str:
+        return image[0].replace(
+            image[1], f"data:image/svg+xml;base64,{b64encode(assets[image[1]]).decode()}", 1
+        )
+
+    fetcher = weasyprint.urls.URLFetcher(allowed_protocols={"data"})
+    source = weasyprint.HTML(string=_IMAGE.sub(inlined, html) + _ONE_LONG_PAGE, url_fetcher=fetcher)
     first, *_ = source.render(font_config=fonts.for_pages()).pages
-    tops = dict.fromkeys(("end-of-notices", "end-of-front"), float("inf"))
-    return tops | {name: 0.75 * place[1] for name, place in first.anchors.items()}
+    return {name: 0.75 * place[1] for name, place in first.anchors.items()}

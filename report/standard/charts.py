@@ -168,7 +168,7 @@ class Drawer:
             value_axis.set_minor_locator(ticker.NullLocator())
         else:
             value_axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if axis.is_slanted else {}
+        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if axis.is_slanted else {}
         level_axis.set_ticks(axis.places, axis.ticks, **slant)
         axes.tick_params(labelsize=TICK, length=2.5, pad=2)
         if self._is_sideways:
@@ -264,7 +264,7 @@ class Drawer:
         present = {name for panel in self._points.of for name in panel}
         styles = {name: style for style, name in enumerate(self._series) if name in present}
         is_joined = any(axis.is_joined for axis in self._axes.values())
-        looks = (_look(style) | ({} if is_joined else {"linestyle": "none"}) for style in styles.values())
+        looks: Any = (_look(style) | ({} if is_joined else {"linestyle": "none"}) for style in styles.values())
         names = [self._naming.told({series: [name]}, 72 * WIDTH) for name in styles]
         labels.legend(figure, [Line2D([], [], linewidth=0.8, **look) for look in looks], names)
 

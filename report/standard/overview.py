@@ -12,6 +12,7 @@ from report.standard import figures
 from report.standard.sections import LEAD
 from report.standard.simulation import Simulation, opening
 from report.standard.study import Study
+from report.typesetting.floats import Floats
 
 _MOST_SIMULATIONS = 3
 _LONGEST_LIST, _LONGEST_LINE = 60, 250  # characters
@@ -24,11 +25,11 @@ def figure(study: Study) -> Markup:
     return figures.of_chart(lead.simulation, lead.chart, LEAD, is_lead=True, remark=lead.remark)
 
 
-def summary(subject: Subject, ledger: Ledger, study: Study) -> list[tuple[str, Markup]]:
+def summary(subject: Subject, ledger: Ledger, floats: Floats, study: Study) -> list[tuple[str, Markup]]:
     """The design in a few lines, each with its label. The author's words are in quotation marks."""
     lines = []
-    if aim := opening(subject.protocol.ademp["aims"], _LONGEST_LINE):
-        lines.append(("Aim", escape(aim) + ledger.passage_mark("aims")))
+    if aim := opening(floats, subject.protocol.ademp["aims"], _LONGEST_LINE):
+        lines.append(("Aim", aim + ledger.passage_mark("aims")))
     if len(study.names) == 1:
         (name,) = study.names
         whole = study.simulation(name)

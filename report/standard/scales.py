@@ -43,14 +43,16 @@ def scale(single: Sequence[Point], drawn: Sequence[Point], target: float | None,
     values = [point.value for point in ordinary] or [target or 0.0]
     is_log = kind == "spread" and 0 < min(values) < max(values) / _WIDE
     ends = values + ([] if target is None else [target])
-    ends += [end for point in ordinary for end in (point.lower, point.upper) if end > 0 or not is_log]
+    least, most, widest = min(values), max(values), max((p.upper - p.lower for p in ordinary), default=0)
+    barred = (p for p in drawn if least <= p.value <= most and p.upper - p.lower <= 1.001 * widest)
+    ends += [end for point in barred for end in (point.lower, point.upper) if end > 0 or not is_log]
     low, high = max(min(ends), -_LARGEST), min(max(ends), _LARGEST)
     if is_log:
         low = max(low, min(values) / 2)
         margin = (high / low) ** 0.07
         return Scale(low / margin, high * margin, is_log=True)
     margin = 0.07 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1
-    if any(not low <= point.value <= high for point in drawn):  # room for the arrowheads
+    if any(not low <= point.least <= point.most <= high for point in drawn):  # room for the arrowheads
         margin *= 2
     return Scale(low - margin, high + margin)
 

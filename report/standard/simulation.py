@@ -15,8 +15,9 @@ from report.standard.design import HEADINGS, Design
 from report.standard.naming import Naming
 from report.typesetting.floats import Floats
 
-_MARKDOWN = re.compile(r"[$*`|\[\\<#]|\b_|^\s*([-+>]|\d+[.)])\s")
-_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.?!])\s+(?=[A-Z])|(?<=\d\.)\s+(?=[A-Z])|\n\s*\n")
+_BLOCK = re.compile(r"(?m)^\s*([-+*>#]+|\d+[.)])\s|^\s*\||```|!\[")
+_MARKDOWN = re.compile(rf"{_BLOCK.pattern}|[$*`\[\\{{]|\b_")
+_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.?!])\s+(?=[A-Z])|(?<=\d\.)\s+(?=[A-Z])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class Simulation:
         passage = self.subject.protocol.ademp["estimands"]
         if not passage or self._has_labels:
             return Markup()
-        words = opening(passage, 140) or "as the design states under “Estimands”."
+        words = opening(self.floats, passage, 140) or "as the protocol defines it."
         return Markup(" Estimand: {}{}").format(words, self.ledger.passage_mark("estimands"))
 
     @cached_property
@@ -68,14 +69,25 @@ class Simulation:
         return self.tables.estimand is not None or self.tables.by_estimand()[0].estimand is not None
 
 
-def opening(passage: str, most: int) -> str | None:
-    """A passage in quotation marks, if it is plain text: whole if it has at most so many characters, or its start."""
-    first, *rest = (" ".join(sentence.split()) for sentence in _SENTENCE_END.split(passage.strip()))
-    while rest and len(first) + len(rest[0]) < most:
+def opening(floats: Floats, passage: str, most: int) -> Markup | None:
+    """The first sentences of one of the protocol's passages, up to so many characters, in quotation marks.
+
+    None if it is empty, or starts with what cannot stand in a line, such as a list.
+    """
+    paragraph, *others = re.split(r"\n\s*\n", passage.strip())
+    first, *rest = _SENTENCE_END.split(paragraph)
+    while rest and (len(first) + len(rest[0]) < most or first.count("$") % 2):
         first += " " + rest.pop(0)
-    if _MARKDOWN.search(first):
+    more = " …" if rest or others else ""
+    if not _MARKDOWN.search(first):
+        return (
+            escape(legibility.quoted(legibility.bounded(" ".join(first.split()) + more, most)))
+            if first
+            else None
+        )
+    if len(first) > 2 * most or _BLOCK.search(first):  # cutting it could halve a formula
         return None
-    return legibility.quoted(legibility.bounded(first + (" …" if rest else ""), most))
+    return floats.phrase(legibility.quoted(first + more))
 
 
 def listed(words: list[str]) -> str:

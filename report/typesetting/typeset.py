@@ -116,11 +116,7 @@ def parts(
 
 def in_column(ledger: Ledger, cells: Sequence[Cell], spec: str = "", verbatim: bool = False) -> list[Markup]:
     """The cells of one printed column. With no format, its numbers have one number of decimals."""
-    specs = (
-        [spec] * len(cells)
-        if spec or verbatim
-        else decimals.formats(cells, getattr(ledger.assessment, "decimals", {}))
-    )
+    specs = [spec] * len(cells) if spec or verbatim else decimals.formats(cells, ledger.assessment.decimals)
     return [ledger.in_table(cell, own, verbatim) for cell, own in zip(cells, specs, strict=True)]
 
 
