@@ -17,6 +17,7 @@ from prereg.protocol import Protocol, legibility, sentences
 from prereg.protocol.questions import QUESTIONS
 from prereg.tables import Tables
 from prereg.tables.checks import Assessment
+from prereg.verify import seeds
 from prereg.verify.verification import Verified
 from report.citing import subject
 from report.citing.ledger import Ledger
@@ -64,6 +65,7 @@ def compose(planned: Planned) -> Document:
         unanswered=[question for question in QUESTIONS if not protocol.ademp[question.key]],
         questions=QUESTIONS,
         round_time=beacon.time_of(round_number) if round_number else None,
+        seed_caveat=seeds.UNREAD if seeds.is_unread(protocol, planned.paths, planned.hash_only) else "",
         settings=list(_settings(protocol.study)),
     )
     return Document(legibility.legible(html), body.floats.assets, planned.dated, (), (), ())
