@@ -137,6 +137,7 @@ def test_what_is_left_is_safe_to_read(space, tmp_path):
     ln -s {tmp_path}/home/secret ~/hidden; ln -s ~/hidden indirect
     mkdir shut; ln -s {tmp_path}/home shut/out; chmod 100 shut
     rm "$PREREG_PROGRESS"; mkfifo "$PREREG_PROGRESS"; mkdir ../held
+    ln -s ../first/rows earlier; ln -s study/plain ../next.progress
     """
     told = {"PREREG_PROGRESS": f"{space.scratch}/progress", "PREREG_REPLAY": f"{space.scratch}/replay"}
     status, printed = run(space, script, program=("sh", "-c"), **told)
@@ -147,6 +148,17 @@ def test_what_is_left_is_safe_to_read(space, tmp_path):
     assert (space.scratch / "progress").is_file()
     assert (space.scratch / "replay/requests").is_fifo()
     assert not (space.scratch / workspace.HELD).exists()
+    assert not (space.scratch / "next.progress").exists()
+
+
+def test_a_link_left_in_the_private_tmp_misleads_no_later_command(space, tmp_path):
+    write(tmp_path, {"library/module.py": ""})
+    assert run(space, "pass")[0] == 0
+    planted = space.scratch / "sandbox/system" / tmp_path.parts[2]
+    planted.symlink_to(f"/oldroot{tmp_path}/home")
+    space.launcher.show([str(tmp_path / "library")])
+    assert run(space, f"open('{tmp_path}/library/module.py')")[0] == 0
+    assert os.listdir(tmp_path / "home") == ["secret"]
 
 
 @pytest.mark.parametrize("ending", ["exit 0", "sleep 600"])
@@ -254,6 +266,17 @@ def test_only_installed_packages_of_a_named_r_library_are_shown(tmp_path):
     named = software.of_r({"R_LIBS": f"{tmp_path}/mixed:{tmp_path}/keys", "R_LIBS_USER": f"{tmp_path}/%v"})
     shown = [path for path in software.view(named, [])[0] if path.startswith(str(tmp_path))]
     assert shown == [f"{tmp_path}/{name}" for name in ("4.2", "cache/x/two", "mixed/one")]
+
+
+def test_the_library_of_renv_can_be_listed_unless_it_holds_other_files(tmp_path):
+    write(tmp_path, {"library/linux/R-4.5/x86/one/Meta/package.rds": ""})
+    variables = {"RENV_PATHS_LIBRARY": f"{tmp_path}/library"}
+    assert f"{tmp_path}/library" in software.of_r(variables)
+    write(tmp_path, {"library/linux/notes": ""})
+    assert (
+        min(path for path in software.of_r(variables) if str(tmp_path) in path)
+        == f"{tmp_path}/library/linux/R-4.5"
+    )
 
 
 def test_a_folder_that_holds_the_home_folder_is_never_shown(tmp_path):
