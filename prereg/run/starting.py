@@ -15,7 +15,7 @@ from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened
 from prereg.evidence.keys import SigningKey
 from prereg.evidence.records import Record, RunStart
-from prereg.folder import environment, keyring, pilot_log, privacy, source, step_inputs, store
+from prereg.folder import environment, keyring, pilot_log, privacy, source, store
 from prereg.folder.selection import EARLIER, RESULTS, SIGNATURES
 from prereg.protocol import FILE, Beacon, Protocol
 from prereg.run import checkpoint_folders, ending, late_inputs, open_attempts, scheduler, workspace
@@ -69,7 +69,6 @@ def new_attempt(
     is_standard = source.writes_standard_tables(source.text_of(study.sources.paths))
     privacy.require_may_travel(plan, registration.predicate.hash_only, (), is_standard)
 
-    step_inputs.require_sound(plan, study.sources.paths)
     seed, inputs = _seed(root, plan, request.beacon_source)
     key, number = _key(request, for_shards), len(chain.attempts) + 1
     if opened := late_inputs.take_challenge(plan, study.witnesses, request.challenge_source):

@@ -30,8 +30,9 @@ def explain(study: Verified, number_id: str) -> Iterator[str]:
     if sources and not cell.table.name.startswith(f"{BY_CONDITION}/"):
         yield f"Conditions    {len(sources)} tables under results/tables/{BY_CONDITION}/, which `prereg audit` replays"
     yield f"Code          {len(registration.files)} signed files, run on seed {study.witnesses.seed} as:"
-    for step in study.protocol.steps:
-        yield f"  {step.name}: {legible(' '.join(step.command))}"
+    for step, outcome in zip(study.protocol.steps, run.predicate.steps, strict=True):
+        kept = f" (its outputs were kept from run {outcome.kept_from})" if outcome.kept_from else ""
+        yield f"  {step.name}{kept}: {legible(' '.join(step.command))}"
         modules = (
             word.replace(".", "/") + ending for word in step.command for ending in (".py", "/__main__.py")
         )

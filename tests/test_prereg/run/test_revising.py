@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from revisions import assert_as_if_fresh, outcomes, step
+from revisions import assert_as_if_fresh, begun, edit, outcomes, revised, step
 from studies import prereg, write
 
 START = "import glob, os, pathlib\nP = pathlib.Path\ndef text(name): return P(name).read_text() if P(name).exists() else '-'\n"
@@ -96,3 +96,27 @@ def test_any_amendments_give_the_bytes_of_a_fresh_run(tmp_path, seed):
             assert_as_if_fresh(study.folder, tmp_path / "fresh")
             kept += newly_kept
     assert kept
+
+
+SIMULATION = """\
+from sim import simulate
+def generate(rng, n): return rng.normal(size=n)
+def mean(data): return data.mean(), 1.0
+def first(data): return data[0], 1.0
+if __name__ == "__main__":
+    simulate(conditions={"n": [5, 9]}, generate=generate, methods={"mean": mean}, truth=0)
+"""
+
+
+@pytest.mark.slow
+def test_steps_cells_and_shards_together(tmp_path):
+    steps = "replications = 20\n" + step("study", inputs=[]) + step("size")
+    size = "open('size.txt', 'w').write(str(len(open('results/tables/performance.csv').read())))"
+    study = begun(tmp_path / "study", steps, {"study.py": SIMULATION, "size.py": size, "other.csv": "1"})
+    edit(study, "study.py", '"mean": mean', '"mean": mean, "first": first')
+    prereg("amend", study, "-m", "A method", saying=["mean: reuse 40 replications, compute 0", "compute 40"])
+    prereg("run", study, "--shard", "1/2", "--jobs", 1)
+    prereg("run", study, "--jobs", 1, saying="took 40 of its methods' 80 replications from run 1")
+    assert_as_if_fresh(study, tmp_path / "fresh")
+    edit(study, "protocol.toml", "baised", "biased")
+    assert revised(study, {"other.csv": "2"}) == []
