@@ -33,6 +33,7 @@ from report.document.templating import sandbox
 from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
+_WITH_OWN_IDS = ("plot", "lead_figure", "standard_figures", "main_table", "failure_summary", "full_tables")
 _UNKNOWN = object()
 
 
@@ -100,6 +101,9 @@ class _Rehearsal:
 
     def _faults(self) -> Iterator[tuple[int, str]]:
         environment, template = sandbox(), self._about.template
+        for line, written in enumerate(template.split("\n"), 1):
+            if as_typed(text := html.unescape(written)) != text:
+                yield line, "it holds characters of private use; remove them"
         try:
             template = templating.guarded(template) if self._about.is_markdown else template
             environment.compile(template)
@@ -205,9 +209,9 @@ class _Rehearsal:
             return
         arguments, options = [_value(a) for a in call.args], {k.key: _value(k.value) for k in call.kwargs}
         given = inspect.signature(function).bind(*arguments, **options).arguments
-        # A plot that is given no id makes its own.
+        # These parts make ids of their own.
         self._ids.add(
-            given.get("id", _UNKNOWN if name == "plot" else None)
+            given.get("id", _UNKNOWN if name in _WITH_OWN_IDS else None)
             if name not in ("ref", "check", "finding")
             else None
         )

@@ -23,9 +23,9 @@ _DEEPEST_LIST = 6
 _FORMULA = re.compile("\ue005([0-9]+)\ue006")
 _ID = r"#(?P<id>[\w:.-]+)"
 _FIGURE_OPTIONS = re.compile(
-    rf"\s*(\{{\s*({_ID})?\s*(width=[\"“”]?(?P<width>[1-9]\d|100)%[\"“”]?)?\s*\}})?\s*"
+    rf"\s*+(\{{\s*+({_ID})?\s*+(width=[\"“”]?(?P<width>[1-9]\d|100)%[\"“”]?)?\s*\}})?\s*"
 )
-_CAPTION = re.compile(rf"(?s)(?:Table)?:\s+(?P<words>.*?)\s*(?:\{{{_ID}\}})?")
+_CAPTION = re.compile(rf"(?s)(?:Table)?:\s++(?P<words>.*?)(?:\{{{_ID}\}})?")
 _LOCATOR = re.compile(
     r"""(?ix)
     (?: ^[\s,]* \d+ (?:[-–]\d+)?
@@ -132,7 +132,7 @@ class Markdown:
         inline = node.children[0]
         if node.type == "heading":
             level = min(4, 2 + int(node.tag[1]) - int(self._top[1])) if self._prose else 4
-            title = self._parsed(re.sub(r"\s*\{[#.-][^{}]*\}$", "", inline.content))
+            title = self._parsed(re.sub(r"\{[#.-][^{}]*\}$", "", inline.content).strip())
             return Markup("<h{0}>{1}</h{0}>").format(max(2, level), self._words(title))
         if self._prose and inline.content in ("\\newpage", "\\pagebreak"):
             return Markup('<p class="new-page"></p>')
@@ -178,7 +178,7 @@ class Markdown:
         words, id = None, None
         if caption and (told := _caption(caption)):
             self._move_to(caption)
-            words, id = self._words(self._parsed(told["words"])), told["id"]
+            words, id = self._words(self._parsed(told["words"].strip())), told["id"]
         return self._tried(lambda: self._around.floats.written_table(words, rows, sides, id)) or Markup()
 
     def _figure(self, nodes: Sequence[Node]) -> Markup:

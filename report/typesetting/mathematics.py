@@ -11,21 +11,27 @@ LONGEST = 4000  # characters
 _WIDEST, _TALLEST = 70, 50  # ems. A formula that is wider than its line is made smaller, but only so far
 _EM = 100  # units of the drawing
 
-# These define commands, or could colour, hide, move or link a part of the formula.
+# These define commands, or could colour, hide, move, resize or link a part of the formula.
 _REFUSED = re.compile(
     r"\\((re)?new(command|environment)|def|DeclareMathOperator|\w*color\w*|href|url|class|style|unicode|verb|rule"
-    r"|[hv]?phantom|(math)?[lcr]lap|raise|lower|move(left|right)|m?kern|[hm]skip|smash|[bx]?cancel|sout)(?![a-zA-Z])"
+    r"|[hv]?phantom|(math)?[lcr]lap|raise|lower|move(left|right)|m?kern|[hm]skip|smash|[bx]?cancel|sout"
+    r"|[hH]uge|[lL]arge|LARGE|tiny)(?![a-zA-Z])"
 )
-_ENVIRONMENTS = re.compile(r"align\*|split|cases|array|(small|[pbBvV])?matrix")
+_ENVIRONMENTS = re.compile(r"align\*|cases|array|(small|[pbBvV])?matrix")
 _REWRITTEN = (  # into what both libraries know
-    (r"\\(begin|end)\{(aligned|align|gather|gathered)\*?\}", r"\\\1{align*}"),
+    (r"\\(begin|end)\{(aligned|align|split|gather|gathered)\*?\}", r"\\\1{align*}"),
     (r"\\(begin|end)\{dcases\}", r"\\\1{cases}"),
     (r"\\(begin|end)\{equation\*?\}|\\label\{[^{}]*\}|\\no(number|tag)\b", ""),
     (r"\\tag\{([^{}]*)\}", r"\\qquad(\1)"),
     (r"\\math(ds|bbm)\b", r"\\mathbb"),
     (r"\\perp(\s*\\!)+\s*\\perp\b", "\u2aeb"),
     (r"(?<!\\)%", r"\\%"),
-    (r"\\\\\s*(\[[\d.]+\w\w\])?\s*(?=\\end\b)", ""),
+    (r"\\not\s*=", r"\\ne "),
+    (r":=", r"\\coloneqq "),
+    (r"\\mathrm\{", r"\\mathrm {"),
+    (r"\\bmod\b", r"\\;\\bmod\\;"),
+    (r"(?<=\\\\)\[-?[\d.]+ ?[a-z]{2}\]", ""),  # more space between two lines
+    (r"\\\\\s*(?=\\end\b)", ""),
 )
 _ACCENTS = {"^": "\u0302", "~": "\u0303"}
 _RELATIONS = "\u223c~\u22a5\u27c2\u2aeb"
@@ -86,13 +92,15 @@ def _mend(element: Element) -> None:
     if unknown := re.search(r"\\[a-zA-Z]+", text):
         where = " inside \\text" if element.tag == "mtext" else ""
         raise _Unfit(f"there is no command {unknown[0]}{where}; write it another way")
+    if text == "\u29f8":  # it would stand beside the sign that it should strike through
+        raise _Unfit("\\not cannot be drawn on that sign; use a sign of its own, such as \\nsim")
     text = re.sub(r"\\([%_&#${}])", r"\1", text)
     if element.get("mathvariant") == "double-struck":
         text = re.sub("[0-9]", lambda digit: chr(0x1D7D8 + int(digit[0])), text)
     if element.tag == "mi" and text and text in _RELATIONS:
         element.tag, text = "mo", text.replace("~", "\u223c")
         element.attrib |= {"lspace": "0.278em", "rspace": "0.278em"} if text in "\u27c2\u2aeb" else {}
-    if element.tag == "mo" and text in "|‖\u2191\u2193" and "fence" not in element.attrib:
+    if element.tag == "mo" and text in "|‖/\u2191\u2193\u230a\u230b\u2308\u2309\u27e8\u27e9" and "fence" not in element.attrib:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)
@@ -100,6 +108,10 @@ def _mend(element: Element) -> None:
             element[1].text = _ACCENTS.get(accent, accent)
         elif accent == "^":
             element[1].text = "\u02c6"
+    if element.tag == "mtr" and len(element):  # a strut, or two lines of small letters would touch
+        strut = Element("mphantom")
+        ElementTree.SubElement(ElementTree.SubElement(strut, "mpadded", width="0em"), "mtext").text = "("
+        element[-1].append(strut)
     if element.tag == "mtable":
         element.attrib.setdefault("columnspacing", "0.9em")
     if element.get("columnspacing", "").startswith("0em 2em"):
@@ -121,7 +133,7 @@ def _space(row: Element) -> None:
 
 
 def _symbols(element: Element) -> str:
-    parts = [_symbols(child) for child in element]
+    parts = [_symbols(child) for child in element if child.tag != "mphantom"]
     if element.tag in ("msub", "msubsup") and re.fullmatch(r"\d{1,3}", parts[1]):
         del parts[1]
     if element.tag in _IN_A_ROW:

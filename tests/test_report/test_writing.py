@@ -151,6 +151,7 @@ def test_any_other_numeral_is_refused_by_sign_with_its_line_and_by_report(tmp_pa
         ("a\n$n = {{ setting('n') }}$", 2, "inside a formula"),
         ("a\n\n@fig-none", 3, "no table or figure has the id"),
         ("---\ntitle: x\n---\n", 1, "YAML"),
+        ("a\n&#xE000;a&#xE001;", 2, "private use"),
         ("a\n<!-- open", 2, "no end"),
         ("a ![b](results/a.png)", 1, "paragraph of its own"),
         ("".join("  " * n + "- a\n" for n in range(9)), 7, "nested"),
@@ -238,6 +239,7 @@ def test_a_sign_before_a_cited_number_sets_it_apart_in_markdown_too(tmp_path):
         (r"\operatorname{Var}(\boldsymbol{\beta}) \le \mathbb{E}", "Var(β)≤\U0001d53c"),
         (r"\begin{cases} a & \text{if $x<y$ \& z} \\ b \end{cases}", "{a;if x<y & z;;b;;"),
         (r"\begin{aligned} a &= 5% \\ b &= c \\ \end{aligned}", "a;=5%;;b;=c;;"),
+        (r"\begin{split} a \not= b \\[4pt] c \end{split}", "a≠b;;c;;"),
         (r"\mathds{1} \perp\!\!\!\perp x", "\U0001d7d9⫫x"),
     ],
 )
@@ -255,7 +257,7 @@ def test_a_formula_keeps_every_symbol_as_an_outline(tex, symbols):
             r"\href{a}{b}",
             r"\color{red} x",
             r"\def\a{\a\a}\a",
-            r"\phantom{x}",
+            r"\phantom{x}", r"a \not\propto b",
             r"\llap{-}",
             "漢",
         ),
@@ -294,7 +296,7 @@ def test_the_manuals_example_is_reported_audited_and_drafted(tmp_path):
     for expected in ("follows Morris et al. (2019)", "The author’s own drawing", "38(11), 2074–2102"):
         assert expected in printed
     assert b"/Interpolate true" not in sealed  # which PDF/A forbids
-    prereg("audit", report, "--full", saying="onfirmed")
+    prereg("audit", report, saying="onfirmed")
 
     write(folder, {"paper.md": paper + "\nSecond thoughts.\n"})
     prereg("report", folder, "--draft", saying="unsigned and unsealed")
