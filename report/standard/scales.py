@@ -15,6 +15,7 @@ _BLURRED = 50  # and so has one whose interval is so many times as wide as usual
 _WIDE = 30  # a measure of spread that varies so many times over has a logarithmic scale
 _LARGEST = 1e300
 _CROWDED = 0.07  # of an axis: levels that lie closer cannot be told apart
+_LONGEST_SLANTED = 55  # points
 _FEW = 8  # levels
 
 
@@ -42,14 +43,16 @@ def scale(single: Sequence[Point], drawn: Sequence[Point], target: float | None,
     values = [point.value for point in ordinary] or [target or 0.0]
     is_log = kind == "spread" and 0 < min(values) < max(values) / _WIDE
     ends = values + ([] if target is None else [target])
-    ends += [end for point in ordinary for end in (point.lower, point.upper) if end > 0 or not is_log]
+    least, most, widest = min(values), max(values), max((p.upper - p.lower for p in ordinary), default=0)
+    barred = (p for p in drawn if least <= p.value <= most and p.upper - p.lower <= 1.001 * widest)
+    ends += [end for point in barred for end in (point.lower, point.upper) if end > 0 or not is_log]
     low, high = max(min(ends), -_LARGEST), min(max(ends), _LARGEST)
     if is_log:
         low = max(low, min(values) / 2)
         margin = (high / low) ** 0.07
         return Scale(low / margin, high * margin, is_log=True)
     margin = 0.07 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1
-    if any(not low <= point.value <= high for point in drawn):  # room for the arrowheads
+    if any(not low <= point.least <= point.most <= high for point in drawn):  # room for the arrowheads
         margin *= 2
     return Scale(low - margin, high + margin)
 
@@ -107,3 +110,9 @@ def as_words(texts: Sequence[str], width: float) -> list[str] | None:
     words = (word for text in texts for word in text.replace("_", "_ ").split())
     fit = labels.lines(*wrapped) <= 3 and all(fonts.width(word, TICK) <= room for word in words)
     return wrapped if fit else None
+
+
+def fit_slanted(texts: Sequence[str], width: float) -> bool:
+    return width / len(texts) > 1.5 * TICK and all(
+        fonts.width(text, TICK) <= _LONGEST_SLANTED for text in texts
+    )

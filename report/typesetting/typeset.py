@@ -65,7 +65,9 @@ def typeset(
     firsts = [next(iter(line.values())) for line in lines]
     leading = [key_column(ledger, table, firsts, key) for key in keys]
     labels = [table.rows[row][keys[0].name] for row in firsts] if len(keys) > 1 else None
-    return parts(leading, value_strips(ledger, table, lines, columns, ledger.name if across else None), labels)
+    return parts(
+        leading, value_strips(ledger, table, lines, columns, ledger.name if across else None), labels
+    )
 
 
 def value_strips(
@@ -114,11 +116,7 @@ def parts(
 
 def in_column(ledger: Ledger, cells: Sequence[Cell], spec: str = "", verbatim: bool = False) -> list[Markup]:
     """The cells of one printed column. With no format, its numbers have one number of decimals."""
-    specs = (
-        [spec] * len(cells)
-        if spec or verbatim
-        else decimals.formats(cells, getattr(ledger.assessment, "decimals", {}))
-    )
+    specs = [spec] * len(cells) if spec or verbatim else decimals.formats(cells, ledger.assessment.decimals)
     return [ledger.in_table(cell, own, verbatim) for cell, own in zip(cells, specs, strict=True)]
 
 
