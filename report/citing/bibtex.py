@@ -86,7 +86,7 @@ def _name(written: str) -> Name:
 def _plain(tex: str) -> str:
     # Exporters leave these bare, and mean the character.
     tex = re.sub(r"(?<!\\)([%&#])", r"\\\1", tex.replace("&amp;", "&"))
-    tex = re.sub(r"</?(i|b|em|sub|sup|scp)>", "", tex)
+    tex = re.sub(r"</?(i|b|em|sub|sup|scp)>|\\href\{[^{}]*\}", "", tex)
     if tex.count("$") == 1:
         tex = re.sub(r"(?<!\\)\$", r"\\$", tex)
     try:

@@ -125,8 +125,7 @@ class Markdown:
         if node.type == "table":
             return self._table(node, caption)
         if node.type == "fence":
-            lines = (self._words_of(line, "code") for line in node.content.splitlines())
-            return Markup('<p class="code">{}</p>').format(Markup("<br>").join(lines))
+            return self._listing(node.content)
         if node.type.endswith("_list"):
             return self._list(node)
         inline = node.children[0]
@@ -145,6 +144,20 @@ class Markdown:
     def _move_to(self, node: Node) -> None:
         self._line, self._typed = self._numbers[node.map[0]] if node.map else self._line, ""
 
+    def _listing(self, code: str) -> Markup:
+        lines = []
+        for line in code.expandtabs(4).splitlines():
+            indent = min(40, len(line) - len(line.lstrip()))
+            lines.append(
+                Markup('<code style="padding-left: {}ch">{}</code>').format(
+                    indent, self._plain(self._restored(line.strip()))
+                )
+            )
+            self._typed += "\n"
+        self._line += 1  # past the fence
+        self._check_numerals()
+        return Markup('<p class="code">{}</p>').format(Markup("<br>").join(lines))
+
     def _list(self, node: Node) -> Markup:
         if node.level >= 2 * _DEEPEST_LIST:
             return self._fault(f"lists are nested over {_DEEPEST_LIST} deep; flatten them")
@@ -155,7 +168,7 @@ class Markdown:
         items = []  # these numbers do not count the items, as in "2000. That gives…", so they stay as they were typed
         for item in node.children:
             self._move_to(item)
-            number = self._words_of(item.info + item.markup)
+            number = self._words(self._parsed(item.info + item.markup))
             items.append(Markup('<div class="item">{} {}</div>').format(number, self._blocks(item.children)))
         return Markup().join(items)
 
@@ -197,11 +210,6 @@ class Markdown:
     def _parsed(self, text: str) -> list[Node]:
         return Node(self._parser.parseInline(text)).children[0].children
 
-    def _words_of(self, text: str, tag: str = "") -> Markup:
-        words = self._code(text) if tag else self._text(text)
-        self._check_numerals()
-        return words
-
     def _words(self, nodes: Sequence[Node]) -> Markup:
         words = self._inline(nodes)
         self._check_numerals()
@@ -223,7 +231,7 @@ class Markdown:
             self._typed += "\n"
             return Markup(" " if node.type == "softbreak" else "<br>")
         if node.type == "code_inline":
-            return self._code(node.content)
+            return Markup("<code>{}</code>").format(self._plain(self._restored(node.content)))
         if node.type == "address":  # printed, and never followed
             words = self._inline(self._parsed(node.meta["words"]))
             self._typed += " … "
@@ -239,9 +247,6 @@ class Markdown:
         if node.type == "image":
             return self._fault("a figure needs a paragraph of its own")
         return self._text(node.content)
-
-    def _code(self, text: str) -> Markup:
-        return Markup("<code>{}</code>").format(self._plain(self._restored(text)))
 
     def _text(self, text: str) -> Markup:
         if self._prose:

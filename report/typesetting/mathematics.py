@@ -100,7 +100,11 @@ def _mend(element: Element) -> None:
     if element.tag == "mi" and text and text in _RELATIONS:
         element.tag, text = "mo", text.replace("~", "\u223c")
         element.attrib |= {"lspace": "0.278em", "rspace": "0.278em"} if text in "\u27c2\u2aeb" else {}
-    if element.tag == "mo" and text in "|‖/\u2191\u2193\u230a\u230b\u2308\u2309\u27e8\u27e9" and "fence" not in element.attrib:
+    if (
+        element.tag == "mo"
+        and text in "|‖/\u2191\u2193\u230a\u230b\u2308\u2309\u27e8\u27e9"
+        and "fence" not in element.attrib
+    ):
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)

@@ -21,7 +21,7 @@ BIB = r"""
 }
 @InCollection{jabref:a, author = {Ann Østergård and others}, title = {Why?}, crossref = {whole}, pages = {1-3}}
 @Collection{whole, editor = {Editor, First}, title = {A \emph{Book}}, date = {2020-03-01}, location = {Z\"urich}}
-@Manual{R, title = {R}, author = {{R Core Team}}, year = 2024, url = {https://example.org/~r}}
+@Manual{R, title = {\href{https://example.org}{R}}, author = {{R Core Team}}, year = 2024, url = {https://example.org/~r}}
 @online{R2, title = {S}, author = {{R Core Team}}, date = {2024}, eprint = {2401.00001}, eprinttype = {arXiv}}
 @misc{odd, author = {Author, A.}, title = {<a href="x">A</a> \input{refs.bib}\today}}
 @misc{figure, author = {{87.3\%}}, title = {T}}
