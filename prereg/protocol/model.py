@@ -212,7 +212,7 @@ class Protocol(Section):
     title: Text
     seed: Annotated[
         Annotated[str, BeforeValidator(_seed), Tag("number")] | Annotated[Beacon, Tag("beacon")],
-        Discriminator(lambda value: "beacon" if isinstance(value, dict) else "number"),
+        Discriminator(lambda value: "beacon" if isinstance(value, dict | Beacon) else "number"),
     ]
     steps: tuple[Step, ...] = Field(alias="step", min_length=1)
     replications: int | None = Field(default=None, ge=2, le=10**9, strict=True)
