@@ -39,11 +39,12 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
 
 
 def _lines(row: dict[str, Any]) -> Iterator[str]:
-    opening = f"  {row['label']:4} {row['change']}: {row['what']}"
+    change = "layout or comments" if row["change"] == "layout" else row["change"]
+    opening = f"  {row['label']:4} {change}: {row['what']}"
     if row["change"] == "spelling":
         yield f"{opening} ({row['before']} to {row['after']})"
         return
     yield opening
-    for word, key in (("from", "before"), ("to", "after")):
+    for word, key in () if row["change"] == "layout" else (("from", "before"), ("to", "after")):
         if row[key] and row[key] not in row["what"]:
             yield f"         {word:4}  {row[key]}"

@@ -25,12 +25,12 @@ def kept_name(digest: str) -> str:
     return f"{HISTORY}/{digest}"
 
 
-def check_kept(digest: str, found: str) -> None:
-    """Rule 1. ``found`` is the hash of the file that is named ``digest``."""
-    if found != digest:
+def check_kept(name: str, digest: str) -> None:
+    """Rule 1, for a file of this name whose bytes have this hash."""
+    if name.partition(".")[0] != digest:
         raise BrokenEvidence(
-            f"signatures/{kept_name(digest)} is not the earlier file that was signed. Restore it from the "
-            "published copy."
+            f"signatures/{kept_name(name)} is not the earlier file that was signed. Restore it from the "
+            "published copy. If there is none, remove it; a report then says what is missing."
         )
 
 

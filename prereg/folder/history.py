@@ -8,6 +8,7 @@ thousands of files and most will never change. Nothing private is kept.
 import gzip
 import hashlib
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -32,6 +33,7 @@ _PACK = ".pack"
 
 def keep_registration(root: Path, study: Manifest, record: Record[Registration]) -> None:
     """Called just before the record is stored."""
+    check(root)
     withheld = set(study.hash_only)
     texts = {
         digest: files.read_signed(Path(path), digest, LARGEST_TEXT)
@@ -41,9 +43,9 @@ def keep_registration(root: Path, study: Manifest, record: Record[Registration])
     if record.predicate.previous:
         _keep_earlier(root, study.protocol, record)
     _keep(root, study.files[FILE], texts[study.files[FILE]])
-    pack = _folder(root) / f"{record.digest}{_PACK}"
-    joined = b"".join(b"%d\n%b" % (len(text), text) for text in texts.values())
-    atomic.write(pack, gzip.compress(joined, compresslevel=1, mtime=0))
+    joined = gzip.compress(b"".join(b"%d\n%b" % (len(text), text) for text in texts.values()), 1, mtime=0)
+    pack = _folder(root) / f"{hashlib.sha256(joined).hexdigest()}{_PACK}"
+    atomic.write(pack, joined)
     for other in _folder(root).glob(f"*{_PACK}"):
         if other != pack:
             other.unlink()
@@ -60,13 +62,16 @@ def keep_run(root: Path, end: Record[RunEnd]) -> None:
                     _keep_tables(root, attempt, plan, plan, chain.newest)
 
 
+def check(root: Path) -> None:
+    """Refuse a damaged file now, while it can still be restored, even if nothing needs it yet."""
+    for path in sorted(_folder(root).glob("*")):
+        if re.fullmatch(r"[0-9a-f]{64}", path.name.removesuffix(_PACK)):
+            history_rules.check_kept(path.name, files.digest(path))
+
+
 def locate(root: Path, digest: str, places: Iterable[str] = (), largest: int = LARGEST) -> Path | None:
     """A file that has this hash: the kept one, or else one of these in the study."""
-    kept = _folder(root) / digest
-    if kept.is_file() and kept.stat().st_size <= largest:
-        history_rules.check_kept(digest, files.digest(kept))
-        return kept
-    for path in (root / place for place in places):
+    for path in (_folder(root) / digest, *(root / place for place in places)):
         if path.is_file() and path.stat().st_size <= largest and files.digest(path) == digest:
             return path
     return None

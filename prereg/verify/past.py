@@ -44,6 +44,7 @@ class Past:
 
 
 def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
+    history.check(root)
     reader = _Reader(root, chain, plan)
     versions = reader.versions()
     seeds = {str(int(pilot.seed)) for pilot in _pilots(root, chain)}

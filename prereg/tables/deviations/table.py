@@ -9,6 +9,7 @@
 5. Methods and conditions are compared in the signed tables. No claim of the author's removes a mark.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -28,6 +29,7 @@ from prereg.tables.deviations.rows import (
     theirs,
 )
 
+_COMMENTED = (".py", ".r", ".jl", ".sh")  # a comment starts with #
 _MOST_FILES = 30  # that have a row of their own, in one amendment
 
 
@@ -150,7 +152,19 @@ def _of_file(name: str, old: Version, new: Version) -> Deviation:
     before, after = old.text(name), new.text(name)
     texts = None if before is None or after is None else (before, after)
     change = change_of(name in old.files, name in new.files)
+    if (
+        texts
+        and change == "changed"
+        and name.lower().endswith(_COMMENTED)
+        and _code(texts[0]) == _code(texts[1])
+    ):
+        change = "layout"
     return Deviation("file", f"file {theirs(name, 100)}", change, side(old), side(new), (), texts)
+
+
+def _code(text: str) -> list[str]:
+    """Without empty lines and lines of comment. Should one of those matter after all, the tables show it."""
+    return [line for line in re.split("[\r\n]", text) if line.strip() and not line.lstrip().startswith("#")]
 
 
 def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Deviation], set[str]]:

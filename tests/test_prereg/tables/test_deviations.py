@@ -158,6 +158,11 @@ def test_a_spelling_correction_is_quiet(tmp_path):
     assert not study.notices
 
 
+def test_a_change_to_comments_is_quiet(tmp_path):
+    study = Study(tmp_path).run().amend(**{"study.py": "# why\n\n1"}).amend(**{"study.py": "# why\r2\n1"})
+    assert [row[:2] for row in study.rows] == [("", "layout"), ("D1", "changed")]
+
+
 def test_corrections_cannot_add_up_to_another_word(tmp_path):
     study = Study(tmp_path).run().amend("liberal", "literal").amend("literal", "lateral").run()
     assert [row[:2] for row in study.rows] == [("", "spelling"), ("D1", "changed")]

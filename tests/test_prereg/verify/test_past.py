@@ -99,10 +99,11 @@ def test_without_its_history_everything_is_marked(study):
     shutil.rmtree(study / "signatures/history")
     shutil.rmtree(study / "results/runs")
     document = told(study)
+    assert document["findings"]
     assert all(finding.startswith("[D1: may have changed") for finding in document["findings"])
-    first, second = document["deviation_notices"]
-    assert first.startswith("An earlier protocol is missing or withheld [D1]. So any check")
-    assert second.startswith("Tables of an earlier run are missing or withheld")
+    assert all(finding.endswith("[D3].") for finding in document["findings"])
+    (notice,) = document["deviation_notices"]
+    assert notice.startswith("An earlier protocol is missing or withheld [D1]. So any check")
 
 
 def test_without_an_earlier_table_its_check_and_numbers_are_marked(study):
