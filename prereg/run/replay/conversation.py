@@ -43,6 +43,7 @@ class Conversation:
         self.fault: Exception | None = None  # for which the steps were stopped
         self.is_cut_short = False  # the steps ended in the middle of a call
         self._pass, self._ended, self._due = one, threading.Event(), math.inf
+        self._had_ended = False
         for name in (Line.TO_AUDITOR, Line.TO_ENGINE):
             os.mkfifo(one.folder / name)
         self._line = Line(one.folder / Line.TO_AUDITOR, one.folder / Line.TO_ENGINE, self._waiting)
@@ -124,8 +125,9 @@ class Conversation:
             raise Unanswered("the engine's answer cannot be read") from None
 
     def _waiting(self) -> None:
-        if self._ended.is_set():
+        if self._had_ended:
             raise _Ended
+        self._had_ended = self._ended.is_set()  # one more look, for what the steps sent just before their end
         if time.monotonic() > self._due:
             raise Unanswered("a replication that was asked for did not come in time")
 

@@ -54,7 +54,7 @@ class Draws:
         return Sample(
             replications=self.size,
             replayed=replayed,
-            at_random=len({*self.one_of_each[:strata], *self.order[:at_random]}),
+            at_random=len(np.union1d(self.one_of_each[:strata], self.order[:at_random])),
             could_hide=min(self.size - replayed, sampling.could_hide(at_random, self.size, strata)),
         )
 

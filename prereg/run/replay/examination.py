@@ -40,6 +40,7 @@ class Reproduction:
     standard: set[str] = field(default_factory=set)  # tables that every report carries
     changes: list[Change] = field(default_factory=list)
     imitated: dict[str, str] = field(default_factory=dict)
+    has_failed: bool = False  # a step did
     has_differences: bool = False
     log: Sequence[str] = ()  # its end, if a step failed
     samples: dict[str, Sample] = field(default_factory=dict)  # in an audit by replication
@@ -48,6 +49,13 @@ class Reproduction:
     seconds: Seconds | None = None
     confinement: str | None = None
     notes: Sequence[str] = ()  # for the auditor
+
+    @classmethod
+    def undone(cls, why: str, remedy: str) -> "Reproduction":
+        """Of an audit that could compare no output."""
+        result = cls()
+        result.judgement.doubt("the results", Reason(why, "any change to them", remedy))
+        return result
 
 
 class Examiner:
@@ -94,12 +102,8 @@ class Examiner:
 
     def _failed(self, failure: PreregError) -> Reproduction:
         if isinstance(failure, OutOfTime):
-            result = Reproduction()
-            result.judgement.doubt(
-                "the results", Reason(failure.message, "any change to them", self.to_replay_all)
-            )
-            return result
-        result = Reproduction(log=failure.details)
+            return Reproduction.undone(failure.message, self.to_replay_all)
+        result = Reproduction(has_failed=True, log=failure.details)
         if self._passes.needed:
             reason = judgement.lacking(self._passes.needed)
         else:

@@ -45,9 +45,7 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class Suspects:
-    irregular: list[
-        Suspect
-    ]  # nothing failed in them, yet they have other rows than is usual in their condition
+    irregular: list[Suspect]  # a method gives other rows in them than is usual in their condition
     influential: list[Suspect]  # for each condition, the one with the number that is furthest from its mean
     failed: list[Suspect]
 
@@ -134,13 +132,11 @@ def survey(raw: RawRows, rng: np.random.Generator) -> tuple[set[str], Suspects]:
         firsts = block.places.searchsorted(places)
         conditions = places // raw.replications - places[0] // raw.replications
         has_failed = np.logical_or.reduceat(rows["failure"].is_valid().to_numpy(), firsts)
-        shapes = np.add.reduceat(rng.integers(1 << 40, size=series.max() + 1)[series], firsts)
-        alike = _numbered(_numbered(shapes) * len(places) + conditions)
-        share = np.bincount(alike)[alike] / np.bincount(conditions)[conditions]
+        share = np.minimum.reduceat(_usualness(block, raw.replications, codes, series), firsts)
         distance = np.maximum.reduceat(_distances(rows, raw.groups(block)), firsts)
         lots = rng.random(len(places))  # so that the author cannot know which of equals come first
         for found, picks, ranks, most in (
-            (suspects.irregular, ~has_failed & (share <= 0.5), share + lots * 1e-9, _MOST_SUSPECTS),
+            (suspects.irregular, share <= 0.5, share + lots * 1e-9, _MOST_SUSPECTS),
             (suspects.influential, distance > 0, -distance + lots * 1e-9, 1),
             (suspects.failed, has_failed, lots, _MOST_SUSPECTS),
         ):
@@ -219,6 +215,21 @@ def _numbered(values: Ints) -> Ints:
 
 def _distinct(values: Ints) -> Ints:
     return np.asarray(pa.array(values).unique().to_numpy(), np.int64)
+
+
+def _usualness(block: Block, replications: int, owners: Ints, series: Ints) -> npt.NDArray[np.float64]:
+    """For each row: the share of its condition's replications in which its method gives the same set of rows.
+
+    It is 1 where the method failed as a whole, which leaves a single row.
+    """
+    answers = _numbered((block.places - block.places[0]) * (owners.max() + 1) + owners)
+    marks = np.random.default_rng(0).integers(1 << 30, size=series.max() + 1)
+    whose = np.zeros(answers.max() + 1, np.int64)
+    whose[answers] = _numbered(block.places // replications * (owners.max() + 1) + owners)
+    alike = _numbered(_numbered(np.bincount(answers, marks[series]).astype(np.int64)) * len(whose) + whose)
+    share = (np.bincount(alike)[alike] / np.bincount(whose)[whose])[answers]
+    is_alone = np.bincount(answers)[answers] == 1
+    return np.where(is_alone & block.rows["failure"].is_valid().to_numpy(), 1, share)
 
 
 def _distances(rows: pa.Table, groups: Ints) -> npt.NDArray[np.float64]:

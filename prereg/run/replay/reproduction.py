@@ -13,7 +13,7 @@ from prereg.evidence.records.audits import BAR, CONFIDENCE, Seconds
 from prereg.run import workspace
 from prereg.run.execution import Resources
 from prereg.run.replay import by_replication, stage, statements
-from prereg.run.replay.budget import Budget, as_recorded, in_words
+from prereg.run.replay.budget import Budget, OutOfTime, as_recorded, in_words
 from prereg.run.replay.by_replication import ReplicationReplayer, Sampled
 from prereg.run.replay.comparison import Outputs
 from prereg.run.replay.conversation import Unanswered
@@ -86,14 +86,8 @@ class _Audit:
         if seconds is None:
             return self._by_condition(self._budget.conditions)
         if not self._conditions.sizes and self._whole > self._budget.for_a_pass:
-            result, why = (
-                Reproduction(),
-                f"the steps can only be run whole, and took the author {in_words(self._whole)}",
-            )
-            result.judgement.doubt(
-                "the results", Reason(why, "any change to them", self._budget.advice(self._whole))
-            )
-            return result
+            why = f"the steps can only be run whole, and took the author {in_words(self._whole)}"
+            return Reproduction.undone(why, self._budget.advice(self._whole))
         self._expect(self._whole)
         if not by_replication.can_converse(study):
             return self._within(seconds)
@@ -167,17 +161,16 @@ class _Audit:
             self._expect(sampler.seconds_each * sum(own.size for own in sampler.draws.values()))
 
         if isinstance(first.fault, Unanswered):
-            result, remedy = Reproduction(), f"{self._budget.advice(0)}, or `--sample all`"
-            result.judgement.doubt("the results", Reason(str(first.fault), "any change to them", remedy))
+            result = Reproduction.undone(str(first.fault), f"{self._budget.advice(0)}, or `--sample all`")
+        elif isinstance(first.done.failure, OutOfTime):
+            result = self._stopped(first.done.failure)
         else:
             result = self.examiner.examine(first.done)
         differing = {name: check.differing for name, check in replayer.checks.items() if check.differing}
-        is_unexplained = (
-            first.done.failure or result.has_differences
-        ) and not result.judgement.contradictions
+        is_unexplained = (result.has_failed or result.has_differences) and not result.judgement.contradictions
         if differing:
             result.judgement = result.judgement.joined(self._judge_rows(replayer, seconds))
-        elif is_unexplained and not first.fault and not self._passes.needed and self._whole <= seconds:
+        elif is_unexplained and not self._passes.needed and self._whole <= seconds:
             return self._by_condition(None)  # a step may need what every replication leaves behind
 
         result.samples = samples
@@ -190,6 +183,13 @@ class _Audit:
             result.proves = statements.proves(samples, result.sampled)
             result.cannot_see = () if sampler.is_short else statements.cannot_see(samples)
         return result
+
+    def _stopped(self, failure: OutOfTime) -> Reproduction:
+        """It was not the replay that took the time, so the advice rests on the steps that did not use the engine."""
+        others = sum(step.seconds for step in self._study.run.predicate.steps if not step.origins)
+        return Reproduction.undone(
+            failure.message, self._budget.advice(max(self._budget.for_a_pass, min(self._whole, others)))
+        )
 
     def _judge_rows(self, replayer: ReplicationReplayer, seconds: float) -> Judgement:
         """One replication has no Monte Carlo error. Where machines may differ, whole conditions are judged too."""

@@ -147,7 +147,7 @@ def test_what_a_sample_could_miss_is_hypergeometric(replayed, conditions):
     [("Sandybridge", {"OPENBLAS_CORETYPE": "Sandybridge"}), ("Haswell", {}), ("SkylakeX", {}), ("a; b", {})],
 )
 def test_the_recorded_kernel_is_asked_for_if_this_processor_can_run_it(monkeypatch, kernel, expected):
-    def probe(variables):
+    def probe(variables, prober):
         chosen = variables.get("OPENBLAS_CORETYPE", "Haswell")
         facts = {arithmetic.KERNEL: chosen, arithmetic.INSTRUCTIONS: ""}
         return None if chosen == "SkylakeX" else arithmetic.Arithmetic(facts, 1, "C")

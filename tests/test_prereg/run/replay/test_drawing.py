@@ -132,7 +132,7 @@ def test_the_bar_takes_the_fewest_draws_that_rule_out_one_in_a_hundred(size):
 def test_the_stated_share_is_rounded_up():
     draws = Draws("a", 100, 10_000, np.random.default_rng(0))
     draws.is_done[draws.order[:3000]] = True
-    assert 1 - 0.05 ** (1 / 3000) == pytest.approx(0.000998, abs=1e-6)
+    assert draws.sample.could_hide == pytest.approx(10**6 * (1 - 0.05 ** (1 / 3000)), abs=3)
     assert statements.proves({"a": draws.sample}, {"a": (99, 100)}) == (
         "With 95% confidence, under 0.10% of the replications are forged.",
     )

@@ -61,10 +61,11 @@ def test_a_missing_doubled_or_extra_row_is_refused(signed, change, saying):
 def test_the_suspects_are_the_outlier_the_failed_and_the_one_with_other_rows(signed):
     rows = honest().assign(estimand="mean")
     rows.loc[150, "estimate"], rows.loc[21, ["failure", "estimate"]] = 1e300, ["ValueError: no", np.nan]
+    rows.loc[241, ["failure", "estimate"]] = "ValueError: beside the added row", np.nan
     raw, methods, suspects = signed(pd.concat([rows[:241], rows[240:241].assign(estimand="sd"), rows[241:]]))
     assert (raw.conditions, raw.replications, methods) == (["c", "a", "b"], 50, {"x", "y"})
     assert min(suspects.influential).place == 75
-    assert [one.place for one in suspects.failed] == [10]
+    assert [one.place for one in suspects.failed] == [10, 120]
     assert [one.place for one in suspects.irregular] == [120]
 
 
