@@ -18,7 +18,7 @@ from prereg.folder.selection import SIGNATURES
 from prereg.protocol import Step
 from prereg.run import hiding
 from prereg.run.leaving_the_copy import Lookout
-from prereg.run.reuse import cell_folders, dependence, leftovers, observing, receipts
+from prereg.run.reuse import cell_folders, dependence, leftovers, observing, outside, receipts
 from prereg.run.reuse.dependence import Situation
 from prereg.run.reuse.leftovers import Leftovers
 from prereg.run.reuse.observing import Observer
@@ -101,7 +101,8 @@ class Keeper:
         """Run a step, and see what it does. Once it is found to have behaved, call ``keep``."""
         space, found = self._space, dependence.visible(step, self._present)
         given = replace(given, origins=space.scratch / f"{step.name}.origins")
-        assert given.origins and given.checkpoint
+        assert given.origins
+        assert given.checkpoint
         given.origins.write_bytes(b"")
         left = None
         if self._signing and leftovers.may_resume({n: str(space.folder / n) for n in found if found[n]}):
@@ -149,7 +150,7 @@ class Keeper:
         self._present = observing.after(self._present, effects)
         consulted = {key for verb, key in told if verb == "consulted"}
         # The records differ in every run. The gate and Dask read them too, but pass on only what is in `facts`.
-        has_read_records = any(map(observing.is_evidence, observer.paths(used)))
+        has_read_records = any(map(observing.is_evidence, used))
         if consulted or self._now.circumstances.on_a_cluster or not observer.sees_reading:
             has_read_records &= SIGNATURES in clues.words
         if consulted and not is_whole:
@@ -157,6 +158,7 @@ class Keeper:
         is_irregular = any(digest.startswith(observing.IRREGULAR) for digest in effects.made.values())
         self._unwritten = None
         if self._signing and not has_read_records and not is_irregular:
+            last = None if is_whole else receipts.read(self._now.root, self._chain, step.name)
             self._unwritten = Receipt(
                 start=self._signing[0].digest,
                 outcome=outcome,
@@ -166,6 +168,9 @@ class Keeper:
                 facts=self._now.facts(step, clues, consulted),
                 found=found,
                 used=frozenset(used | dependence.copied(found, effects)),
+                outside=outside.files_read(
+                    self._now.root, told, last.receipt.outside if last else (), observer.began
+                ),
                 clues=clues,
             )
 
