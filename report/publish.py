@@ -56,6 +56,7 @@ def sealed(
         signer=keys.public_line(key),
         signed_at=study.run.predicate.signed_at,
         withheld=carrying.withheld(study, composed.cited),
+        introductions=study.chain.introductions(keys.fingerprint(keys.public_line(key))),
         product=environment.product_digest(),
         typesetting=toolchain.versions(),
     )

@@ -1,6 +1,9 @@
 """An audit: replay the study, render its report again, and sign the verdict."""
 
 import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -73,7 +76,8 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
                 raise BadInput(f"{taken} exists. Name a new file for the certificate.")
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
-        pages = _compare_pages(study)  # before the author's code has run on this machine
+        with _interruptible():
+            pages = _compare_pages(study)  # before the author's code has run on this machine
         results = reproduce(
             study, options.budget, options.tolerance, options.resources, options.isolation, watch
         )
@@ -110,7 +114,27 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
         if pages.fresh:
             atomic.write(_beside(path), pages.fresh)
         rendering = _beside(path) if pages.fresh else None
-        return Audit(certificate, path, rendering, certificate.fingerprint in study.authors, results, judged)
+        by_an_author = certificate.fingerprint in {*study.authors, *study.chain.named_keys}
+        return Audit(certificate, path, rendering, by_an_author, results, judged)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """WeasyPrint may swallow an interrupt, and leave out a figure. That must end the audit, and accuse nobody."""
+    received = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    usual = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
 
 
 def _home(target: Path) -> Path:

@@ -26,7 +26,9 @@ RESULTS = "results"
 # Code and prose. Any other file is taken to be read by every function.
 QUIET_ENDINGS = ("py", "r", "sh", "sbatch", "slurm", "toml", "md", "rmd", "qmd", "html", "css", "tex", "bib")
 
-_MENTION = re.compile(rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|(?:^|/)({RESULTS})(?:/|$)|PREREG_({REPLICATIONS})")
+_MENTION = re.compile(
+    rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|(?:^|/)({RESULTS})(?:/|$)|PREREG_({REPLICATIONS})"
+)
 _LONGEST = 10_000  # a longer text, or one in paragraphs, is neither a path nor a formula
 # With these, code finds what it does not name.
 _INDIRECT = frozenset(

@@ -8,8 +8,9 @@ import io
 import json
 import re
 import shutil
+import signal
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pypdf
@@ -19,6 +20,7 @@ from pypdf.actions import JavaScript
 from pypdf.annotations import Link
 from studies import CHECK, PROTOCOL, new_key, prereg, require, rows, write
 
+from prereg.errors import PreregError
 from prereg.evidence import records
 from prereg.folder import environment
 from prereg.tables import simulations
@@ -504,6 +506,18 @@ def test_one_forged_condition_outside_the_sample_is_not_confirmed(desk):
     ]
     prereg("audit", study, "--sample", 1, expect=4, saying=words)
     prereg("audit", study, "--sample", "all", expect=1, saying="simulation.csv (ours.thetamean")
+
+
+def test_an_interrupt_that_the_typesetter_swallows_accuses_nobody(desk):
+    def swallowing(*arguments):
+        with suppress(BaseException):
+            signal.raise_signal(signal.SIGTERM)
+        raise PreregError("A figure cannot be drawn.")
+
+    study = desk.copy("figure")
+    desk.patch.setattr("report.typesetting.pdf.write", swallowing)
+    prereg("audit", pdf_of(study), expect=130, saying="Interrupted")
+    assert not (study / "signatures/audits").exists() or not any((study / "signatures/audits").iterdir())
 
 
 def under(start="figure", options=(), **variables):

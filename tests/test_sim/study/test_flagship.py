@@ -98,18 +98,9 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
         not in prereg("verify", killed, "--challenger", challenger, saying=saying).output.lower()
     )
     new_key(tmp_path / "auditor")
-    covered = [
-        "of 470 conditions",
-        "every page, against",
-        "Not confirmed:\n  the conditions outside the sample",
-    ]
-    options = "--sample", 30, "--key", tmp_path / "auditor"
-    assert (
-        prereg("audit", killed / "results/report.pdf", *options, expect=4, saying=covered).output.count(
-            "Why:"
-        )
-        == 1
-    )
+    covered = ["replications, in 470 of 470 conditions", "every page, against"]
+    options = "--minutes", 10, "--key", tmp_path / "auditor"
+    prereg("audit", killed / "results/report.pdf", *options, saying=covered)
     with open(killed / "results/tables/failures.csv") as file:
         assert {row["failed"] for row in csv.DictReader(file) if row["campaign"] == "confirmatory"} == {"0"}
 
