@@ -16,7 +16,8 @@ import grimp
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 ENTRY = "prereg.cli.page"
-FOR_A_TERMINAL = {"rich"}  # draws progress bars, and would add megabytes
+# Imported only inside functions that sign or run a study. They would add megabytes.
+FOR_AN_AUTHOR = {"detect_secrets", "filelock", "paramiko", "rich"}
 
 
 def imported() -> set[str]:
@@ -25,7 +26,7 @@ def imported() -> set[str]:
         "prereg", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
     )
     providers = packages_distributions()
-    modules = graph.find_upstream_modules(ENTRY) - FOR_A_TERMINAL
+    modules = graph.find_upstream_modules(ENTRY) - FOR_AN_AUTHOR
     return {name.lower().replace("_", "-") for module in modules for name in providers.get(module, ())}
 
 

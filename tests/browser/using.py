@@ -16,7 +16,7 @@ rows = (f"{n},m{n % 7},{n / 8}\\n" for n in range(150_000))
 pathlib.Path("results/tables/large.csv").write_text("id,method,value\\n" + "".join(rows))
 pathlib.Path("results/tables/odd.csv").write_text("<i>name</i>,n\\n" + MARKUP + ",1\\n")
 """.replace("MARKUP", repr(MARKUP))
-CITED = "<p>{{ cite('large', 'value', '.1f', id=1) }} {{ cite('odd', 'n', 'd') }}</p>"
+CITED = "<p>{{ cite('large', 'value', '.1f', id=1) }} {{ cite('odd', 'n', '.0f') }}</p>"
 FILES = {
     "body.html": CITED,
     "<b>name.py": f"# {MARKUP}\n# \u202eevil\n",
@@ -154,7 +154,7 @@ def test_by_keyboard_alone_on_a_phone(browser, author):
 def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
     study = make(tmp_path / "study", CHECK)
     prereg("sign", study)
-    prereg("plan", study, "--out", tmp_path / "plan.pdf")
+    prereg("plan", study, "--to", tmp_path / "plan.pdf")
     prereg("run", study)
     write(study, {"protocol.toml": (study / "protocol.toml").read_text().replace("0.95 - 3", "0.85 - 3")})
     prereg("amend", study, "-m", "The rule was too strict")

@@ -435,7 +435,7 @@ import os, pathlib
 from sim import engine
 
 def draw(mean, rng):
-    print(mean, file=open(os.environ["TEST_DRAWN"], "a"))
+    print(mean, file=open(DRAWN, "a"))
     return {"estimate": rng.normal(mean)}
 
 campaign = engine.Campaign("toy", {f"mean-{m}": m for m in range(20)}, 3, draw, {"plain": dict}, ("estimate",))
@@ -444,11 +444,11 @@ pathlib.Path("results/tables/pooled.csv").write_text(f"name,value\\nall,{found.b
 """
 
 
-def test_an_audit_computes_only_its_sample(tmp_path, monkeypatch):
-    monkeypatch.setenv("TEST_DRAWN", str(tmp_path / "drawn"))
-    study = finished(tmp_path / "study", script=ON_THE_ENGINE)
+def test_an_audit_computes_only_its_sample(tmp_path):
+    study = finished(tmp_path / "study", script=f"DRAWN = {str(tmp_path / 'drawn')!r}" + ON_THE_ENGINE)
     (tmp_path / "drawn").unlink()
-    prereg("audit", study, "--sample", 5, expect=4, saying=["5 of 20 conditions", "8 of the 20 conditions"])
+    said = ["5 of 20 conditions", "8 of the 20 conditions"]
+    prereg("audit", study, "--sample", 5, "--no-sandbox", expect=4, saying=said)
     assert len(set((tmp_path / "drawn").read_text().split())) == 5
     prereg("verify", study)
 
