@@ -264,7 +264,9 @@ class Drawer:
         present = {name for panel in self._points.of for name in panel}
         styles = {name: style for style, name in enumerate(self._series) if name in present}
         is_joined = any(axis.is_joined for axis in self._axes.values())
-        looks: Any = (_look(style) | ({} if is_joined else {"linestyle": "none"}) for style in styles.values())
+        looks: Any = (
+            _look(style) | ({} if is_joined else {"linestyle": "none"}) for style in styles.values()
+        )
         names = [self._naming.told({series: [name]}, 72 * WIDTH) for name in styles]
         labels.legend(figure, [Line2D([], [], linewidth=0.8, **look) for look in looks], names)
 

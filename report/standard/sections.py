@@ -121,9 +121,7 @@ def _estimates(simulation: Simulation) -> list[str]:
 
 def _main(simulation: Simulation) -> list[str]:
     design = simulation.design
-    if design.of_estimates:
-        return [*_estimates(simulation), "mse"]
-    return [*design.tests, *design.own_measures][:_MOST_COLUMNS]
+    return _estimates(simulation) or [*design.tests, *design.own_measures][:_MOST_COLUMNS]
 
 
 def _is_small(simulation: Simulation) -> bool:

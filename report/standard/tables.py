@@ -163,10 +163,14 @@ def _table(
     firsts = [next(iter(line.values())) for line in lines]
     conditions = [source.rows[row]["condition"] for row in firsts]
     setter = listing if len(lines) > listing.SHORT else typeset
-    where = naming.factor_strips(conditions)
+    is_known = set(conditions) <= naming.numbers["condition"].keys()
+    if is_known:
+        where = naming.factor_strips(conditions)
+    else:  # a step has written its own table in the standard form
+        where = [typeset.key_column(ledger, source, firsts, TableColumn("condition", Markup("condition")))]
     key, whose = _naming_methods(simulation, source, firsts, who)
     before += key
-    if where and setter.share_of_page([*where, *whose]) > _MOST_FOR_KEYS:
+    if is_known and where and setter.share_of_page([*where, *whose]) > _MOST_FOR_KEYS:
         where = [naming.number_strip("condition", conditions)]
         before += naming.key("condition", conditions)
     spell = {"measure": simulation.heading, METHOD: ledger.name}.get(across or "")
@@ -195,7 +199,7 @@ def _naming_methods(
 def _label(simulation: Simulation, row: Mapping[str, str]) -> str:
     """A row's measure. A test's rates with no effect are kept apart from the others."""
     design, heading = simulation.design, simulation.heading(row["measure"])
-    if row["measure"] not in design.tests or not design.effect:
+    if row["measure"] not in design.tests or not design.effect or row["condition"] not in design.conditions:
         return heading
     is_null = design.conditions[row["condition"]][design.effect] == design.zero(design.effect)
     return f"{heading}, where {simulation.naming.heading(design.effect)} {'=' if is_null else '≠'} 0"

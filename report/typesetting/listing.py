@@ -23,6 +23,7 @@ _WIDEST = 44  # letters, of a column; a longer text wraps
 _BLOCK = 12  # lines that stay on one page, where the keys do not group them
 _NOTE = re.compile(r'<span class="note">(.*?)</span>')
 _ERROR = re.compile(r'<span class="error">(.*?)</span>')
+_AFTER = re.compile(r'<span class="mark">.*|\[\d+\]$')
 _TAG = re.compile(r"<[^>]*>|\u2060|&#8288;")
 
 
@@ -51,6 +52,10 @@ class _Column:
         self.sources = "".join(dict.fromkeys(m[0] for cell in strip.cells[:1] for m in COLUMN.finditer(cell)))
         self._is_figures = strip.kind == "figures"
         texts = {cell: _NOTE.sub(self._sign, _ERROR.sub(r"\1", COLUMN.sub("", cell))) for cell in strip.cells}
+        if self._is_figures:  # digits stand under digits, whatever follows them
+            after = {cell: _letters(_plain("".join(_AFTER.findall(text)))) for cell, text in texts.items()}
+            most = max(after.values())
+            texts = {cell: text + " " * (most - after[cell]) for cell, text in texts.items()}
         self.heading = _plain(strip.heading)
         longest_word = max(map(_letters, self.heading.split()), default=1)
         self.width = min(_WIDEST, max(min(longest_word, 16), *(_letters(_plain(t)) for t in texts.values())))

@@ -39,8 +39,18 @@ class Strip:
     over: Markup | None = None  # a heading that it shares with its neighbours
 
     @cached_property
+    def gaps(self) -> dict[Markup, float]:
+        """The room to leave after each number, so that its digits stand under those of one with marks."""
+        marks = {cell: widths.of_marks(str(cell)) if self.kind == "figures" else 0 for cell in self.cells}
+        widest = max(marks.values(), default=0)
+        return {cell: widest - own for cell, own in marks.items()}
+
+    @cached_property
     def need(self) -> widths.Need:
-        needs = [widths.of_cell(cell, is_figure=self.kind == "figures") for cell in set(self.cells)]
+        needs = [
+            widths.Need(*(size + gap for size in widths.of_cell(cell, is_figure=self.kind == "figures")))
+            for cell, gap in self.gaps.items()
+        ]
         least, most = widths.widest([*needs, widths.of_cell(self.heading, is_heading=True)])
         indent = _INDENT if self.kind == "words" else 0
         return widths.Need(least + indent, most + indent)
@@ -154,7 +164,7 @@ def key_column(ledger: Ledger, table: Table, rows: Sequence[int], key: TableColu
 
 
 def key_strip(heading: Markup, cells: list[Markup]) -> Strip:
-    return Strip(_breakable(heading), "key", cells)
+    return _with_shared_note(Strip(_breakable(heading), "key", cells))
 
 
 def _with_shared_note(strip: Strip) -> Strip:
@@ -201,7 +211,7 @@ def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Ma
         cells = [strip.cells[place] for strip in strips]
         if labels and not opens_group:
             cells[:grouped] = [Markup()] * grouped
-        return _tag("tr", Markup().join(_tag("td", c, s.kind) for c, s in zip(cells, strips, strict=True)))
+        return _tag("tr", Markup().join(_cell(c, s) for c, s in zip(cells, strips, strict=True)))
 
     groups = groupby(range(len(strips[0].cells)), lambda place: labels[place] if labels else "")
     body = (
@@ -209,6 +219,12 @@ def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Ma
         for _, group in groups
     )
     return _tag("colgroup", Markup().join(sizes)) + _tag("thead", head) + Markup().join(body)
+
+
+def _cell(content: Markup, strip: Strip) -> Markup:
+    if gap := strip.gaps.get(content):
+        return Markup('<td class="figures" style="--gap: {:.1f}pt">{}</td>').format(gap, content)
+    return _tag("td", content, strip.kind)
 
 
 def _tag(name: str, content: str, style: str = "") -> Markup:

@@ -53,6 +53,16 @@ def of_cell(content: str, is_heading: bool = False, is_figure: bool = False) -> 
     return Need(least + _PADDING, max(least, most) + _PADDING)
 
 
+def of_marks(content: str) -> float:
+    """The width of the marks that follow a number."""
+    marks = (
+        (text for style, text, *_ in _PIECE.findall(content) if style == "mark") if "mark" in content else ()
+    )
+    return sum(
+        fonts.width(html.unescape(re.sub("<[^>]*>", "", text)), *_STYLES["mark"]) + 0.8 for text in marks
+    )
+
+
 def widest(needs: Iterable[Need]) -> Need:
     return Need(*map(max, zip(*needs, strict=True)))
 
