@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from prereg.cli import deviation_summary, verdicts
+from prereg.cli import author_summary, deviation_summary, verdicts
 from prereg.errors import AlteredPages
 from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
@@ -22,7 +22,7 @@ _SHOWN = 25
 _OF_AN_AUDIT = {"contradictions", "conditions", "varying", "environments"}
 
 
-def _some(lines: Sequence[str]) -> Iterator[str]:
+def some(lines: Sequence[str]) -> Iterator[str]:
     yield from (f"  {line}" for line in lines[:_SHOWN])
     if len(lines) > _SHOWN:
         yield f"  and {len(lines) - _SHOWN} more"
@@ -42,11 +42,11 @@ def _by_folder(names: Sequence[str]) -> Iterator[str]:
             endings = sorted({PurePosixPath(name).suffix or PurePosixPath(name).name for name in own})
             yield f"  {folder}/: {len(own):,} files ({', '.join(endings[:8])})"
         else:
-            yield from _some(own)
+            yield from some(own)
 
 
 def of_carried(names: Sequence[str]) -> Iterator[str]:
-    yield "It carries the signed records and these files, for anyone to read:"
+    yield "It carries the signed records, any history of earlier versions and runs, and these files, for anyone to read:"
     yield from _by_folder(names)
 
 
@@ -60,12 +60,15 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     yield f"  key           {record.fingerprint}"
     if study is None:
         return
+    yield from author_summary.of_signing(signing)
     if change := record.predicate.amendment:
         yield "This amendment comes " + (
             "after a run had started." if change.after_a_run_started else "before any run."
         )
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.removed))
-        yield from _some([f"{verb}: {name}" for verb, names in kinds for name in names])
+        yield from some([f"{verb}: {name}" for verb, names in kinds for name in names])
+        if change.changed or change.removed:
+            yield "Reports and plans will also carry the earlier text of each changed file that is not private."
     yield "The report will carry these files, for anyone to read:"
     yield from _by_folder(sorted(set(study.files).difference(study.hash_only)))
     if privacy.withheld_inputs(study.protocol, study.hash_only):
@@ -74,10 +77,10 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         yield "It will also carry the result tables that it prints or checks."
     if study.hash_only:
         yield "It will carry only the names and hashes of these (to publish one, list it under [files] publish):"
-        yield from _some(study.hash_only)
+        yield from some(study.hash_only)
     if left_out := [f"{name} ({why})" for name, why in study.listing.left_out.items() if why != "cache"]:
         yield 'Not signed, so the steps will not find these (to sign private data, add [files] inputs = ["data/"]):'
-        yield from _some(left_out)
+        yield from some(left_out)
     answers = study.protocol.ademp
     if unanswered := [q.key for q in QUESTIONS if q.is_expected and not answers[q.key]]:
         yield f"The protocol leaves these sections empty: {', '.join(unanswered)}."
@@ -89,7 +92,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
             else "That is past, so the seed will count as your choice"
         )
         yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
-    yield "Before you run, publish the registration's digest (above) where you cannot edit it. Readers can then check that the results come from this plan."
+    yield "Before you run, deposit the PDF of `prereg plan`, or the digest above, where you cannot edit it. Readers can then check that the results come from this plan."
 
 
 def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:
@@ -100,7 +103,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         environment.differences(
             chain.graded.predicate.environment, chain.attempts[-1].start.predicate.environment
         )
-        if chain.attempts
+        if chain.attempts and not study.plan
         else []
     )
     claims = list(study.claims)
@@ -110,6 +113,8 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             proved=False,
             detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
         )
+        why = "not graded, since the pages were altered"
+        claims = [replace(c, proved=False, detail=why) if c.id.endswith("_endorsed") else c for c in claims]
     audit = study.audit
     return {
         "verified": not (study.untrusted_keys or altered or (audit and audit.verdict == "contradicted")),
@@ -137,6 +142,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
             if r.predicate.amendment
         ],
         **deviation_summary.of(study),
+        **author_summary.of(study, is_altered=altered is not None),
         "attempts": [
             {"number": a.number, "registration": a.registration.digest, "outcome": a.outcome}
             for a in chain.attempts
@@ -145,7 +151,7 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         "seed_caveats": seeds.caveats(study),
         "varying": [entry.label for entry in study.protocol.varying],
         "unchecked": assessed.unchecked if assessed else [],
-        "not_checked": study.not_checked,
+        "not_checked": study.not_checked + author_summary.unchecked_plan(study),
         "environment_differences": [name for name, _, _ in moved],
         "findings": [assessed.plain(s) for s in assessed.statements if s.finding.headline]
         if assessed
@@ -166,6 +172,8 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
 
 def _state(study: Verified) -> str:
     chain = study.chain
+    if study.plan:
+        return author_summary.state_of_plan(study)
     if not chain.attempts:
         return "the registration only; no run is recorded, so no result is vouched for"
     last = chain.attempts[-1]
@@ -197,6 +205,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"  title         {_theirs(document['title'], legibility.LONGEST_TITLE)}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
+    yield from author_summary.heading(document)
     if document["report"]:
         yield f"  report        {document['report']}"
     yield ""
@@ -206,6 +215,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     outcomes = ", ".join(attempt["outcome"] for attempt in document["attempts"])
     count = len(document["attempts"])
     yield f"{count} attempt{'' if count == 1 else 's'} disclosed" + (f": {outcomes}." if outcomes else ".")
+    yield from author_summary.as_text(document)
     if pilots := document["pilots"]:
         late = sum(pilot["after_registering"] for pilot in pilots)
         yield f"{len(pilots)} pilot{'' if len(pilots) == 1 else 's'} disclosed, {late} of them after registering."
@@ -217,7 +227,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
         yield "Not checked, since they are not here or no record signs them:"
-        yield from _some(document["not_checked"])
+        yield from some(document["not_checked"])
     if document["findings"]:
         yield "Findings:"
         yield from (f"  - {finding}" for finding in document["findings"])

@@ -1,4 +1,4 @@
-"""The seal on a report: a closing PDF comment that signs every byte before it.
+"""The seal on a report or a plan: a closing PDF comment that signs every byte before it.
 
 Attachments survive an edit of the pages, so they cannot protect them. The comment is followed by a
 repeat of the file's own ``startxref``, which keeps the PDF valid.
@@ -15,6 +15,7 @@ from prereg.evidence.records import Record, Seal
 
 REPORT = "report.pdf"
 PLAN = "plan.pdf"
+DRAFT = "prereg-draft-plan"  # the keyword of a plan that is not sealed
 LARGEST = 128 << 20
 _MARK = b"%prereg-seal "
 _ENDING = re.compile(rb"startxref\n\d+\n%%EOF\n\Z")
@@ -27,7 +28,7 @@ def _closing(pages: bytes, sealed: bytes) -> bytes:
 
 def apply(pages: bytes, predicate: Seal, key: SigningKey) -> bytes:
     return pages + _closing(
-        pages, records.sign(predicate, {REPORT: hashlib.sha256(pages).hexdigest()}, key).content
+        pages, records.sign(predicate, {predicate.file_name: hashlib.sha256(pages).hexdigest()}, key).content
     )
 
 
@@ -40,7 +41,7 @@ class Sealed:
 
     @property
     def is_intact(self) -> bool:
-        return self.record.files == {REPORT: hashlib.sha256(self.pages).hexdigest()}
+        return self.record.files == {self.record.name: hashlib.sha256(self.pages).hexdigest()}
 
     @property
     def original(self) -> bytes:
@@ -54,3 +55,7 @@ def find(name: str, content: bytes) -> Sealed:
     if not mark:
         raise BrokenEvidence(f"{name} bears no seal.")
     return Sealed(records.read_as(Seal, f"The seal of {name}", rest[: rest.find(b"\n") + 1]), pages)
+
+
+def is_draft_plan(content: bytes) -> bool:
+    return DRAFT.encode() in content and _MARK not in content

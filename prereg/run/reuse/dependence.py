@@ -3,20 +3,18 @@
 A finished step is kept only if all of these are as they were:
 
 1. its name, command and inputs; the seed, the replications, the challenge, and what is registered as varying;
-2. the machine: software, processor, threads, locale and time zone; and the program that the command starts;
+2. the machine: software, processor, threads, locale and time zone; and all that ``outside`` describes;
 3. the environment variables that its code names, and the keys of the protocol that it took from the gate;
 4. each file that it read, changed or removed, or that its code names, be it signed or an earlier step's output;
 5. the names in each folder that it listed;
 6. which other files exist. Only scripts and documents that its code cannot be looking for may come and go.
 """
 
-import contextlib
 import hashlib
 import importlib.util
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,8 +23,9 @@ from prereg import protocol
 from prereg.evidence.records import Circumstances, Environment, RunStart
 from prereg.folder import environment, step_inputs
 from prereg.protocol import Protocol, Step
-from prereg.run import hiding, workspace
+from prereg.run import hiding
 from prereg.run.checkpoint_folders import Machine
+from prereg.run.reuse import outside
 from prereg.run.reuse.clues import Clues
 from prereg.run.reuse.observing import Observer, is_evidence, parent
 from prereg.run.reuse.receipts import Effects, Finished
@@ -65,7 +64,7 @@ class Situation:
             "the number of replications": plan.replications,
             "the challenge": plan.challenge,
             "what is registered as varying": plan.varying,
-            f"the program {step.command[0]}": _installation(step.command[0], self.root),
+            f"what is installed for {step.command[0]}": outside.installation(step.command[0], self.root),
         }
         values |= {_KEY + key: getattr(plan, key, None) for key in consulted}
         variables = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
@@ -84,13 +83,16 @@ def used(
     may have read files which this time stayed shut.
     """
     touched = observer.touched()
-    clues = Clues.of(step, observer.paths(_less_the_tool(touched)))
+    read = observer.paths(touched)
+    clues = Clues.of(
+        step, {name: path for name, path in read.items() if not outside.is_the_tools(name, path)}
+    )
     names = set(touched)
     if not is_whole:
-        of_others = _of_other_steps(plan, step)
+        of_others, whole = _of_other_steps(plan, step), set(map(posixpath.basename, observer.before))
         for name in observer.before:
             if _is_document(plan, name) or name == protocol.FILE:
-                is_suspect = clues.could_compose(name)
+                is_suspect = clues.could_compose(name, whole)
             else:
                 is_suspect = name not in of_others or _stem(name) in clues.imports
             if is_suspect and not hiding.is_folder(name) and not is_evidence(name):
@@ -126,12 +128,14 @@ def changes(step: Step, finished: Finished, now: Situation, present: Mapping[str
     return [
         *(f"{change.name} has changed" for change in facts),
         *_of_files(step, finished, now.plan, visible(step, present)),
+        *(f"{path} has changed" for path in outside.changed(receipt.outside)),
         *_of_the_machine(finished.start.predicate, now),
     ]
 
 
 def _of_files(step: Step, finished: Finished, plan: Protocol, present: Mapping[str, str]) -> Iterator[str]:
     receipt, of_others = finished.receipt, _of_other_steps(plan, step)
+    whole = set(map(posixpath.basename, (*receipt.found, *receipt.effects.made)))
     for name in sorted({name for name, _ in receipt.found.items() ^ present.items()}):
         if name in receipt.found and name in present:
             if name in receipt.used:
@@ -140,19 +144,21 @@ def _of_files(step: Step, finished: Finished, plan: Protocol, present: Mapping[s
             name in receipt.used
             or parent(name) in receipt.used
             or name in receipt.effects.made
-            or _may_be_sought(name, plan, receipt.clues, name in of_others)
+            or _may_be_sought(name, plan, receipt.clues, name in of_others, whole)
         ):
             yield f"{name} is new" if name in present else f"{name} is gone"
 
 
-def _may_be_sought(name: str, plan: Protocol, clues: Clues, is_another_steps: bool) -> bool:
+def _may_be_sought(
+    name: str, plan: Protocol, clues: Clues, is_another_steps: bool, whole: Collection[str]
+) -> bool:
     """Rule 6. To ask whether a file exists leaves no mark on it."""
     if clues.spell(name) or (name.endswith(".py") and _may_be_imported(name, clues)):
         return True
     if is_another_steps or hiding.is_folder(name):
         return False
     if name.lower().endswith(_SCRIPTS) or _is_document(plan, name):
-        return clues.asks and clues.could_compose(name)
+        return clues.asks and clues.could_compose(name, whole)
     return True
 
 
@@ -182,23 +188,6 @@ def _of_the_machine(start: RunStart, now: Situation) -> Iterator[str]:
             yield "a cluster computed it"
     for name, was, is_now in dict.fromkeys(differences + environment.changes(old, new)):
         yield "this tool has changed" if name == environment.TOOL else f"{name} was {was}, and is {is_now}"
-
-
-def _installation(program: str, root: Path) -> list[object]:
-    """What tells one installation of a program from another, with the packages if it is a Python."""
-    if program in ("python", "prereg") or workspace.is_of_the_study(program, root):
-        return []
-    path = shutil.which(root / program if "/" in program else program) or ""
-    with contextlib.suppress(OSError):
-        status = os.stat(path)
-        packages = Path(path).parent.parent.glob("lib/python*/*-packages/*-info")
-        return [path, status.st_size, status.st_mtime_ns, sorted(package.name for package in packages)]
-    return []
-
-
-def _less_the_tool(names: Collection[str]) -> Collection[str]:
-    """A study may sign a copy of this tool, whose code names every file of a study and depends on none."""
-    return [name for name in names if not name.startswith("prereg/")] if "prereg/step.py" in names else names
 
 
 def _of_other_steps(plan: Protocol, step: Step) -> set[str]:

@@ -18,7 +18,7 @@ from prereg.folder.selection import SIGNATURES
 from prereg.protocol import Step
 from prereg.run import hiding
 from prereg.run.leaving_the_copy import Lookout
-from prereg.run.reuse import cell_folders, dependence, leftovers, observing, receipts
+from prereg.run.reuse import cell_folders, dependence, leftovers, observing, outside, receipts
 from prereg.run.reuse.dependence import Situation
 from prereg.run.reuse.leftovers import Leftovers
 from prereg.run.reuse.observing import Observer
@@ -72,6 +72,11 @@ class Keeper:
         if finished is None:
             return None, ["no finished run of it is kept here"]
         reasons = dependence.changes(step, finished, self._now, present)
+        reasons += [
+            f"{name} is signed now" for name in finished.receipt.effects.made if name in self._space.signed
+        ]
+        if any(digest.startswith(observing.IRREGULAR) for digest in present.values()):
+            reasons.append("an earlier step makes a link")
         if not reasons and not all(any(self._shelf.places(one)) for one in finished.receipt.digests):
             reasons.append("some of its outputs are gone")
         return finished, reasons
@@ -101,11 +106,12 @@ class Keeper:
         """Run a step, and see what it does. Once it is found to have behaved, call ``keep``."""
         space, found = self._space, dependence.visible(step, self._present)
         given = replace(given, origins=space.scratch / f"{step.name}.origins")
-        assert given.origins and given.checkpoint
+        assert given.origins
+        assert given.checkpoint
         given.origins.write_bytes(b"")
         left = None
         if self._signing and leftovers.may_resume({n: str(space.folder / n) for n in found if found[n]}):
-            left = Leftovers(given.checkpoint.with_name(f"{step.name}.left"), found)
+            left = Leftovers(given.checkpoint.with_name(f"{step.name}.left"), found, lookout)
         has_work = any(
             folder and cell_folders.holds_any(folder) for folder in (given.checkpoint, given.cells)
         )
@@ -115,7 +121,7 @@ class Keeper:
         def watch_and_save(name: str, progress: Progress | None) -> None:
             watch(name, progress)
             if left:
-                left.look(observer, lookout.pid)
+                left.look(observer)
 
         lookout.begin_step()
         try:
@@ -149,7 +155,7 @@ class Keeper:
         self._present = observing.after(self._present, effects)
         consulted = {key for verb, key in told if verb == "consulted"}
         # The records differ in every run. The gate and Dask read them too, but pass on only what is in `facts`.
-        has_read_records = any(map(observing.is_evidence, observer.paths(used)))
+        has_read_records = any(map(observing.is_evidence, used))
         if consulted or self._now.circumstances.on_a_cluster or not observer.sees_reading:
             has_read_records &= SIGNATURES in clues.words
         if consulted and not is_whole:
@@ -157,6 +163,7 @@ class Keeper:
         is_irregular = any(digest.startswith(observing.IRREGULAR) for digest in effects.made.values())
         self._unwritten = None
         if self._signing and not has_read_records and not is_irregular:
+            last = None if is_whole else receipts.read(self._now.root, self._chain, step.name)
             self._unwritten = Receipt(
                 start=self._signing[0].digest,
                 outcome=outcome,
@@ -166,6 +173,9 @@ class Keeper:
                 facts=self._now.facts(step, clues, consulted),
                 found=found,
                 used=frozenset(used | dependence.copied(found, effects)),
+                outside=outside.files_read(
+                    self._now.root, told, last.receipt.outside if last else (), observer.began
+                ),
                 clues=clues,
             )
 
@@ -173,7 +183,7 @@ class Keeper:
         """Store the receipt. A full disk, or a name that is not text, only means that the step is not kept."""
         if not (self._signing and (receipt := self._unwritten)):
             return
-        with contextlib.suppress(OSError, ValueError, PreregError):
+        with contextlib.suppress(OSError, ValueError, RuntimeError, PreregError):
             if step != self._now.plan.steps[-1]:  # a later step may change the files, or be killed
                 self._shelf.put(log, receipt.log)
                 for name in receipt.effects.modes:

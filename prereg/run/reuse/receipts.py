@@ -46,6 +46,7 @@ class Receipt(Value):
     facts: dict[str, Digest]  # the values that it depended on, such as the seed
     found: dict[str, str]  # the digest of each file that was in its folder
     used: frozenset[str]  # the files that it read, and the folders that it listed
+    outside: dict[str, str]  # the size and time of each file that it read elsewhere
     clues: Clues
 
     @property
@@ -61,6 +62,8 @@ class Finished:
 
 def write(root: Path, receipt: Receipt, key: SigningKey) -> None:
     content = receipt.model_dump_json().encode()
+    if Receipt.model_validate_json(content) != receipt:
+        raise ValueError("a file's name is not text")
     signature = key.sign(_PURPOSE + content).hex().encode()
     atomic.write(_home(root) / f"{receipt.outcome.name}.json", signature + b"\n" + content)
 
