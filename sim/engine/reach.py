@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from prereg.step import PREFIX
+
 ANYTHING = "*"
 REPLICATIONS = "replications"
 RESULTS = "results"
@@ -27,7 +29,7 @@ RESULTS = "results"
 QUIET_ENDINGS = ("py", "r", "sh", "sbatch", "slurm", "toml", "md", "rmd", "qmd", "html", "css", "tex", "bib")
 
 _MENTION = re.compile(
-    rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|(?:^|/)({RESULTS})(?:/|$)|PREREG_({REPLICATIONS})"
+    rf"(?i)\.({'|'.join(QUIET_ENDINGS)})(?![\w-])|(?:^|/)({RESULTS})(?:/|$)|{PREFIX}({REPLICATIONS})"
 )
 _LONGEST = 10_000  # a longer text, or one in paragraphs, is neither a path nor a formula
 # With these, code finds what it does not name.

@@ -1,16 +1,19 @@
 """What a worker process does: compute the chunks that it is sent, and show where it is."""
 
 import faulthandler
+import functools
 import io
 import mmap
 import os
 import pickle
 import random
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any, NoReturn
 
 import cloudpickle
@@ -102,12 +105,18 @@ def flush(files: Sequence[io.IOBase]) -> None:
             file.flush()
 
 
+@functools.lru_cache(maxsize=1)
+def _study_modules(imported: int) -> list[ModuleType]:
+    """Looked for again only when more modules have been imported, since a chunk may be one quick replication."""
+    return settings.study_modules()
+
+
 @contextmanager
 def _no_outside_draws(inherited: Sequence[np.random.BitGenerator]) -> Iterator[None]:
     """Refuse draws from a generator that the script or its modules made: each worker has the same copy."""
     watched: list[tuple[str, Any]] = [
         (f"{module.__name__}.{name}".removeprefix("__main__."), value)
-        for module in settings.study_modules()
+        for module in _study_modules(len(sys.modules))
         for name, value in vars(module).items()
         if issubclass(type(value), packing.GENERATORS)
         and value not in map(packing.global_generator, range(2))

@@ -360,7 +360,7 @@ def test_a_hung_replication_names_its_seed_and_the_run_resumes(hung, tmp_path):
     prereg("run", study, "--jobs", 2)
     assert len((tmp_path / "calls").read_text().split()) <= 50
     assert [row["failed"] for row in rows(study / "results/tables/failures.csv")] == ["0", "0"]
-    prereg("audit", study, "--sample", "all", saying="Confirmed")
+    prereg("audit", study, "--sample", "all", "--no-sandbox", saying="Confirmed")
     assert "results/tables/zip.csv" in outputs(study, 2)
 
 
