@@ -45,7 +45,7 @@ def test_an_amendment_gives_its_reason_its_files_and_its_timing(tmp_path):
     prereg(
         "verify",
         tmp_path,
-        saying=["registration 2 supersedes it", "after a run had started: “A better name”"],
+        saying=["registration 2 supersedes it", "after results were known: “A better name”"],
     )
     prereg("report", tmp_path, expect=1, saying="no complete run")
 
