@@ -189,9 +189,6 @@ def test_any_flipped_bit_of_signed_content_is_caught(study):
         p for p in study.rglob("*") if p.is_file() and p.stat().st_size and ".prereg" not in p.parts
     )
     paths.remove(study / "signatures/signer.pub")
-    paths = [
-        path for path in paths if path.suffix != ".pack"
-    ]  # a store for later amendments, which nothing signs
     digests = [record.digest for record in store.load(study).records]
 
     @given(st.sampled_from(paths), st.integers(0, 10**6), st.integers(0, 7))
