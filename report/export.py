@@ -39,42 +39,37 @@ _KINDS = ("pdf", "svg", "png")
 _HEADER = ("key", "id", "value", "mcse", "printed", "note", "declared_failures", "table_sha256")
 
 
-def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
-    """Write a report's numbers and figures into ``out``, and return how many there are of each."""
-    with published.opened(target, expected) as study:
-        study.require_trust()
-        _require_apart(study, out)
-        composed = document.compose(subject.of_run(study, study.run.fingerprint))
-        assessed = Assessment(study.protocol, study.tables)
-        names = sorted({*composed.cited, *study.protocol.rests_on(study.tables.names)})
-        wanted = (
-            n
-            for n in names
-            if n.rpartition("/")[2] != simulations.ZIP and not n.startswith(f"{BY_CONDITION}/")
-        )
-        cells = _keyed([assessed.tables[name] for name in wanted])
-        rows, macros = [_HEADER], [_OURS, f"% Registration {study.chain.graded.digest}", _MACROS]
-        for key, cell in cells.items():
-            marks, note = ",".join(f"F{number}" for number in assessed.marks(cell)), assessed.note(cell)
-            error = "" if cell.error is None else str(cell.error)
-            rows.append(
-                (
-                    key,
-                    legibility.legible(cell.id),
-                    cell.raw,
-                    error,
-                    cell.text(),
-                    note,
-                    marks,
-                    cell.table.digest,
-                )
+def files(study: Verified) -> dict[str, bytes]:
+    """Every exported file of a verified study, by name."""
+    composed = document.compose(subject.of_run(study, study.run.fingerprint))
+    assessed = Assessment(study.protocol, study.tables)
+    names = sorted({*composed.cited, *study.protocol.rests_on(study.tables.names)})
+    wanted = (
+        n for n in names if n.rpartition("/")[2] != simulations.ZIP and not n.startswith(f"{BY_CONDITION}/")
+    )
+    cells = _keyed([assessed.tables[name] for name in wanted])
+    rows, macros = [_HEADER], [_OURS, f"% Registration {study.chain.graded.digest}", _MACROS]
+    for key, cell in cells.items():
+        marks, note = ",".join(f"F{number}" for number in assessed.marks(cell)), assessed.note(cell)
+        error = "" if cell.error is None else str(cell.error)
+        rows.append(
+            (
+                key,
+                legibility.legible(cell.id),
+                cell.raw,
+                error,
+                cell.text(),
+                note,
+                marks,
+                cell.table.digest,
             )
-            caveats = f"\\preregmark{{{marks}}}" if marks else ""
-            if note:
-                caveats += f"\\preregnote{{{_tex(note)}}}"
-            macros.append(f"\\preregset{{value}}{{{key}}}{{{_tex(cell.text())}{caveats}}}")
-            if shown := cell.error_text():
-                macros.append(f"\\preregset{{mcse}}{{{key}}}{{{_tex(shown)}}}")
+        )
+        caveats = f"\\preregmark{{{marks}}}" if marks else ""
+        if note:
+            caveats += f"\\preregnote{{{_tex(note)}}}"
+        macros.append(f"\\preregset{{value}}{{{key}}}{{{_tex(cell.text())}{caveats}}}")
+        if shown := cell.error_text():
+            macros.append(f"\\preregset{{mcse}}{{{key}}}{{{_tex(shown)}}}")
 
     contents = {
         "numbers.tex": "\n".join([*macros, ""]).encode(),
@@ -86,12 +81,21 @@ def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
         contents |= {f"{stem}.{kind}": figure.drawing.saved(kind) for kind in _KINDS}
         captions.append((stem, figure.caption))
     contents["figures.csv"] = spreadsheet.as_csv(captions).encode()
+    return contents
+
+
+def export(target: Path, expected: Expectations, out: Path) -> tuple[int, int]:
+    """Write a report's numbers and figures into ``out``, and return how many there are of each."""
+    with published.opened(target, expected) as study:
+        study.require_trust()
+        _require_apart(study, out)
+        contents = files(study)
     _require_ours(out, list(contents))
     for stale in _earlier_figures(out) - contents.keys():
         (out / stale).unlink(missing_ok=True)
     for name, content in contents.items():
         atomic.write(out / name, content)
-    return len(cells), len(composed.illustrations)
+    return contents["numbers.csv"].count(b"\n") - 1, sum(name.endswith(".svg") for name in contents)
 
 
 def _tex(text: str) -> str:
