@@ -153,6 +153,8 @@ def _keep_earlier(root: Path, plan: Protocol, newest: Record[Registration]) -> N
     chain = store.load(root)
     _recover(root, {earlier.files[FILE] for earlier in chain.registrations})
     plans = {earlier.digest: protocol_of(root, earlier) for earlier in chain.registrations}
+    # Older text was kept in its time. If it is gone, the author may have withdrawn it, and it must not come back.
+    is_first_since_v1 = history_rules.is_v1(chain.newest)
     wanted, barred = set(), set()
     for earlier in chain.registrations:
         private = private_files(earlier, plans[earlier.digest], newest, plan)
@@ -160,7 +162,7 @@ def _keep_earlier(root: Path, plan: Protocol, newest: Record[Registration]) -> N
             is_left_out = name not in newest.files and (root / name).is_file()  # as by .gitignore
             if name in private or is_left_out:
                 barred.add(digest)
-            elif newest.files.get(name) != digest:
+            elif newest.files.get(name) != digest and (earlier is chain.newest or is_first_since_v1):
                 wanted.add(digest)
     barred -= {earlier.files[FILE] for earlier in chain.registrations}
     _recover(root, wanted - barred)

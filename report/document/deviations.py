@@ -12,7 +12,7 @@ from report.citing.ledger import Ledger
 from report.citing.subject import Subject
 from report.drawing import fonts
 
-_LINES = 9  # of page 1, for the notices
+_LINES = 9  # of page 1; past these, a second notice of a kind is only counted
 _PER_LINE = 125  # narrow letters, in their type
 _LONGEST_NOTICE = 3 * _PER_LINE
 _MOST_ROWS, _MOST_NOTICES = 300, 100
@@ -20,14 +20,14 @@ _DIFF_LINES, _ALL_DIFF_LINES = 60, 400  # of one file, and of all
 _CONTEXT = 2  # lines
 _LONGEST_LINE = 220
 _COUNTED = {
-    "failed": ("check failed in an earlier run", "checks failed in earlier runs"),
-    "original": ("check or finding was changed or removed", "checks or findings were changed or removed"),
+    "failed": ("check failed in an earlier run", "failures of checks in earlier runs"),
+    "check": ("check was changed or removed", "checks were changed or removed"),
+    "finding": ("finding was changed or removed", "findings were changed or removed"),
     "dropped": ("part of the study was dropped", "parts of the study were dropped"),
     "otherwise": (
         "finding came out otherwise in an earlier run",
         "findings came out otherwise in earlier runs",
     ),
-    "statement": ("statement of earlier runs by the author", "statements of earlier runs by the author"),
 }
 
 
@@ -109,12 +109,12 @@ def _lines(text: str) -> int:
 
 
 def _fitting(told: Sequence[notices.Notice]) -> tuple[list[str], str]:
-    """The notices for page 1, and a count of the rest. Each kind gets a place before any gets a second."""
+    """The notices for page 1, and a count of the rest. The first of each kind always has a place."""
     turns = [turn for _, own in groupby(told, lambda notice: notice.kind) for turn, _ in enumerate(own)]
     chosen, room = {}, _LINES
     for place in sorted(range(len(told)), key=turns.__getitem__):
         text = _printable(legibility.bounded(told[place].text, _LONGEST_NOTICE))
-        if _lines(text) <= room or told[place].kind not in _COUNTED:
+        if _lines(text) <= room or not turns[place] or told[place].kind not in _COUNTED:
             chosen[place] = text
             room -= _lines(text)
     rest = [notice.kind for place, notice in enumerate(told) if place not in chosen]

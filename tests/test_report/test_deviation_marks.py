@@ -4,7 +4,7 @@ import re
 
 import pytest
 from markupsafe import Markup
-from studies import CHECK, SCRIPT, finished, pages, prereg, write
+from studies import CHECK, PROTOCOL, SCRIPT, finished, pages, prereg, write
 
 from prereg.verify import verification
 from report import document
@@ -83,6 +83,27 @@ def test_page_one_tells_the_original_rule_and_the_report_is_confirmed(tmp_path):
         tmp_path / "results/pilot/audit.json",
         saying="onfirmed",
     )
+
+
+@pytest.mark.slow
+def test_no_flood_of_changes_pushes_a_kind_of_notice_off_page_one(tmp_path):
+    check = '[[check]]\nid = "c{0}"\ntitle = "{1}{0}"\ntable = "cover"\nrule = "cover > 0.99{2}"\n'
+    flood = "".join(check.format(n, "WM " * 38, " and cover > 0" * 30) for n in range(12))
+    study = finished(tmp_path, flood + CHECK)
+    write(study, {"protocol.toml": f'earlier_runs = "{"WM " * 900}"\n' + PROTOCOL.replace("20270102", "7")})
+    prereg("amend", study, "-m", "WM " * 900)
+    prereg("run", study)
+    prereg("report", study)
+    first = pages(study / "results/report.pdf")[0]
+    for told in (
+        "13 failures of checks in earlier runs",
+        "The seed was changed",
+        "Under its original rule, it fails",
+        "Its original rule says",
+        "The author’s statement",
+        "12 checks were changed or removed",
+    ):
+        assert told in first
 
 
 PAGE = "<h2>Bias</h2><p>Bias is <b>small</b>.</p><p>See the work of Morris (2019) on 0.3 of it.</p><caption>A new caption here.</caption>"

@@ -11,7 +11,7 @@ from prereg.tables.deviations import protocols
 from prereg.tables.deviations.marks import Marks, bracketed
 from prereg.tables.deviations.rows import MISSING, NOT_KEPT, Deviation, Run, Version, theirs, when
 
-Kind = Literal["missing", "seed", "failed", "original", "statement", "dropped", "otherwise"]
+Kind = Literal["missing", "seed", "failed", "check", "finding", "statement", "dropped", "otherwise"]
 _GAPS = {
     "protocol": (
         "An earlier protocol is",
@@ -156,7 +156,11 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
     if not newest or first == len(versions) - 1:
         return
     now, done = protocols.entries(newest), set()
-    for plan in (version.plan for version in versions[first:-1] if version.plan):
+    original = "original rule"
+    for plan in (version.plan for version in versions[first:-1]):
+        if not plan:
+            original = "earliest rule at hand"
+            continue
         written = protocols.entries(plan)
         for rule in plan.rules:
             target = protocols.target_of(rule)
@@ -174,15 +178,15 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
                 printed = {_wording(s) for f in standing for s in _alone(newest, f, present).statements}
                 said = _said(assessed, sorted(assessed.statements, key=lambda s: _wording(s) in printed))
                 yield Notice(
-                    "original",
-                    f"The finding {theirs(rule.id)} {fate}. Its original rule says: {said}",
+                    "finding",
+                    f"The finding {theirs(rule.id)} {fate}. Its {original} says: {said}",
                     any(_wording(s) not in printed for s in assessed.statements),
                 )
             for outcome in assessed.outcomes:
                 extent = legibility.bounded(assessed.extent(outcome), 90)
                 yield Notice(
-                    "original",
-                    f"The check {theirs(outcome.check.title, 80)} {fate}. Under its original rule, it "
+                    "check",
+                    f"The check {theirs(outcome.check.title, 80)} {fate}. Under its {original}, it "
                     f"{extent[0].lower()}{extent[1:]} That rule: {outcome.rule}",
                     not outcome.passed,
                 )

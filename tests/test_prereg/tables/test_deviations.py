@@ -1,6 +1,7 @@
 """The table of deviations, on studies that are held in memory but for their tables."""
 
 import hashlib
+from dataclasses import replace
 
 import pytest
 from studies import PROTOCOL
@@ -116,6 +117,12 @@ def test_the_original_rule_is_the_last_one_before_results(tmp_path):
     assert [notice[-12:] for notice in study.notices] == ["size <= 0.07"] * 2
     assert "Under its original rule, it fails in 1 of 1" in study.notices[1]
     assert study.assessed.outcomes[0].rule == "[D1: changed after results were known] size: size <= 0.5"
+
+
+def test_a_later_rule_is_not_called_the_original_when_that_is_missing(tmp_path):
+    study = Study(tmp_path).run().amend("0.05", "0.29").amend("0.29", "0.30").run()
+    study.versions[0] = replace(study.versions[0], plan=None)
+    assert "Its earliest rule at hand says: “The t test holds" in study.notices[-1]
 
 
 def test_a_change_that_was_undone_stays_marked(tmp_path):

@@ -142,6 +142,29 @@ def everything_kept(study):
     return b"".join(gzip.decompress(p.read_bytes()) if p.suffix else p.read_bytes() for p in paths)
 
 
+@pytest.mark.slow
+def test_text_that_was_withdrawn_is_not_recovered_from_an_old_report(tmp_path):
+    prereg("report", finished(tmp_path, files={"slip.py": "hush = 1\n"}))
+    amend(tmp_path, run=False, **{"slip.py": ""})
+    kept(tmp_path, "hush = 1\n").unlink()
+    amend(tmp_path, "Coverage", "Power", run=False)
+    assert b"hush" not in everything_kept(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_change_made_while_another_copy_ran_is_marked(tmp_path):
+    prereg("sign", ours := make(tmp_path / "ours", CHECK))
+    prereg("run", theirs := shutil.copytree(ours, tmp_path / "theirs"))
+    amend(ours, "0.93", "0.5")
+    prereg("join", theirs, "--into", ours, "-m", "Both ran")
+    document = told(ours)
+    assert (document["deviations"][0]["label"], document["deviations"][0]["results_known"]) == (
+        "D1",
+        "possibly",
+    )
+    assert document["deviation_notices"][0].startswith("Another attempt was made in another copy")
+
+
 def test_a_hash_only_file_is_never_kept(tmp_path):
     prereg("sign", make(tmp_path, files={"data.csv": "hush\n"}))
     amend(tmp_path, run=False, **{"data.csv": "hush again\n"})
