@@ -60,9 +60,7 @@ def notices(
     for row in rows:
         if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
-    return sorted(
-        dict.fromkeys(told), key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse)
-    )
+    return sorted(told, key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse))
 
 
 def _of_gaps(rows: Sequence[Deviation]) -> Iterator[Notice]:
