@@ -88,7 +88,8 @@ class Design:
 
 
 def _complaint(numeral: str, line: str, at: int) -> BareFigure:
-    around = " ".join(line[max(0, at - 30) : at + 30].replace(HELD, "…").split())
+    before, after = line[max(0, at - 30) : at].rpartition("\n")[2], line[at : at + 30].partition("\n")[0]
+    around = " ".join((before + after).replace(HELD, "…").split())
     return BareFigure(
         f"bare figure in “{around}”: {numeral.strip()[:30]} is not a value of the protocol or a citation's year. {_ADVICE}"
     )

@@ -20,7 +20,7 @@ from prereg.tables.fairness import require_fair
 from report import document
 from report.citing import subject
 from report.citing.ledger import Ledger
-from report.standard import parts
+from report.standard import design
 from report.typesetting import pdf
 
 PERF = "method,cover,cover_note,bias\nours,0.61,,0.3\nrival,0.95,unreliable,0.1\nthird,NA,,0.2\n"
@@ -150,7 +150,7 @@ def test_an_unfair_name_is_refused_at_signing_and_ignored_afterwards(word, name)
 def test_names_leave_caveats_and_the_tools_headings_alone(study):
     extra = '[report]\nnames = { unreliable = "reliable" }\n' + finding("{cover}", "method == 'rival'")
     assert said(study(extra)) == "0.95 (unreliable)"
-    assert set(parts.HEADINGS) <= names.TOOL_WORDS
+    assert set(design.HEADINGS) <= names.TOOL_WORDS
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_the_tools_phrases_are_refused_at_signing_and_attributed_afterwards(stud
 
 def test_a_checks_rule_is_printed_as_it_is_evaluated(study):
     about = study(check(rule="bias < 9  # and cover >= 0.93", title="Intervals cover"))
-    assert "“Intervals cover”perf: bias < 9 Holds" in shown(about, "appendix")
+    assert "“Intervals cover” perf: bias < 9 Holds" in shown(about, "appendix")
     found = assessed(about)
     told = Ledger(found).outcome(found.outcomes[0]).striptags()
     assert told == "The check “intervals cover” (perf: bias < 9) holds in 3 of 3."
