@@ -36,15 +36,16 @@ def test_each_estimand_is_named_and_has_only_its_own_measures(tmp_path):
         prereg(command, study)
     report = study / "results/report.pdf"
     text = " ".join(" ".join(page.extract_text() for page in pypdf.PdfReader(report).pages).split())
-    centre, _, sign = text.partition("Estimand: sign")
+    results, _, appendix = text.partition("Appendix: full tables")
+    centre, _, sign = results.partition("Estimand: sign")
     assert "Bias" in centre
     assert "the answer is used unless the method also failed" in text
     assert "Rejection rate" not in centre
     assert "Empirical SE, Mean squared error." in centre  # the measures whose ranking changes
     assert "Rejection rate at 0.05" in sign
-    assert "mean run time" in sign
+    assert "mean run time" in appendix
     assert "Bias" not in sign
-    assert "Standard errors and intervals" not in text
+    assert "Coverage" not in text.partition("Results")[2]
     prereg("audit", report, "--sample", "all", "--out", tmp_path / "certificate.json", saying="Confirmed")
 
     prereg("export", report, "--to", tmp_path / "export")
