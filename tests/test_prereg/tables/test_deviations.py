@@ -1,6 +1,7 @@
 """The table of deviations, on studies that are held in memory but for their tables."""
 
 import hashlib
+from dataclasses import replace
 
 import pytest
 from studies import PROTOCOL
@@ -118,6 +119,12 @@ def test_the_original_rule_is_the_last_one_before_results(tmp_path):
     assert study.assessed.outcomes[0].rule == "[D1: changed after results were known] size: size <= 0.5"
 
 
+def test_a_later_rule_is_not_called_the_original_when_that_is_missing(tmp_path):
+    study = Study(tmp_path).run().amend("0.05", "0.29").amend("0.29", "0.30").run()
+    study.versions[0] = replace(study.versions[0], plan=None)
+    assert "Its earliest rule at hand says: “The t test holds" in study.notices[-1]
+
+
 def test_a_change_that_was_undone_stays_marked(tmp_path):
     study = Study(tmp_path).run().amend("0.05", "0.30").run().amend("0.30", "0.05").run()
     assert study.findings[0].startswith("[D1,D2: changed after results were known]")
@@ -156,6 +163,11 @@ def test_a_spelling_correction_is_quiet(tmp_path):
     assert study.rows == [("", "spelling", "finding “level”"), ("", "layout", "protocol.toml")]
     assert study.findings == ["The t test is biased: 28.0%."]
     assert not study.notices
+
+
+def test_a_change_to_comments_is_quiet(tmp_path):
+    study = Study(tmp_path).run().amend(**{"study.py": "# why\n\n1"}).amend(**{"study.py": "# why\r2\n1"})
+    assert [row[:2] for row in study.rows] == [("", "layout"), ("D1", "changed")]
 
 
 def test_corrections_cannot_add_up_to_another_word(tmp_path):
