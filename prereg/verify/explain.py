@@ -23,6 +23,8 @@ def explain(study: Verified, number_id: str) -> Iterator[str]:
         failure = assessed.failures[number - 1]
         yield f"  depends on declared failure F{number}: {quoted(failure.check.title)}. {assessed.extent(failure)}"
         yield f"    its rule, on {failure.rule}"
+    if labels := study.past.deviations.marks.of_cell(cell):
+        yield f"  added or changed after results were known: see {', '.join(labels)} in `prereg verify`"
     yield f"Table         {legible(path_of(cell.table.name))}, SHA-256 {cell.table.digest}"
     yield f"Row {cell.row + 1}"
     yield from (f"  {legible(column)} = {legible(value)}" for column, value in row.items() if value)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from revisions import assert_as_if_fresh, begun, edit, outcomes, revised, step
-from studies import prereg, write
+from studies import prereg, rows, write
 
 START = "import glob, os, pathlib\nP = pathlib.Path\ndef text(name): return P(name).read_text() if P(name).exists() else '-'\n"
 READINGS = (
@@ -118,5 +118,7 @@ def test_steps_cells_and_shards_together(tmp_path):
     prereg("run", study, "--shard", "1/2", "--jobs", 1)
     prereg("run", study, "--jobs", 1, saying="took 40 of its methods' 80 replications from run 1")
     assert_as_if_fresh(study, tmp_path / "fresh")
+    row = [one["method"] for one in rows(study / "results/tables/performance.csv")].index("first") + 1
+    prereg("explain", study, f"performance:{row}:value", saying="after results were known: see D")
     edit(study, "protocol.toml", "baised", "biased")
     assert revised(study, {"other.csv": "2"}) == []
