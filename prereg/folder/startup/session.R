@@ -133,6 +133,18 @@ local(envir = new.env(parent = baseenv()), {
     counts$appended <- 1
     cat("appended\n", file = visits, append = TRUE)
   }
+  # SimDesign lists the working folder only to find its own files. See sitecustomize.py for the two words.
+  listing <- function(paths, caller) {
+    if (!is.character(paths)) return()
+    verb <- if (identical(environmentName(topenv(caller)), "SimDesign")) "searched" else "listed"
+    for (place in normalizePath(paths[!is.na(paths)], mustWork = FALSE)) {
+      line <- paste0(verb, " ", place, "\n")
+      if (startsWith(place, paste0(scratch, "/")) && is.null(counts[[line]])) {
+        counts[[line]] <- 1
+        cat(line, file = visits, append = TRUE)
+      }
+    }
+  }
   opening <- function(path, mode) {
     if (isTRUE(grepl("a", mode))) appending(path)
     if (isTRUE(grepl("[wa+]", mode))) visit("wrote", path) else reading(path)
@@ -193,6 +205,7 @@ local(envir = new.env(parent = baseenv()), {
       reseed()
     })
 
+    for (name in c("list.files", "dir", "list.dirs")) before(name, bquote(.(listing)(path, parent.frame())))
     before("setwd", bquote(.(visit)("entered", dir)))
     for (name in c("file", "gzfile", "bzfile", "xzfile")) before(name, bquote(.(opening)(description, open)))
   }

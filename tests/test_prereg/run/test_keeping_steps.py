@@ -226,6 +226,8 @@ def test_in_r_a_document_counts_only_if_it_is_read(tmp_path):
     study = begun(tmp_path, step("first", "Rscript", "first.R"), files)
     assert revised(study, {"other.Rmd": "New\n", "plot.R": ""}) == []
     assert revised(study, {"paper.Rmd": "New\n"}) == ["first"]
+    revised(study, {"first.R": "cat(tools::list_files_with_exts('.', 'Rmd'), file = 'a.txt')"})
+    assert revised(study, {"more.Rmd": ""}) == ["first"]
 
 
 @pytest.mark.parametrize(
