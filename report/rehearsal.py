@@ -34,6 +34,10 @@ from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
 _WITH_OWN_IDS = ("plot", "lead_figure", "standard_figures", "main_table", "failure_summary", "full_tables")
+# What is left of \theta, \frac, \rho or \nu once TOML has read its first two characters as an escape.
+_EATEN = re.compile(
+    r"\t(heta|au|imes|ext|ilde|frac|o\b|op\b)|[\f\r][a-z]|(?<=[$^_({ ])\n(u|e|eq|abla|otin)\b"
+)
 _UNKNOWN = object()
 
 
@@ -71,6 +75,11 @@ def _require_letters(text: str) -> None:
 
 def _in_answers(about: subject.Subject, body: Body) -> Iterator[str]:
     for key, answer in about.protocol.ademp.items():
+        if "$" in answer and (eaten := _EATEN.search(answer)):
+            yield (
+                f"{key}: between double quotes, TOML reads the backslash in {repr(eaten[0])[1:-1]} as its own; "
+                "put the answer between three single quotes (''')"
+            )
         text = Markdown(answer, body.surroundings)
         _require_letters(text.blocks().unescape())
         yield from (f"{key}, line {line}: {fault}" for line, fault in text.faults)

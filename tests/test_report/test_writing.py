@@ -61,6 +61,11 @@ def test_a_faulty_answer_is_refused_at_signing_and_printed_as_typed_afterwards(t
     assert words(body(study).passage("aims")) == " ".join(f"First. {text}".split())
 
 
+@pytest.mark.parametrize("text", ["$\theta$", "$a \times b$", "$\frac{a}{b}$", "$\rho$", "$a + \nu$"])
+def test_a_command_whose_backslash_toml_took_is_refused(text):
+    assert "three single quotes" in refusals(about("", aims=text))
+
+
 def test_jinja_leaves_tex_and_ids_alone(tmp_path):
     template = (
         "## Bias {#sec-bias}\n$\\frac{{a}}{b}$ and ${\\#} x^{{2}} {#}$ {# a note #}<!-- 77 {{ -->\n"
