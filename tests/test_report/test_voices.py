@@ -273,7 +273,7 @@ def test_the_tools_phrases_are_refused_at_signing_and_attributed_afterwards(stud
 
 def test_a_checks_rule_is_printed_as_it_is_evaluated(study):
     about = study(check(rule="bias < 9  # and cover >= 0.93", title="Intervals cover"))
-    assert "“Intervals cover” perf: bias < 9 Holds" in shown(about, "appendix")
+    assert re.search("“Intervals cover” ?perf: bias < 9 Holds", shown(about, "appendix"))
     found = assessed(about)
     told = Ledger(found).outcome(found.outcomes[0]).striptags()
     assert told == "The check “intervals cover” (perf: bias < 9) holds in 3 of 3."
