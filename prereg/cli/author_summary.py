@@ -1,11 +1,13 @@
 """What the commands say of a study's authors, of the copies that they joined, and of a plan."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from prereg.evidence.chain import Chain
-from prereg.evidence.records import PlanSeal, Registration
+from prereg.evidence.chain import Chain, unvouched
+from prereg.evidence.records import PlanSeal, Predicate, Record, Registration
 from prereg.evidence.seal import PLAN
+from prereg.folder import store
 from prereg.folder.selection import RESULTS
 from prereg.protocol import legibility
 from prereg.verify.verification import Verified
@@ -31,6 +33,22 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         )
     elif record.predicate.authors and record.predicate.signer not in record.predicate.authors:
         yield "No [[author]] has the key that you signed with. `prereg key` prints its line."
+
+
+def of_running(root: Path, signed: Record[Predicate]) -> Iterator[str]:
+    """A word for whoever has signed this record of a run with a key that readers did not need before."""
+    chain = store.load(root)
+    needed = unvouched(chain.records)
+    first = next((record for record in needed if record.fingerprint == signed.fingerprint), None)
+    if (
+        first
+        and not isinstance(first.predicate, Registration)
+        and first.predicate.number == signed.predicate.number
+    ):
+        yield (
+            f"The registration does not name your key, so readers must now give {signed.fingerprint} to --signer as "
+            "well. Send it to them. To avoid this in another study, have an author list your key before you run."
+        )
 
 
 def of_joining(done: "Joining") -> Iterator[str]:

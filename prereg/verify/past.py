@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from prereg import files
+from prereg.errors import BrokenEvidence
 from prereg.evidence import history_rules, trust_rules
 from prereg.evidence.chain import Attempt, Chain
 from prereg.evidence.records import Record, Registration
@@ -18,7 +19,7 @@ from prereg.folder.selection import SIGNATURES
 from prereg.protocol import FILE, Protocol
 from prereg.tables import Tables, simulations
 from prereg.tables.deviations import table
-from prereg.tables.deviations.rows import Run, Version
+from prereg.tables.deviations.rows import Run, Version, amended, as_lines
 from prereg.verify import witnesses
 
 # Bytes, which leave a report's attachment room for the study itself. What does not fit counts as missing.
@@ -42,6 +43,21 @@ class Past:
             else table.Deviations()
         )
 
+    def since(self, registration: int) -> list[str]:
+        """Lines that tell what has changed after this registration."""
+        rows = [row for row in self.deviations.rows if row.registration > registration]
+        labels = [row.label for row in rows if row.label]
+        count = f"{len(labels)} change{'s' if labels[1:] else ''}" if labels else "no change of substance"
+        lines = [
+            f"Since registration {registration}, {count} came after results were or may have been known."
+        ]
+        for version in self.versions[registration:]:
+            lines.append(amended(version.number, version.known, version.reason))
+            lines += (
+                line for row in rows if row.registration == version.number for line in as_lines(row.as_dict())
+            )
+        return [*lines, *(notice.text for notice in self.deviations.notices)]
+
 
 def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     history.check(root)
@@ -56,6 +72,19 @@ def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     ended = [attempt for attempt in chain.attempts if attempt.end]
     runs = reader.runs(ended, versions) if versions[1:] or ended[1:] else []
     return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs))
+
+
+def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str) -> None:
+    """Hold the study to a pinned registration. If that is an earlier one, the refusal lists what changed since."""
+    try:
+        trust_rules.check_pin(chain, digest)
+    except BrokenEvidence as refusal:
+        earlier = [record.digest for record in chain.registrations[: chain.graded.predicate.number]]
+        if digest not in earlier:
+            raise
+        raise BrokenEvidence(
+            refusal.message, gather(root, chain, plan).since(earlier.index(digest) + 1)
+        ) from None
 
 
 def _pilots(root: Path, chain: Chain) -> list[pilot_log.LoggedPilot]:

@@ -1,8 +1,8 @@
 """A row of the table of deviations, and the earlier states of a study from which the rows are computed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from prereg.protocol import Protocol, legibility
 from prereg.tables.reading import Tables
@@ -95,6 +95,24 @@ class Deviation:
             "reason": legibility.bounded(self.reason, LONGEST),
             "results_known": self.known,
         }
+
+
+def amended(registration: int, known: str, reason: str) -> str:
+    """The line above an amendment's rows, in a terminal."""
+    return f"Amended in registration {registration}, {WHEN[known]}: {theirs(reason, 2000)}"
+
+
+def as_lines(row: Mapping[str, Any]) -> Iterator[str]:
+    """A row from ``Deviation.as_dict``, for a terminal."""
+    change = "layout or comments" if row["change"] == "layout" else row["change"]
+    opening = f"  {row['label']:4} {change}: {row['what']}"
+    if row["change"] == "spelling":
+        yield f"{opening} ({row['before']} to {row['after']})"
+        return
+    yield opening
+    for word, key in () if row["change"] == "layout" else (("from", "before"), ("to", "after")):
+        if row[key] and row[key] not in row["what"]:
+            yield f"         {word:4}  {row[key]}"
 
 
 def theirs(text: str, most: int = 60) -> str:
