@@ -56,7 +56,7 @@ def run(
     challenge: Path | None,
 ) -> None:
     """Run the signed study, or resume it, and sign its results."""
-    from prereg.cli import run_summary
+    from prereg.cli import author_summary, run_summary
     from prereg.run import runner, shards
     from prereg.run.execution import Resources
     from prereg.run.starting import Request
@@ -79,6 +79,9 @@ def run(
             done = shards.compute(request, shard, watch) if shard else runner.run(request, watch)
     for line in run_summary.lines(done):
         say(line)
+    if isinstance(done, runner.FinishedRun) and not done.was_complete:
+        for line in author_summary.of_running(folder, done.record):
+            say(line)
 
 
 @click.command()
