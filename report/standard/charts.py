@@ -167,7 +167,8 @@ class Drawer:
             value_axis.set_major_formatter(lambda value, _: labels.number(value))
             value_axis.set_minor_locator(ticker.NullLocator())
         else:
-            value_axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+            most = 5 if not self._is_sideways or self._width > 150 else 3
+            value_axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=2))
         slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if axis.is_slanted else {}
         level_axis.set_ticks(axis.places, axis.ticks, **slant)
         axes.tick_params(labelsize=TICK, length=2.5, pad=2)

@@ -90,7 +90,9 @@ class Design:
 
     @property
     def own_measures(self) -> list[str]:
-        return [measure for measure in self.measures if measure not in HEADINGS and measure not in self.tests]
+        """The outputs and the author's measures. With no estimate, one may have the name of a standard measure."""
+        standard = {*(HEADINGS if self.of_estimates else ["nsim"]), *self.tests}
+        return [measure for measure in self.measures if measure not in standard]
 
 
 def are_numbers(levels: Sequence[str]) -> bool:

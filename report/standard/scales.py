@@ -1,7 +1,7 @@
 """The two axes of a chart's panel: the scale of its values, and the places and labels of a factor's levels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
@@ -13,7 +13,7 @@ TICK = 7.5  # points: the size of a tick's label
 _DWARFS = 1000  # a value so many times the usual one has diverged
 _BLURRED = 50  # and so has one whose interval is so many times as wide as usual
 _WIDE = 30  # a measure of spread that varies so many times over has a logarithmic scale
-_LARGEST = 1e300
+_NOISE, _PLAINLY, _LARGEST = 1e-12, 1e8, 1e300
 _CROWDED = 0.07  # of an axis: levels that lie closer cannot be told apart
 _LONGEST_SLANTED = 55  # points
 _FEW = 8  # levels
@@ -64,12 +64,14 @@ def _ordinary(points: Sequence[Point], kind: str) -> list[Point]:
     def size(point: Point) -> float:
         return abs(point.value) + blur(point)
 
-    usual_size, usual_blur = (median_low([*filter(None, map(f, points))] or [math.inf]) for f in (size, blur))
+    def usual(measure: Callable[[Point], float]) -> float:
+        """The median, less what is zero but for rounding, and less what has plainly diverged even if most has."""
+        amounts = sorted(amount for amount in map(measure, points) if amount > _NOISE) or [math.inf]
+        return median_low([amount for amount in amounts if amount <= _PLAINLY * amounts[len(amounts) // 10]])
+
+    largest, widest = min(_DWARFS * usual(size), _LARGEST), _BLURRED * usual(blur)
     return [
-        point
-        for point in points
-        if size(point) <= min(_DWARFS * usual_size, _LARGEST)
-        and (kind == "spread" or blur(point) <= _BLURRED * usual_blur)
+        point for point in points if size(point) <= largest and (kind == "spread" or blur(point) <= widest)
     ]
 
 

@@ -36,13 +36,8 @@ def results(study: Study, simulation: Simulation) -> Markup:
     for id, chart in shown:
         subject = figures.subject_of(simulation, chart)
         verb = "shows" if chart.shows_each_condition else "summarises"
-        if (
-            first
-            and id != LEAD
-            and not chart.shows_each_condition
-            and set(first.measures) & set(chart.measures)
-        ):
-            subject += " in more detail"
+        if first and id != LEAD and not chart.scope and set(first.measures) & set(chart.measures):
+            subject += "" if chart.is_paired else " in more detail"
         told.append(Markup("{} {} {}.").format(simulation.floats.reference(id), verb, subject))
     sentences = Markup(" ").join(told) or "Too few replications succeeded for any figure."
     return simulation.naming.constants() + Markup("<p>{}</p>").format(sentences) + Markup().join(drawn)

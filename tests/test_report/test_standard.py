@@ -21,9 +21,9 @@ from prereg.tables.checks import Assessment
 from report import document
 from report.citing.ledger import Ledger
 from report.document import provenance
-from report.standard import choice
+from report.standard import choice, scales
 from report.standard.design import Design
-from report.standard.points import Points
+from report.standard.points import Point, Points
 from report.typesetting import pdf
 
 THREE = Example(
@@ -116,6 +116,22 @@ def test_a_diverging_method_is_named_and_flattens_no_other(tables):
     assert "Hollow points depend on a declared failure" in figure.caption
     low, high = figure.drawing._figure.axes[0].get_ylim()
     assert -1 < low < 0 < high < 1
+
+
+@pytest.mark.parametrize(
+    ("sizes", "held"),
+    [([0.1, 1e18, 1e30], [0.1]), ([1e-17, 1e-17, 0.1], [1e-17, 1e-17, 0.1]), ([0.003, 0.5], [0.003, 0.5])],
+)
+def test_only_what_diverges_leaves_the_scale(sizes, held):
+    points = [Point(x, x - min(x, 0.01), x + min(x, 0.01), x, x, 1, frozenset(), frozenset()) for x in sizes]
+    assert list(filter(scales.scale(points, points, 0, "").holds, sizes)) == held
+
+
+def test_a_figure_and_a_table_need_no_caption(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,2\n")
+    template = "{{ figure('t', '', kind='points', x='x', y='y') }}{{ table('t', '', columns=[('x', '')]) }}"
+    printed = " ".join(pages(io.BytesIO(pdf.write(document.compose(about(tmp_path, template=template))))))
+    assert re.search(r"Figure.1\. t\.csv.*Table.1\. t\.csv", printed)
 
 
 def test_a_small_study_has_one_figure_and_names_its_estimand_in_every_caption(tables):
