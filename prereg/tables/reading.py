@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from prereg import files, rules
@@ -66,7 +67,12 @@ class Table:
                 raise rules.rests_on_varying(column)
 
     def error_column(self, column: str) -> str | None:
-        return error_column(column, self.columns)
+        return self._errors[column] if column in self._errors else error_column(column, self.columns)
+
+    @cached_property
+    def _errors(self) -> dict[str, str | None]:
+        among = set(self.columns)
+        return {column: error_column(column, among) for column in self.columns}
 
 
 def error_column(column: str, among: Container[str]) -> str | None:
@@ -92,7 +98,8 @@ class Cell:
 
     @property
     def number(self) -> float | None:
-        return None if self.raw.isalpha() else rules.as_number(self.raw)
+        raw = self.raw
+        return None if raw.isalpha() else rules.as_number(raw)
 
     @property
     def error(self) -> float | None:

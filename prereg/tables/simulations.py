@@ -43,11 +43,9 @@ class Standard:
 
     def places(self, table: Table) -> list[int]:
         """The rows of any of the set's tables that belong to this estimand."""
-        return [
-            place
-            for place, row in enumerate(table.rows)
-            if self.estimand is None or row.get(ESTIMAND, self.estimand) == self.estimand
-        ]
+        if self.estimand is None or ESTIMAND not in table.columns:
+            return list(range(len(table.rows)))
+        return [place for place, row in enumerate(table.rows) if row[ESTIMAND] == self.estimand]
 
     def levels(self, column: str) -> list[str]:
         rows = self.performance.rows
@@ -60,9 +58,8 @@ class Standard:
     def rejections(self) -> dict[str, str]:
         """The measures that are rejection rates of a p-value, each with its level."""
         rows = (self.performance.rows[place] for place in self.places(self.performance))
-        return {
-            row["measure"]: row["target"] for row in rows if row["target"] and is_rejection(row["measure"])
-        }
+        targets = {row["measure"]: row["target"] for row in rows if row["target"]}
+        return {measure: target for measure, target in targets.items() if is_rejection(measure)}
 
     def further(self, tables: Tables, kind: str) -> Table | None:
         """One of the tables that only some studies have. An author's own table of that name is not it."""

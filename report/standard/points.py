@@ -110,7 +110,8 @@ def _read(ledger: Ledger, cell: Cell) -> Point | None:
         otherwise if (end := rules.as_number(row.get(side, ""))) is None else end
         for side, otherwise in (("lower", value - reach), ("upper", value + reach))
     )
-    drawn = (Cell(cell.table, cell.row, column) for column in ("value", "lower", "upper") if column in row)
+    columns = ("value", "lower", "upper") if ledger.assessment.failures else ()
+    drawn = (Cell(cell.table, cell.row, column) for column in columns if column in row)
     marks = frozenset(mark for each in drawn for mark in ledger.assessment.marks(each))
     note = _WILSON.sub("", ledger.note(cell)).removesuffix("; ") if cell.note else ""
     return Point(value, lower, upper, value, value, 1, marks, frozenset([note] if note else []))
