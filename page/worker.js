@@ -20,6 +20,14 @@ function* split(buffer, sizes) {
   }
 }
 
+// Where a browser cannot run its WebAssembly, Pyodide only logs that, and then waits for ever.
+function failureToInstantiate() {
+  const instantiate = WebAssembly.instantiateStreaming;
+  return new Promise((_, reject) => {
+    WebAssembly.instantiateStreaming = (...given) => instantiate(...given).catch(reject);
+  });
+}
+
 async function start({ wasm, library, packages, index }) {
   // Pyodide fetches its two files. They come from the page itself, whose policy forbids any real request.
   const own = { "pyodide.asm.wasm": unpacked(wasm, "application/wasm"), "python_stdlib.zip": unpacked(library) };
@@ -52,7 +60,7 @@ async function ask({ FS, answer }, question, files) {
 }
 
 self.onmessage = ({ data }) => {
-  const started = start(data);
+  const started = Promise.race([failureToInstantiate(), start(data)]);
   let queue = Promise.resolve();
   self.onmessage = ({ data: { id, question, files } }) => {
     queue = queue

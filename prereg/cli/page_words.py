@@ -15,7 +15,7 @@ OUTCOMES = {
     "plan": (
         "good",
         [
-            "This plan is exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named. It vouches for no result."
+            "This plan is exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named. It vouches for no result. What binds the study is protocol.toml, under “The signed files”."
         ],
     ),
     "confirmed": (

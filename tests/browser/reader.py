@@ -38,13 +38,13 @@ def chromium():
 
 
 class Reader:
-    def __init__(self, browser, **settings):
+    def __init__(self, browser, file=PAGE, **settings):
         self.page = browser.new_context(offline=True, **settings).new_page()
         self.page.set_default_timeout(180_000)
         self.requests, self.errors = [], []
         self.page.context.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(error))
-        self.page.goto(PAGE.as_uri())
+        self.page.goto(file.as_uri())
 
     def check(self, report, **fields):
         """Fill in the form with texts and lists of files, and return the verdict's exit code; None if the page could reach none."""

@@ -1,7 +1,10 @@
 """The page in a reader's hands: the form, the keyboard, a phone, and studies that are hostile or huge."""
 
 import base64
+import gzip
 import re
+import shutil
+import socket
 
 import pytest
 from browser.reader import PAGE, Reader, command
@@ -50,6 +53,35 @@ def test_the_policy_allows_no_address_of_any_kind():
     sources = {source for rule in policy.split("; ") for source in rule.split()[1:]}
     assert policy.startswith("default-src 'none'")
     assert {s for s in sources if not s.startswith("'sha256-")} == {"'none'", "'wasm-unsafe-eval'", "blob:"}
+
+
+def test_neither_the_page_nor_its_worker_can_connect(browser):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        send = f"""() => new Promise((resolve) => {{
+          const request = new XMLHttpRequest();
+          request.onloadend = resolve;
+          request.timeout = 5000;
+          request.open("GET", "http://127.0.0.1:{listener.getsockname()[1]}/");
+          request.send();
+        }})"""
+        page = browser.new_page()
+        with page.expect_worker() as started:
+            page.goto(PAGE.as_uri())
+        page.evaluate(send)
+        started.value.evaluate(send)
+        page.close()
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_runtime_that_does_not_start_gives_no_verdict(browser, author, tmp_path):
+    junk = base64.b64encode(gzip.compress(b"no WebAssembly")).decode()
+    write(tmp_path, {"verify.html": re.sub(r'(?<=id="embedded-wasm">)[^<]+', junk, PAGE.read_text())})
+    reader = Reader(browser, tmp_path / "verify.html")
+    assert reader.check(author[1], signer=author[2]) is None
+    assert "No verdict" in reader.text("#verdict")
+    reader.page.context.close()
 
 
 def test_a_verdict_never_outlives_what_it_was_given_for(reader, author):
@@ -154,7 +186,8 @@ def test_by_keyboard_alone_on_a_phone(browser, author):
 def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
     study = make(tmp_path / "study", CHECK)
     prereg("sign", study)
-    prereg("plan", study, "--to", tmp_path / "plan.pdf")
+    prereg("plan", study)
+    shutil.copy(next(study.rglob("plan.pdf")), tmp_path)
     prereg("run", study)
     write(study, {"protocol.toml": (study / "protocol.toml").read_text().replace("0.95 - 3", "0.85 - 3")})
     prereg("amend", study, "-m", "The rule was too strict")
