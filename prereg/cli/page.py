@@ -173,7 +173,7 @@ def _of_study(study: Verified, altered: AlteredPages | None) -> dict[str, Any]:
         "tone": tone,
         "headline": headline,
         "faults": [],
-        "advice": [*advice, *([page_words.STAMP_LEFT_OUT] if left_open else [])],
+        "advice": [*advice, *page_words.pointers(document, bool(left_open))],
         "identity": [re.split(r"  +|$", line[2:], maxsplit=1) for line in identity],
         "grades": [_grade(claim, claim["id"] in left_open) for claim in document["claims"]],
         "findings": _take(remarks, "Findings:"),

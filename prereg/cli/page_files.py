@@ -85,6 +85,8 @@ def _table(name: str, path: Path) -> tuple[Sequence[str], list[Row]] | None:
 def _lines(path: Path) -> list[Row] | None:
     if path.stat().st_size > LARGEST or b"\0" in (content := files.read(path, LARGEST)):
         return None
+    if max(content.count(b"\n"), content.count(b"\r")) > tables.MOST_ROWS:
+        return None
     rows: list[Row] = []
     for number, encoded in enumerate(content.splitlines(), 1):
         line = encoded.decode("utf-8-sig" if number == 1 else "utf-8", "backslashreplace").expandtabs(4)

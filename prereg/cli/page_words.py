@@ -1,5 +1,8 @@
 """What the page adds to the command's words, for a reader who has never used a terminal."""
 
+from collections.abc import Iterator
+from typing import Any
+
 _AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
 
 # The colour of each outcome, and what it means.
@@ -61,7 +64,7 @@ OUTCOMES = {
 
 HEADLINES = {"refused": "Not verified", "unreadable": "Could not check this"}
 
-STAMP_LEFT_OUT = (
+_STAMP_LEFT_OUT = (
     "This page could not confirm who signed the study’s time stamp, so the date is not proved here. "
     "The verdict does not depend on it. If you trust the stamp’s authority, give its root certificate above."
 )
@@ -78,3 +81,13 @@ GRADES = {
     "tables_rebuilt": "Did an auditor compute the tables again, and get the same?",
     "pages_compared": "Did an auditor confirm that the pages show what the tables hold?",
 }
+
+
+def pointers(document: dict[str, Any], is_stamp_left_out: bool) -> Iterator[str]:
+    """What a reader who stops at the verdict should know is beneath it."""
+    if count := len(document["failed_checks"]):
+        yield f"The results fail {count} of the study’s own checks. See “Declared failures”."
+    if document["amendments"]:
+        yield "The study was amended after it was first registered. See “Changes to the plan”."
+    if is_stamp_left_out:
+        yield _STAMP_LEFT_OUT

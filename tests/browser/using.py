@@ -24,6 +24,7 @@ FILES = {
     "body.html": CITED,
     "<b>name.py": f"# {MARKUP}\n# \u202eevil\n",
     "long.py": "x = 1; " * 400_000,
+    "blank.txt": "\n" * 5_000_000,
     "picture.png": b"\x89PNG\0",
 }
 expect.set_options(timeout=60_000)
@@ -136,6 +137,7 @@ def test_a_dropped_file_is_checked_whatever_its_name(reader, author, tmp_path):
 
 def test_a_studys_text_stays_text(reader, author):
     reader.check(author[1])
+    assert "fail 1 of" in reader.text("#verdict")
     assert MARKUP in reader.text("#failures")
     for name in ("odd", "<b>name.py"):
         open_file(reader, name)
@@ -157,8 +159,9 @@ def test_large_files_are_filtered_and_shown_a_page_at_a_time(reader, author):
     page.click("#next")
     expect(place).to_contain_text("Page 2 of")
     assert len(reader.text("#viewer-content")) < 200_000
-    open_file(reader, "picture.png")
-    expect(place).to_contain_text("is not text")
+    for name in ("picture.png", "blank.txt"):
+        open_file(reader, name)
+        expect(place).to_contain_text("is not text, or is too large")
 
 
 def test_by_keyboard_alone_on_a_phone(browser, author):
@@ -199,6 +202,7 @@ def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
     assert "It vouches for no result" in reader.text("#verdict")
     assert not reader.page.is_visible("#findings")
     assert reader.check(report, signer=key) == 0
+    assert "was amended" in reader.text("#verdict")
     for words in ("The rule was too strict", "D1", "0.95 - 3", "0.85 - 3"):
         assert words in reader.text("#deviations")
     pinned = {"signer": key, "plan": [tmp_path / "plan.pdf"]}
