@@ -33,6 +33,11 @@ from report.document.templating import sandbox
 from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
+_WITH_OWN_IDS = ("plot", "lead_figure", "standard_figures", "main_table", "failure_summary", "full_tables")
+# What is left of \theta, \frac, \rho or \nu once TOML has read its first two characters as an escape.
+_EATEN = re.compile(
+    r"\t(heta|au|imes|ext|ilde|frac|o\b|op\b)|[\f\r][a-z]|(?<=[$^_({ ])\n(u|e|eq|abla|otin)\b"
+)
 _UNKNOWN = object()
 
 
@@ -70,6 +75,11 @@ def _require_letters(text: str) -> None:
 
 def _in_answers(about: subject.Subject, body: Body) -> Iterator[str]:
     for key, answer in about.protocol.ademp.items():
+        if "$" in answer and (eaten := _EATEN.search(answer)):
+            yield (
+                f"{key}: between double quotes, TOML reads the backslash in {repr(eaten[0])[1:-1]} as its own; "
+                "put the answer between three single quotes (''')"
+            )
         text = Markdown(answer, body.surroundings)
         _require_letters(text.blocks().unescape())
         yield from (f"{key}, line {line}: {fault}" for line, fault in text.faults)
@@ -100,6 +110,9 @@ class _Rehearsal:
 
     def _faults(self) -> Iterator[tuple[int, str]]:
         environment, template = sandbox(), self._about.template
+        for line, written in enumerate(template.split("\n"), 1):
+            if as_typed(text := html.unescape(written)) != text:
+                yield line, "it holds characters of private use; remove them"
         try:
             template = templating.guarded(template) if self._about.is_markdown else template
             environment.compile(template)
@@ -205,9 +218,9 @@ class _Rehearsal:
             return
         arguments, options = [_value(a) for a in call.args], {k.key: _value(k.value) for k in call.kwargs}
         given = inspect.signature(function).bind(*arguments, **options).arguments
-        # A plot that is given no id makes its own.
+        # These parts make ids of their own.
         self._ids.add(
-            given.get("id", _UNKNOWN if name == "plot" else None)
+            given.get("id", _UNKNOWN if name in _WITH_OWN_IDS else None)
             if name not in ("ref", "check", "finding")
             else None
         )

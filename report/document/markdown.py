@@ -23,9 +23,9 @@ _DEEPEST_LIST = 6
 _FORMULA = re.compile("\ue005([0-9]+)\ue006")
 _ID = r"#(?P<id>[\w:.-]+)"
 _FIGURE_OPTIONS = re.compile(
-    rf"\s*(\{{\s*({_ID})?\s*(width=[\"“”]?(?P<width>[1-9]\d|100)%[\"“”]?)?\s*\}})?\s*"
+    rf"\s*+(\{{\s*+({_ID})?\s*+(width=[\"“”]?(?P<width>[1-9]\d|100)%[\"“”]?)?\s*\}})?\s*"
 )
-_CAPTION = re.compile(rf"(?s)(?:Table)?:\s+(?P<words>.*?)\s*(?:\{{{_ID}\}})?")
+_CAPTION = re.compile(rf"(?s)(?:Table)?:\s++(?P<words>.*?)(?:\{{{_ID}\}})?")
 _LOCATOR = re.compile(
     r"""(?ix)
     (?: ^[\s,]* \d+ (?:[-–]\d+)?
@@ -125,14 +125,13 @@ class Markdown:
         if node.type == "table":
             return self._table(node, caption)
         if node.type == "fence":
-            lines = (self._words_of(line, "code") for line in node.content.splitlines())
-            return Markup('<p class="code">{}</p>').format(Markup("<br>").join(lines))
+            return self._listing(node.content)
         if node.type.endswith("_list"):
             return self._list(node)
         inline = node.children[0]
         if node.type == "heading":
             level = min(4, 2 + int(node.tag[1]) - int(self._top[1])) if self._prose else 4
-            title = self._parsed(re.sub(r"\s*\{[#.-][^{}]*\}$", "", inline.content))
+            title = self._parsed(re.sub(r"\{[#.-][^{}]*\}$", "", inline.content).strip())
             return Markup("<h{0}>{1}</h{0}>").format(max(2, level), self._words(title))
         if self._prose and inline.content in ("\\newpage", "\\pagebreak"):
             return Markup('<p class="new-page"></p>')
@@ -145,6 +144,20 @@ class Markdown:
     def _move_to(self, node: Node) -> None:
         self._line, self._typed = self._numbers[node.map[0]] if node.map else self._line, ""
 
+    def _listing(self, code: str) -> Markup:
+        lines = []
+        for line in code.expandtabs(4).splitlines():
+            indent = min(40, len(line) - len(line.lstrip()))
+            lines.append(
+                Markup('<code style="padding-left: {}ch">{}</code>').format(
+                    indent, self._plain(self._restored(line.strip()))
+                )
+            )
+            self._typed += "\n"
+        self._line += 1  # past the fence
+        self._check_numerals()
+        return Markup('<p class="code">{}</p>').format(Markup("<br>").join(lines))
+
     def _list(self, node: Node) -> Markup:
         if node.level >= 2 * _DEEPEST_LIST:
             return self._fault(f"lists are nested over {_DEEPEST_LIST} deep; flatten them")
@@ -155,7 +168,7 @@ class Markdown:
         items = []  # these numbers do not count the items, as in "2000. That gives…", so they stay as they were typed
         for item in node.children:
             self._move_to(item)
-            number = self._words_of(item.info + item.markup)
+            number = self._words(self._parsed(item.info + item.markup))
             items.append(Markup('<div class="item">{} {}</div>').format(number, self._blocks(item.children)))
         return Markup().join(items)
 
@@ -178,7 +191,7 @@ class Markdown:
         words, id = None, None
         if caption and (told := _caption(caption)):
             self._move_to(caption)
-            words, id = self._words(self._parsed(told["words"])), told["id"]
+            words, id = self._words(self._parsed(told["words"].strip())), told["id"]
         return self._tried(lambda: self._around.floats.written_table(words, rows, sides, id)) or Markup()
 
     def _figure(self, nodes: Sequence[Node]) -> Markup:
@@ -196,11 +209,6 @@ class Markdown:
 
     def _parsed(self, text: str) -> list[Node]:
         return Node(self._parser.parseInline(text)).children[0].children
-
-    def _words_of(self, text: str, tag: str = "") -> Markup:
-        words = self._code(text) if tag else self._text(text)
-        self._check_numerals()
-        return words
 
     def _words(self, nodes: Sequence[Node]) -> Markup:
         words = self._inline(nodes)
@@ -223,7 +231,7 @@ class Markdown:
             self._typed += "\n"
             return Markup(" " if node.type == "softbreak" else "<br>")
         if node.type == "code_inline":
-            return self._code(node.content)
+            return Markup("<code>{}</code>").format(self._plain(self._restored(node.content)))
         if node.type == "address":  # printed, and never followed
             words = self._inline(self._parsed(node.meta["words"]))
             self._typed += " … "
@@ -239,9 +247,6 @@ class Markdown:
         if node.type == "image":
             return self._fault("a figure needs a paragraph of its own")
         return self._text(node.content)
-
-    def _code(self, text: str) -> Markup:
-        return Markup("<code>{}</code>").format(self._plain(self._restored(text)))
 
     def _text(self, text: str) -> Markup:
         if self._prose:
