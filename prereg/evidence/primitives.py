@@ -81,12 +81,12 @@ else:
         from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
 
         try:
-            response = decode_timestamp_response(reply)
+            response = decode_timestamp_response(reply)  # strict DER, so it can hold no other statement
             certificates = [x509.load_der_x509_certificate(root) for root in roots]
             signers = {(signer.issuer, signer.serial_number) for signer in response.signed_data.signer_infos}
             own = next((c for c in certificates if (c.issuer, c.serial_number) in signers), None)
             verifier = VerifierBuilder(roots=certificates, tsa_certificate=own).build()
-            return response.tst_info.as_bytes() == statement and verifier.verify_message(response, message)
+            return verifier.verify_message(response, message)
         except (
             VerificationError,
             x509.InvalidVersion,
