@@ -5,9 +5,10 @@ import json
 import pytest
 from browser.reader import FILES, command
 from edwards import KEYS
+from forging import edit, sign_again
 from py_arkworks_bls12381 import G1Point
 from stamping import Authority
-from studies import CHECKOUT, PROTOCOL, make, prereg, write
+from studies import CHECK, CHECKOUT, PROTOCOL, finished, make, new_key, prereg, write
 
 from prereg.evidence import beacon, envelope, keys, seal, stamps
 from prereg.folder import keyring, store
@@ -140,3 +141,19 @@ def test_a_time_stamp_is_refused_alike_and_counts_only_under_a_trusted_root(
         assert reader.text("#grades li:has-text('Seed unpredictable') .answer") == "no"
         assert_alike(reader, study / "results/report.pdf", signer=signer, root=[authority.root])
         assert reader.text("#grades li:has-text('Dated by') .answer") == "yes"
+
+
+@pytest.mark.parametrize(("verdict", "code"), [("contradicted", 1), ("inconclusive", 4)])
+def test_an_audit_that_does_not_confirm(reader, tmp_path, verdict, code):
+    study, auditor = finished(tmp_path / "study", CHECK), new_key(tmp_path / "auditor")
+    if verdict == "contradicted":
+        edit(study, "tables/cover.csv", "0.88", "0.95")
+        sign_again(study, report=False)
+    certificate, (signer,) = tmp_path / "c.json", keyring.own_fingerprints()
+    options = "--signer", signer, "--key", tmp_path / "auditor", "--out", certificate
+    prereg("audit", study, *options, expect=1 if verdict == "contradicted" else 0)
+    prereg("report", study)  # after the audit, which therefore did not see its pages
+    given = {"signer": signer, "auditor": auditor, "certificate": [certificate]}
+    assert assert_alike(reader, study / "results/report.pdf", **given) == code
+    assert verdict in reader.text("#verdict h2")
+    assert reader.page.get_attribute("#verdict", "class") != "good"
