@@ -1,7 +1,10 @@
 """The page in a reader's hands: the form, the keyboard, a phone, and studies that are hostile or huge."""
 
 import base64
+import gzip
 import re
+import shutil
+import socket
 
 import pytest
 from browser.reader import PAGE, Reader, command
@@ -21,6 +24,7 @@ FILES = {
     "body.html": CITED,
     "<b>name.py": f"# {MARKUP}\n# \u202eevil\n",
     "long.py": "x = 1; " * 400_000,
+    "blank.txt": "\n" * 5_000_000,
     "picture.png": b"\x89PNG\0",
 }
 expect.set_options(timeout=60_000)
@@ -50,6 +54,35 @@ def test_the_policy_allows_no_address_of_any_kind():
     sources = {source for rule in policy.split("; ") for source in rule.split()[1:]}
     assert policy.startswith("default-src 'none'")
     assert {s for s in sources if not s.startswith("'sha256-")} == {"'none'", "'wasm-unsafe-eval'", "blob:"}
+
+
+def test_neither_the_page_nor_its_worker_can_connect(browser):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        send = f"""() => new Promise((resolve) => {{
+          const request = new XMLHttpRequest();
+          request.onloadend = resolve;
+          request.timeout = 5000;
+          request.open("GET", "http://127.0.0.1:{listener.getsockname()[1]}/");
+          request.send();
+        }})"""
+        page = browser.new_page()
+        with page.expect_worker() as started:
+            page.goto(PAGE.as_uri())
+        page.evaluate(send)
+        started.value.evaluate(send)
+        page.close()
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_runtime_that_does_not_start_gives_no_verdict(browser, author, tmp_path):
+    junk = base64.b64encode(gzip.compress(b"no WebAssembly")).decode()
+    write(tmp_path, {"verify.html": re.sub(r'(?<=id="embedded-wasm">)[^<]+', junk, PAGE.read_text())})
+    reader = Reader(browser, tmp_path / "verify.html")
+    assert reader.check(author[1], signer=author[2]) is None
+    assert "No verdict" in reader.text("#verdict")
+    reader.page.context.close()
 
 
 def test_a_verdict_never_outlives_what_it_was_given_for(reader, author):
@@ -104,6 +137,7 @@ def test_a_dropped_file_is_checked_whatever_its_name(reader, author, tmp_path):
 
 def test_a_studys_text_stays_text(reader, author):
     reader.check(author[1])
+    assert "fail 1 of" in reader.text("#verdict")
     assert MARKUP in reader.text("#failures")
     for name in ("odd", "<b>name.py"):
         open_file(reader, name)
@@ -125,8 +159,9 @@ def test_large_files_are_filtered_and_shown_a_page_at_a_time(reader, author):
     page.click("#next")
     expect(place).to_contain_text("Page 2 of")
     assert len(reader.text("#viewer-content")) < 200_000
-    open_file(reader, "picture.png")
-    expect(place).to_contain_text("is not text")
+    for name in ("picture.png", "blank.txt"):
+        open_file(reader, name)
+        expect(place).to_contain_text("is not text, or is too large")
 
 
 def test_by_keyboard_alone_on_a_phone(browser, author):
@@ -154,7 +189,8 @@ def test_by_keyboard_alone_on_a_phone(browser, author):
 def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
     study = make(tmp_path / "study", CHECK)
     prereg("sign", study)
-    prereg("plan", study, "--to", tmp_path / "plan.pdf")
+    prereg("plan", study)
+    shutil.copy(next(study.rglob("plan.pdf")), tmp_path)
     prereg("run", study)
     write(study, {"protocol.toml": (study / "protocol.toml").read_text().replace("0.95 - 3", "0.85 - 3")})
     prereg("amend", study, "-m", "The rule was too strict")
@@ -166,6 +202,7 @@ def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
     assert "It vouches for no result" in reader.text("#verdict")
     assert not reader.page.is_visible("#findings")
     assert reader.check(report, signer=key) == 0
+    assert "was amended" in reader.text("#verdict")
     for words in ("The rule was too strict", "D1", "0.95 - 3", "0.85 - 3"):
         assert words in reader.text("#deviations")
     pinned = {"signer": key, "plan": [tmp_path / "plan.pdf"]}
