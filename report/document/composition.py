@@ -22,9 +22,10 @@ from report.standard.study import Study
 from report.typesetting.pdf import Document
 
 
-def compose(subject: Subject) -> Document:
-    assessment = Assessment(subject.protocol, subject.tables)
-    ledger = Ledger(assessment, subject.study)
+def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
+    """An export brings its own ``ledger``, to learn the digits with which each number is printed."""
+    ledger = ledger or Ledger(Assessment(subject.protocol, subject.tables), subject.study)
+    assessment = ledger.assessment
     findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
     body = Body(subject, ledger)
     simulated = Study(subject, ledger, body.floats)

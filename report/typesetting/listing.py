@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from report.citing.ledger import COLUMN
 from report.drawing import fonts
 from report.typesetting import widths
-from report.typesetting.typeset import Strip
+from report.typesetting.typeset import Part, Strip
 
 SHORT = 72  # lines: a longer table of the standard report is a listing
 _SIZE, _FACE = 6.0, "DejaVuSansMono"  # as in style.css
@@ -29,13 +29,13 @@ _TAG = re.compile(r"<[^>]*>|\u2060|&#8288;")
 
 def parts(
     leading: Sequence[Strip], strips: Sequence[Strip], labels: Sequence[str] | None = None
-) -> list[Markup]:
+) -> list[Part]:
     """As ``typeset.parts``. A caveat is a number in brackets, which the foot of its part explains."""
     keys, columns = [_Column(strip) for strip in leading], [_Column(strip) for strip in strips]
     needs = [widths.Need(column.width + 2, column.width + 2) for column in columns]
     room = _ROOM + 2 - sum(key.width + 2 for key in keys)
     return [
-        _part([*keys, *(columns[place] for place in part)], labels)
+        Part(_part([*keys, *(columns[n] for n in part)], labels), [*leading, *(strips[n] for n in part)])
         for part in widths.divide(needs, range(len(needs)), room)
     ]
 

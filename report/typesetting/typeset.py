@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -56,6 +56,13 @@ class Strip:
         return widths.Need(least + indent, most + indent)
 
 
+class Part(NamedTuple):
+    """As much of a table as fits across the page."""
+
+    markup: Markup
+    strips: Sequence[Strip]
+
+
 def typeset(
     ledger: Ledger,
     table: Table,
@@ -63,7 +70,7 @@ def typeset(
     keys: Sequence[TableColumn],
     columns: Sequence[TableColumn],
     across: str | None,
-) -> list[Markup]:
+) -> list[Part]:
     """The parts of a table that has one line for each distinct value of the keys.
 
     With ``across``, that column's values become headings.
@@ -106,7 +113,7 @@ def value_strips(
 
 def parts(
     leading: Sequence[Strip], strips: Sequence[Strip], labels: Sequence[str] | None = None, grouped: int = 1
-) -> list[Markup]:
+) -> list[Part]:
     """The table in as many parts as it takes, each with the ``leading`` keys.
 
     Lines that share a label form a group, for which the first ``grouped`` keys are printed once.
@@ -136,16 +143,21 @@ def share_of_page(strips: Sequence[Strip]) -> float:
 
 
 def captioned(
-    floats: Floats, source: Table, caption: Markup, parts: list[Markup], id: str | None, is_long: bool
+    floats: Floats, source: Table, caption: Markup, parts: list[Part], id: str | None, is_long: bool
 ) -> Markup:
     """Each part as a numbered table. The id is that of the first."""
-    is_long = is_long or any(len(text) > _LONG_CELL for part in parts for text in str(part).split("<"))
-    if len(parts) == 1:
-        return floats.table(source, caption, parts[0], id, is_long)
-    return Markup().join(
-        floats.table(source, caption + f" Part {n} of {len(parts)}.", part, id if n == 1 else None, is_long)
-        for n, part in enumerate(parts, 1)
-    )
+    is_long = is_long or any(len(text) > _LONG_CELL for part in parts for text in str(part.markup).split("<"))
+    tables = []
+    for n, (markup, strips) in enumerate(parts, 1):
+        words = caption + f" Part {n} of {len(parts)}." if len(parts) > 1 else caption
+        tables.append(floats.table(source, words, markup, id if n == 1 else None, is_long))
+        # For an export. The markup leaves out a repeated key, and that of a listing has no cells.
+        head = [[strip.heading for strip in strips]]
+        if any(strip.over is not None for strip in strips):
+            head.insert(0, [strip.over or Markup() for strip in strips])
+        rows = [list(row) for row in zip(*(strip.cells for strip in strips), strict=True)]
+        floats.tables[-1] = replace(floats.tables[-1], head=head, rows=rows)
+    return Markup().join(tables)
 
 
 def lines_of(table: Table, rows: Sequence[int], keys: Sequence[str], across: str | None) -> list[Line]:
@@ -192,8 +204,7 @@ def _breakable(heading: Markup) -> Markup:
     return Markup(re.sub(r"(?<=[^\W_]_)(?=[^\W\d_]{2})(?![^<]*>)", "<wbr>", heading))
 
 
-def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Markup:
-    """The markup of one part of a table."""
+def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Part:
     needs, spans = [strip.need for strip in strips], []
     for over, members in groupby(range(len(strips)), lambda place: strips[place].over):
         places = list(members)
@@ -218,7 +229,7 @@ def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Ma
         _tag("tbody", Markup().join(line(place, n == 0) for n, place in enumerate(group)))
         for _, group in groups
     )
-    return _tag("colgroup", Markup().join(sizes)) + _tag("thead", head) + Markup().join(body)
+    return Part(_tag("colgroup", Markup().join(sizes)) + _tag("thead", head) + Markup().join(body), strips)
 
 
 def _cell(content: Markup, strip: Strip) -> Markup:
