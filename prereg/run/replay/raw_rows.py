@@ -45,9 +45,9 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class Suspects:
-    irregular: list[Suspect]  # a method gives other rows in them than is usual in their condition
-    influential: list[Suspect]  # for each condition, the one with the number that is furthest from its mean
-    failed: list[Suspect]
+    irregular: list[Suspect]  # a method gives other rows or numbers in them than it usually gives
+    influential: list[Suspect]  # those with the numbers that are furthest from their condition's mean
+    failed: list[Suspect]  # at random, with the same weight for each method's each cause
 
 
 @dataclass(frozen=True)
@@ -131,18 +131,21 @@ def survey(raw: RawRows, rng: np.random.Generator) -> tuple[set[str], Suspects]:
         places = np.arange(block.places[0], block.places[-1] + 1)
         firsts = block.places.searchsorted(places)
         conditions = places // raw.replications - places[0] // raw.replications
-        has_failed = np.logical_or.reduceat(rows["failure"].is_valid().to_numpy(), firsts)
-        share = np.minimum.reduceat(_usualness(block, raw.replications, codes, series), firsts)
-        distance = np.maximum.reduceat(_distances(rows, raw.groups(block)), firsts)
+        commonness = np.minimum.reduceat(_commonness_of_failures(rows, series), firsts)
+        groups = raw.groups(block)
+        usual = np.minimum(_usualness(block, raw.replications, codes, series), _usual_gaps(rows, groups))
+        share = np.minimum.reduceat(usual, firsts)
+        distance = np.maximum.reduceat(_distances(rows, groups), firsts)
         lots = rng.random(len(places))  # so that the author cannot know which of equals come first
-        for found, picks, ranks, most in (
-            (suspects.irregular, share <= 0.5, share + lots * 1e-9, _MOST_SUSPECTS),
-            (suspects.influential, distance > 0, -distance + lots * 1e-9, 1),
-            (suspects.failed, has_failed, lots, _MOST_SUSPECTS),
+        for found, picks, ranks in (  # these ranks are under 1, so each condition has its turn
+            (suspects.irregular, share <= 0.5, share + lots * 1e-9),
+            (suspects.influential, distance > 0, 1 / (2 + distance) + lots * 1e-9),
+            (suspects.failed, commonness <= 1, lots * commonness),
         ):
             order = np.flatnonzero(picks)[np.lexsort((ranks[picks], conditions[picks]))]
             turns = np.arange(len(order)) - conditions[order].searchsorted(conditions[order])
-            for one, turn in zip(order[turns < most], turns[turns < most], strict=True):
+            is_early = turns < _MOST_SUSPECTS
+            for one, turn in zip(order[is_early], turns[is_early], strict=True):
                 found.append(Suspect(float(turn + ranks[one]), raw.name, int(places[one])))
     if counts != {len(methods)}:
         raise Unusable(f"the raw rows of {raw.name} lack a method's row in some replications")
@@ -230,6 +233,32 @@ def _usualness(block: Block, replications: int, owners: Ints, series: Ints) -> n
     share = (np.bincount(alike)[alike] / np.bincount(whose)[whose])[answers]
     is_alone = np.bincount(answers)[answers] == 1
     return np.where(is_alone & block.rows["failure"].is_valid().to_numpy(), 1, share)
+
+
+def _usual_gaps(rows: pa.Table, groups: Ints) -> npt.NDArray[np.float64]:
+    """For each row: the share of its group that lacks a number where it does, or has one where it does, at the least.
+
+    A blanked estimate drops a replication, and a lone standard error makes failures of all the others.
+    Rows that are marked as failed do not count, and get 1.
+    """
+    has_worked = rows["failure"].is_null().to_numpy()
+    sizes = np.maximum(np.bincount(groups, has_worked), 1)
+    least = np.ones(len(rows))
+    for name in numeric(rows):
+        is_finite = np.isfinite(rows[name].to_numpy())
+        finite = (np.bincount(groups, is_finite & has_worked) / sizes)[groups]
+        least = np.minimum(least, np.where(is_finite, finite, 1 - finite))
+    return np.where(has_worked, least, 1)
+
+
+def _commonness_of_failures(rows: pa.Table, series: Ints) -> npt.NDArray[np.float64]:
+    """For each failed row: the share of rows in which its method failed for its cause. Infinite for the others.
+
+    A single failure for want of an interval says that the method gives one, and so fails all its other replications.
+    """
+    causes = _codes(pc.list_element(pc.split_pattern(rows["failure"], ":", max_splits=1), 0))
+    kinds = _numbered(series * (causes.max() + 1) + causes)
+    return np.where(rows["failure"].is_valid().to_numpy(), np.bincount(kinds)[kinds] / len(rows), np.inf)
 
 
 def _distances(rows: pa.Table, groups: Ints) -> npt.NDArray[np.float64]:

@@ -69,6 +69,34 @@ def test_the_suspects_are_the_outlier_the_failed_and_the_one_with_other_rows(sig
     assert [one.place for one in suspects.irregular] == [120]
 
 
+@pytest.mark.parametrize(
+    ("column", "value"), [("estimate", np.nan), ("estimate", np.inf), ("se", 0.3)], ids=str
+)
+def test_a_lone_gap_or_a_lone_number_is_a_suspect(signed, column, value):
+    rows = honest().assign(se=np.nan)
+    rows.loc[150, column] = value
+    rows.loc[21, ["failure", "estimate"]] = "ValueError: no", np.nan
+    assert [one.place for one in signed(rows)[2].irregular] == [75]
+
+
+def test_a_wild_number_is_a_suspect_though_its_condition_has_a_wilder(signed):
+    rows = honest()
+    rows.loc[[150, 153], "estimate"] = 30, 10
+    assert {75, 76} <= {one.place for one in sorted(signed(rows)[2].influential)[:20]}
+
+
+def test_a_failure_of_a_rare_cause_does_not_hide_among_common_ones(tmp_path):
+    keys = pd.MultiIndex.from_product([["a"], range(2000), ["x"]])
+    rows = keys.to_frame(index=False, name=["condition", "replication", "method"])
+    rows["failure"] = [f"ValueError: number {number}" for number in range(2000)]
+    rows.loc[777, "failure"] = "NoInterval: made up"
+    rows.to_parquet(tmp_path / "rows.parquet")
+    raw = RawRows.open("toy", str(tmp_path / "rows.parquet"))
+    for seed in range(20):
+        failed = raw_rows.survey(raw, np.random.default_rng(seed))[1].failed
+        assert 777 in [one.place for one in sorted(failed)[:20]]
+
+
 def test_only_the_replications_that_differ_are_found(signed):
     forged = honest()
     forged.loc[31, "estimate"] += 1e-4
