@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 PREFIX = "PREREG_"
 SEED, REPLICATIONS, JOBS = f"{PREFIX}SEED", f"{PREFIX}REPLICATIONS", f"{PREFIX}JOBS"  # as code spells them
+CHECKPOINT = f"{PREFIX}CHECKPOINT"
+_LONGEST_LINE = 1000  # characters that are read of a step's progress
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,10 @@ class Progress(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Progress | None":
-        match path.read_text(errors="replace").split(maxsplit=2):
-            case [done, total, *label] if done.isdecimal() and total.isdecimal():
+        with path.open(errors="replace") as file:
+            line = file.read(_LONGEST_LINE)
+        match line.split(maxsplit=2):
+            case [done, total, *label] if all(n.isdecimal() and len(n) <= 18 for n in (done, total)):
                 return cls(int(done), int(total), " ".join(label))
         return None
 

@@ -7,6 +7,14 @@ from studies import CHECKOUT
 from prereg import step
 
 
+def test_progress_that_floods_or_cannot_be_a_count_does_no_harm(tmp_path):
+    path = tmp_path / "progress"
+    path.write_text("9" * 5000 + " 1 label")
+    assert step.Progress.read(path) is None
+    path.write_text("1 2 " + "x" * 10**6)
+    assert step.Progress.read(path) == (1, 2, "x" * 996)
+
+
 def test_all_that_a_step_is_told_survives_the_environment():
     paths = {
         name: Path("/a b", name)

@@ -4,11 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 
+from prereg.step import PREFIX
+
 # Those that find the interpreters and their libraries, or that decide last digits, languages and times.
 _PASSED = re.compile(
     r"PATH|(DY)?LD_(FALLBACK_)?LIBRARY_PATH|LANG|LANGUAGE|LC_\w+|LOCPATH|TZ|TZDIR|JAVA_HOME|CONDA_PREFIX"
     r"|(OPENBLAS|GOTO|OMP|MKL|VECLIB|NPY|BLIS|FLEXIBLAS)_\w+|R_HOME|R_LIBS(_USER|_SITE)?|RENV_PATHS_(LIBRARY|PREFIX\w*)"
-    r"|PYTHON(PATH|HASHSEED|UNBUFFERED|NOUSERSITE|USERBASE)|PWD|R_TESTS|R_(PROFILE|ENVIRON)_USER|PREREG_\w+"
+    rf"|PYTHON(PATH|HASHSEED|UNBUFFERED|NOUSERSITE|USERBASE)|PWD|R_TESTS|R_(PROFILE|ENVIRON)_USER|{PREFIX}\w+"
 )
 
 
