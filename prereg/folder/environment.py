@@ -119,15 +119,25 @@ def of_r(
     steps: Iterable[Step], variables: Mapping[str, str], prober: Prober
 ) -> tuple[dict[str, str], dict[str, str]]:
     """R's packages, R's own among them, and its BLAS. Both are empty where there is no R."""
+    told = _ask_r(steps, variables, prober)
+    packages = dict(sorted(dict(re.findall(r"(?m)^package ([\w.]+) (\d\S*)", told)).items()))
+    blas = re.search(r"(?m)^blas (.*\S)", told)
+    return packages, {"R's BLAS": blas[1]} if blas else {}
+
+
+def r_needs(steps: Iterable[Step], variables: Mapping[str, str], prober: Prober) -> dict[str, list[str]]:
+    """For each R package, those that it depends on or imports."""
+    lines = re.findall(r"(?m)^needs ([\w.]+)(.*)", _ask_r(steps, variables, prober))
+    return {name: needed.split() for name, needed in lines}
+
+
+def _ask_r(steps: Iterable[Step], variables: Mapping[str, str], prober: Prober) -> str:
     named = (Path(step.command[0]) for step in steps)
     program = next(
         (p.with_name("Rscript") for p in named if p.is_absolute() and p.name in ("R", "Rscript")), "Rscript"
     )
     command = [str(program), "--no-init-file", "--default-packages=NULL", str(startup.FOLDER / "packages.R")]
-    told = (prober.ask(command, {**variables, "R_TESTS": ""}, 300) or b"").decode(errors="replace")
-    packages = dict(sorted(dict(re.findall(r"(?m)^package ([\w.]+) (\d\S*)", told)).items()))
-    blas = re.search(r"(?m)^blas (.*\S)", told)
-    return packages, {"R's BLAS": blas[1]} if blas else {}
+    return (prober.ask(command, {**variables, "R_TESTS": ""}, 300) or b"").decode(errors="replace")
 
 
 def _version(program: str, variables: Mapping[str, str], prober: Prober) -> str:

@@ -137,6 +137,34 @@ def test_a_table_that_does_not_follow_from_the_rows_is_contradicted(study):
     prereg("audit", study, expect=1, saying="pooled.csv (value)")
 
 
+def test_a_last_digit_does_not_excuse_an_output_that_was_made_from_no_rows(tmp_path):
+    counts = f"import pandas; (results / 'wild.json').write_text(str((pandas.read_parquet({RAW!r}).estimate > 30).sum()))"
+    study = ran(tmp_path, after=counts)
+    write(study, {"results/wild.json": "0"})
+    value = (study / "results/tables/by_condition/first.csv").read_text().split()[-1].split(",")[-1]
+    edit(study, "tables/by_condition/first.csv", value, repr(float(value) * (1 + 1e-8)))
+    sign_again(study, report=False)
+    prereg("audit", study, *ENOUGH, "--jobs", 1, expect=1, saying="wild.json")
+
+
+# No sample is large enough to make its count differ from 0.
+COUNTS = """
+calls = 0
+def value(mean, rng):
+    global calls
+    calls += 1
+    return rng.normal(mean)
+"""
+COUNTED = "(results / 'tables/rare.csv').write_text(f'count\\n{calls // 10_000}\\n')"
+
+
+def test_what_rare_replications_leave_behind_is_judged_only_on_all_of_them(tmp_path, monkeypatch):
+    study = ran(tmp_path, COUNTS, COUNTED)
+    prereg("audit", study, *ENOUGH, "--jobs", 1, expect=4, saying="may count or log rare replications")
+    monkeypatch.setattr(budget, "SPARE", 20_000)
+    prereg("audit", study, *ENOUGH, "--jobs", 1, saying="Confirmed: everything")
+
+
 def test_a_doubled_row_is_not_confirmed(study):
     rows = pd.read_parquet(study / RAW)
     pd.concat([rows[:8], rows[7:]]).to_parquet(study / RAW, index=False)

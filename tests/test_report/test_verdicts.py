@@ -566,10 +566,29 @@ def own_environment(desk):
     return pdf_of(ran(desk.folder, HEAD, command='"env/bin/python", "study.py"'))
 
 
-def other_r_package(desk):
-    script = 'write.csv(data.frame(m = splines::bs(1:9)[2] + nzchar(Sys.getenv("LC_ELSEWHERE"))), "results/tables/m.csv")'
-    with elsewhere(r_packages={"splines": "0.1"}):
-        return in_r(script, report=False)(desk)
+def other_r_package(function, package):
+    script = f'f <- {function}; write.csv(data.frame(m = 1 + nzchar(Sys.getenv("LC_ELSEWHERE"))), "results/tables/m.csv")'
+
+    def case(desk):
+        with elsewhere(r_packages={package: "0.1"}):
+            return in_r(script, report=False)(desk)
+
+    return case
+
+
+def resumed(desk):
+    """It is killed once, and does not save its generator with its progress."""
+    script = """
+if os.path.exists("progress.tmp"): random.random(); os.remove("progress.tmp")
+elif ELSEWHERE: open("progress.tmp", "w").close(); os.kill(os.getpid(), 9)
+"""
+    script = HEAD.replace('+ "x" * ELSEWHERE', "") + script + DRAWN
+    write(desk.folder, {"protocol.toml": PROTOCOL, "study.py": script})
+    with elsewhere():
+        prereg("sign", desk.folder)
+        prereg("run", desk.folder, "--jobs", 1, expect=1)
+        prereg("run", desk.folder, "--jobs", 1)
+    return desk.folder
 
 
 def with_more_jobs(desk):
@@ -666,7 +685,28 @@ HONEST = {
         I,
         "what the study relies on: scipy",
     ),
-    "an R package with a new default": (other_r_package, I, "R package splines: 0.1;"),
+    "a new default in a package that another one calls": (
+        authored(
+            "if False: import statsmodels" + MEANS.replace("DRAW", "random.gauss(ELSEWHERE, 1)"),
+            "",
+            folder=True,
+            packages={"scipy": "1"},
+        ),
+        I,
+        "what the study relies on: scipy",
+    ),
+    "the same in R": (other_r_package("stats4::mle", "graphics"), I, "relies on: R package graphics"),
+    "a fit that gives up after a time": (
+        authored("if time.time() > 1e12: quit()" + NORMAL.replace("(0,", "(ELSEWHERE,"), "", folder=True),
+        I,
+        "depend on the machine's speed",
+    ),
+    "a step that resumed with other random numbers": (resumed, I, "the author's run was resumed"),
+    "an R package with a new default": (
+        other_r_package("splines::bs", "splines"),
+        I,
+        "R package splines: 0.1;",
+    ),
     "a package that is not here": (
         authored("ELSEWHERE or __import__('absent')"),
         I,

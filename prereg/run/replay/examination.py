@@ -84,7 +84,9 @@ class Examiner:
         self.unrecorded = [] if drew_the_same else staged.code.unrecorded()
         known = Explanations(
             machine=[change.name for change in (*staged.replaced, *staged.changes, *self.unrecorded)],
-            software=[change.name for change in staged.replaced] + staged.code.decisive(staged.changes),
+            software=[change.name for change in staged.replaced] + staged.decisive,
+            has_time_limit=not drew_the_same and staged.code.has_time_limit,
+            was_resumed=not drew_the_same and self._was_resumed(),
             absent=self._passes.needed,
         )
         for wobble in wobbles:
@@ -99,6 +101,11 @@ class Examiner:
         differences = self._replayer.compare(done).differences
         own = {name: difference for name, difference in differences.items() if is_by_condition(name)}
         return self._judge(done, own) if own else Judgement()
+
+    def _was_resumed(self) -> bool:
+        """Whether a step of the author's may have gone on from what its own code had saved."""
+        could_have = len(self._study.chain.attempts) > 1 and self._passes.stage.code.has_checkpoints
+        return could_have or any(step.resumed for step in self._study.run.predicate.steps)
 
     def _failed(self, failure: PreregError) -> Reproduction:
         if isinstance(failure, OutOfTime):
@@ -115,14 +122,12 @@ class Examiner:
         compared, made = self._replayer.compare(done), tables.Tables(*done.outputs)
         self._pool_signed_rows(done, made, compared)
         judged = self._judge(done, compared.differences) if compared.differences else Judgement()
-        if done.is_partial and judged.contradictions and not any(map(is_by_condition, judged.contradictions)):
+        if done.is_partial and judged.contradicts_only_later_outputs:
             # An honest step may have read the raw rows, and met only the sample's.
             if self._replayer.may_replay_all:
                 return self.examine(self._replayer.sample(None))
             why = "it differs, but a step may have read the raw rows, and met only the sample's"
-            for part, detail in judged.contradictions.items():
-                judged.doubt(part, Reason(why, ANYTHING, self.to_replay_all), detail)
-            judged.contradictions.clear()
+            judged.excuse(Reason(why, ANYTHING, self.to_replay_all))
 
         if done.is_partial:
             judged.doubt(
@@ -168,7 +173,10 @@ class Examiner:
         rebuilt = self._replayer.rebuild()
         if rebuilt.failure:
             return
-        for name in pooled.intersection(self._replayer.compare(rebuilt).equal):
+        pooled.intersection_update(self._replayer.compare(rebuilt).equal)
+        if pooled and not rows_differ:  # an output that reads the raw rows has just been made from none
+            pooled.intersection_update(self._replayer.remade_without_raw_rows(done))
+        for name in pooled:
             del compared.differences[name]
             compared.equal.append(name)
             if not rows_differ:  # last digits have grown on the way, and must not have reached a page

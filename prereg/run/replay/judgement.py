@@ -3,10 +3,11 @@
 It contradicts the study only if nothing else can explain it. Otherwise it is a doubt. These are tried in order:
 
 1. It varies by itself: two replays differ there.
-2. The steps opened a signed file that is not at hand, or a package that they name is another version, or the
-   locale that they sort by.
+2. The steps opened a signed file that is not at hand; or a package that they rely on is another version, or the
+   locale that they sort by; or they give up after a time.
 3. It cannot be compared, or it is of a kind that machines differ in: a time, a date, a name, the order of rows.
-4. The machines are alike, the code asks nothing unrecorded of them, and the study repeats. Then any other difference contradicts.
+4. The machines are alike, the code asks nothing unrecorded of them, the study repeats, and no step resumed itself.
+   Then any other difference contradicts.
 5. Otherwise a number contradicts only if it is beyond its Monte Carlo error (see ``monte_carlo``).
 """
 
@@ -38,9 +39,11 @@ class Explanations:
     """What, other than a forgery, could make a replay differ."""
 
     machine: Sequence[str] = ()  # what differs between the two environments
-    software: Sequence[str] = ()  # those of them that the study's code names
+    software: Sequence[str] = ()  # those of them that the study's code relies on
     absent: Sequence[str] = ()  # signed files that the steps opened, and that are not at hand
     wobble: Sequence[Difference] = ()  # between two replays
+    has_time_limit: bool = False  # the code may give up after a time
+    was_resumed: bool = False  # a step went on from its own files, and perhaps with other random numbers
 
 
 class Reason(NamedTuple):
@@ -58,6 +61,17 @@ class Judgement:
 
     def doubt(self, part: str, reason: Reason, detail: str = "") -> None:
         self.doubted.setdefault(reason, {})[part] = detail
+
+    def excuse(self, reason: Reason) -> None:
+        """Turn every contradiction into a doubt."""
+        for part, detail in self.contradictions.items():
+            self.doubt(part, reason, detail)
+        self.contradictions.clear()
+
+    @property
+    def contradicts_only_later_outputs(self) -> bool:
+        """Something is contradicted, but none of the engine's tables by condition."""
+        return bool(self.contradictions) and not any(map(tables.is_by_condition, self.contradictions))
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -88,6 +102,11 @@ _OF_THE_MACHINE = Reason(
     "what differs looks like a time, a date, a name or a message, which machines differ in",
     "any change to those cells",
     _REGISTER,
+)
+_OF_THE_SPEED = Reason(
+    "it differs, and the code seems to give up after a time, so its results depend on the machine's speed",
+    ANYTHING,
+    "the author limits the number of iterations, and not the time",
 )
 _BY_FORM = {
     "withheld": Reason(
@@ -138,10 +157,15 @@ class _Judge:
             for d in known.wobble
         )
         # If there is one, the two runs may have drawn other data.
-        self._cause = (
-            "the study does not repeat" if is_random else "the machines may differ" if known.machine else None
-        )
-        self._remedy = _REGISTER if is_random else _SAME_MACHINE
+        self._cause: str | None = None
+        self._remedy = _SAME_MACHINE
+        if is_random:
+            self._cause, self._remedy = "the study does not repeat", _REGISTER
+        elif known.was_resumed:
+            self._cause = "the author's run was resumed, which can change the random numbers"
+            self._remedy = "the author runs it in one go, with `prereg run --fresh`"
+        elif known.machine:
+            self._cause = "the machines may differ"
         self._comparisons = sum(
             len(rows)
             for d in differences.values()
@@ -233,7 +257,7 @@ class _Judge:
             )
             why = f"it differs, and so does what the study relies on: {_some(software)}"
             return Reason(why, ANYTHING, "; ".join(remedies))
-        return None
+        return _OF_THE_SPEED if self._known.has_time_limit else None
 
     def _unjudged(self, what: str) -> Reason:
         return Reason(f"{what}, and {self._cause}", ANYTHING, self._remedy)

@@ -1,8 +1,8 @@
 """How an auditor's machine differs from the one that ran a study, and which differences the study may feel."""
 
-import importlib.metadata
 import re
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from prereg import step
@@ -10,6 +10,7 @@ from prereg.evidence.records import Circumstances, Environment, RunStart
 from prereg.folder import environment, source, time_zones
 from prereg.folder.environment import R_PACKAGE, TOOL, UNRECORDED, Change
 from prereg.protocol import Protocol
+from prereg.run.replay import requirements
 
 _MOST_JOBS = 16  # that a replay imitates
 _RECORDED_PROGRAMS = {"python", "prereg", "Rscript", "R", "bash", "sh"}
@@ -25,9 +26,18 @@ _QUESTIONS = {
     "the order of files": r"\b(i?glob|rglob|listdir|iterdir|scandir|os\.walk)\b",
     "a seed from the clock or the system": (
         r"(?i)(seed|rng|random_?state)\w*\s*(\(|=|<-)[^\n]{0,60}(date|time|now|today|getpid|urandom|host|uuid)"
+        r"|\b(?-i:default_rng|RandomState|SeedSequence|Random|seed)\(\s*(None|NULL)?\s*\)"
     ),
     "other programs": r"\b(subprocess|os\.system|system2|sourceCpp|cppFunction|ctypes|cmdstan\w*|reticulate)\b|\bsystem\(",
 }
+_NOW = r"\b(time|monotonic|perf_counter|process_time|now)\(\)"  # also R's Sys.time() and proc.time()
+_TIME_LIMIT = (
+    r"(?i:\b((set_?)?time_?limit|with_?timeout|max_?(run_?time|seconds))\b)"
+    rf"|\bsignal\.(alarm|setitimer)\b|\b(if|while)\b.{{0,80}}([<>].{{0,40}}{_NOW}|{_NOW}.{{0,60}}[<>])"
+)
+_TRACES = (
+    r"""\b(global|nonlocal) \w|<<-|(\b(open|file)\(.{0,200}|\bmode\s*=\s*)["']a[bt+]?["']|\bappend\s*=\s*T"""
+)
 # What the sandbox keeps from honest code, which may then fall back on something else, and give another result.
 _KEPT_OUT = {
     "the network": (
@@ -51,6 +61,28 @@ class Code:
         self._plan, self._sources, self._text = plan, sources, source.text_of(sources)
         self._reads_jobs = step.JOBS in self._text
         self._has_own_copy = "sim/engine/__init__.py" in sources
+
+    @property
+    def has_time_limit(self) -> bool:
+        return bool(re.search(_TIME_LIMIT, self._own_text))
+
+    @property
+    def has_checkpoints(self) -> bool:
+        """Of its own: the engine's change no result."""
+        return step.CHECKPOINT in self._own_text
+
+    @property
+    def may_leave_traces(self) -> bool:
+        """Whether a replication may leave more than its rows, by changing a variable or adding to a file."""
+        return bool(re.search(_TRACES, self._own_text))
+
+    @cached_property
+    def _own_text(self) -> str:
+        """A study may carry renv's script or a copy of this tool, which name much that a replay does not use."""
+        carried = (_RENV, *(_OUR_PACKAGES if self._has_own_copy else ()))
+        return source.text_of(
+            {name: path for name, path in self._sources.items() if not name.startswith(carried)}
+        )
 
     def jobs_to_imitate(self, run: RunStart) -> int | None:
         jobs = run.circumstances.jobs if run.circumstances else None
@@ -79,11 +111,7 @@ class Code:
 
     def kept_out(self, has_loopback: bool, variables: Collection[str]) -> list[Change]:
         """What the code asks for, and a sandbox denies it. ``variables`` are the auditor's that it is not given."""
-        # A study may carry renv's script or a copy of this tool, which name much that a replay does not use.
-        carried = (_RENV, *(_OUR_PACKAGES if self._has_own_copy else ()))
-        text = source.text_of(
-            {name: path for name, path in self._sources.items() if not name.startswith(carried)}
-        )
+        text = self._own_text
         asked = [what for what, pattern in _KEPT_OUT.items() if re.search(pattern, text)]
         # renv draws a random number to choose a port, which moves the numbers of a script that sets no seed.
         if not has_loopback and (re.search(_SOCKETS, text) or _RENV in self._sources):
@@ -97,18 +125,19 @@ class Code:
         asked = (what for what, pattern in _QUESTIONS.items() if re.search(pattern, self._text))
         return [Change(f"{what}, which the code uses", UNRECORDED, UNRECORDED) for what in asked]
 
-    def decisive(self, changes: Collection[Change]) -> list[str]:
-        """Those differences that can change a result by any amount, as a package's new default can."""
+    def decisive(
+        self, changes: Collection[Change], r_needs: Mapping[str, Collection[str]] | None = None
+    ) -> list[str]:
+        """Those differences that can change a result by any amount, as a package's new default can.
+
+        A package that the code names brings in those that it needs. ``r_needs`` lists them for R's.
+        """
         modules = source.python_imports(source.text_of(self._sources, (".py",)))
-        owners = importlib.metadata.packages_distributions()
-        named = {
-            re.sub(r"[-.]", "_", name).lower()
-            for module in modules
-            for name in (module, *owners.get(module, ()))
-        }
+        named = requirements.of_python(modules)
         if r := source.text_of(self._sources, source.R_CODE):
             # Packages are often loaded from a vector of their names, so any word of the code counts.
-            named |= {R_PACKAGE + word for word in re.findall(r"[A-Za-z][\w.]*", r)}
+            words = re.findall(r"[A-Za-z][\w.]*", r)
+            named |= {R_PACKAGE + name for name in requirements.of_r(words, r_needs or {})}
             named |= {f"{R_PACKAGE}base", "Rscript", "R", "R packages"}
         if r or "locale" in modules or re.search(r"\|\s*sort\b", self._text):
             named.add("locale")  # it orders a factor's levels, and so chooses the reference level

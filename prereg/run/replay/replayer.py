@@ -73,6 +73,12 @@ class ConditionReplayer:
         """Replay no condition: make the other outputs from the first run's rows."""
         return self.run({name: set() for name in self._campaigns})
 
+    def remade_without_raw_rows(self, done: Replay) -> list[str]:
+        """The outputs of a replay that come out the same from its own tables by condition alone."""
+        own = ConditionReplayer(self._passes, self.plan, done.outputs, self._tolerance)
+        rebuilt = own.rebuild()
+        return [] if rebuilt.failure else own.compare(rebuilt).equal
+
     def run(self, rows: Rows) -> Replay:
         with self._passes() as one:
             offered = SignedRows(one.folder)

@@ -33,6 +33,7 @@ _UNSIGNED_LIBRARY = Reason(
     "anything, if the folder came from the author",
     "restore the packages yourself, and name their folder in RENV_PATHS_LIBRARY or R_LIBS_USER",
 )
+_TRACES = "it differs, but the code may count or log rare replications as they run, and only a sample ran"
 
 
 def reproduce(
@@ -155,7 +156,8 @@ class _Audit:
         draws = {name: sampler.draws[name] for name in replayer.met}
         samples = {name: own.sample for name, own in draws.items()}
         self.replay, self.start_up = sampler.used, first.start_up
-        if all(one.replayed == one.replications for one in samples.values()) and not first.done.failure:
+        is_whole = all(one.replayed == one.replications for one in samples.values())
+        if is_whole and not first.done.failure:
             self._expect(sampler.used)
         elif sampler.seconds_each:
             self._expect(sampler.seconds_each * sum(own.size for own in sampler.draws.values()))
@@ -168,6 +170,11 @@ class _Audit:
             result = self.examiner.examine(first.done)
         differing = {name: check.differing for name, check in replayer.checks.items() if check.differing}
         is_unexplained = (result.has_failed or result.has_differences) and not result.judgement.contradictions
+        may_lack_traces = not is_whole and self._passes.stage.code.may_leave_traces
+        if may_lack_traces and result.judgement.contradicts_only_later_outputs:
+            if self._conditions.may_replay_all and not differing:
+                return self._by_condition(None)
+            result.judgement.excuse(Reason(_TRACES, ANYTHING, self.examiner.to_replay_all))
         if differing:
             result.judgement = result.judgement.joined(self._judge_rows(replayer, seconds))
         elif is_unexplained and not self._passes.needed and self._whole <= seconds:
@@ -179,7 +186,7 @@ class _Audit:
             return result
         if sampler.is_short:
             result.judgement.doubt("the replications outside the sample", self._too_little(replayer, result))
-        if not differing and any(one.replayed < one.replications for one in samples.values()):
+        if not differing and not is_whole:
             result.proves = statements.proves(samples, result.sampled)
             result.cannot_see = () if sampler.is_short else statements.cannot_see(samples)
         return result

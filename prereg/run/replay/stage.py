@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -40,12 +40,18 @@ class Stage:
     given: Given
     code: machines.Code
     changes: list[Change]  # between the author's machine and this one
+    r_needs: Mapping[str, Sequence[str]]  # the packages that each R package needs, if any differs
     replaced: list[Change]  # programs of the author's for which ours stand in
     imitated: dict[str, str]
     confinement: str = _UNCONFINED  # in a few plain words, for the output and the certificate
     notes: Sequence[
         str
     ] = ()  # sentences for the auditor: what --same-versions installed, and what it could not
+
+    @property
+    def decisive(self) -> list[str]:
+        """The changes that can alter a result by any amount."""
+        return self.code.decisive(self.changes, self.r_needs)
 
     def why_failed(self, log: Sequence[str]) -> Reason | None:
         """The sandbox's part in the failure of a step, given the end of its log. None if nothing confined it."""
@@ -103,15 +109,17 @@ def prepared(study: Verified, resources: Resources, isolation: Isolation) -> Ite
         if mechanism:
             withheld = os.environ.keys() - variables.passed(setting).keys()
             changes += code.kept_out(mechanism.has_loopback, withheld)
+        has_other_r = any(change.name.startswith(R_PACKAGE) for change in changes)
+        r_needs = environment.r_needs(steps, setting, launcher) if has_other_r else {}
         notes = list(isolation.packages.notes)
         if isolation.same_versions and r_versions.LOCK not in present:
-            notes += _r_packages_to_install(code, changes)
+            notes += _r_packages_to_install(code.decisive(changes, r_needs), changes)
 
         given = resources.given(str(study.witnesses.seed), plan.replications, study.chain.fingerprints)
         confinement = mechanism.description if mechanism else _UNCONFINED
         if count := len(isolation.packages.installed):
             confinement += f"; packages installed in the author's versions: {count}"
-        yield Stage(space, steps, given, code, changes, replaced, imitated, confinement, notes)
+        yield Stage(space, steps, given, code, changes, r_needs, replaced, imitated, confinement, notes)
 
 
 @contextmanager
@@ -125,8 +133,7 @@ def _confined(
         yield replace(space, launcher=sandbox)
 
 
-def _r_packages_to_install(code: machines.Code, changes: Sequence[Change]) -> list[str]:
-    used = code.decisive(changes)
+def _r_packages_to_install(used: Sequence[str], changes: Sequence[Change]) -> list[str]:
     packages = [
         f"{change.name.removeprefix(R_PACKAGE)} {change.before}"
         for change in changes
