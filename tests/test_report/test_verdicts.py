@@ -57,6 +57,11 @@ def generate(rng, n): return rng.normal(size=(2, n))[int(ELSEWHERE)]
 def ours(data, n): return data.mean() + SHIFT, n ** -0.5
 simulate(conditions={"n": [10, 20, 40, 80]}, generate=generate, methods={"ours": ours}, truth=0)
 """
+CALIBRATED = """
+import pandas
+scale = 1e3 * pandas.read_csv("results/tables/by_condition/simulation.csv")["ours.bias"].mean()
+simulate(name="later", conditions={"n": [10]}, generate=generate, methods={"ours": lambda data: data.mean() + scale}, truth=0)
+"""
 DECOYS = "for i in range(100): open(f'results/tables/by_condition/d{i}.csv', 'w').write('point\\n1\\n')"
 FIGURE = "<p>It covers {{ cite('cover', 'cover', '.1%', method='z') }}.</p>{{ figure('cover', 'C.', kind='dots', x='cover', y='method') }}"
 TEMPLATE = '[report]\ntemplate = "body.html"\n'
@@ -325,6 +330,13 @@ def pooled_from_varying_rows(desk):
     return study
 
 
+def forged_calibration(desk):
+    study = on_engine(desk.folder, "1", CALIBRATED, report=False)
+    graft(study, on_engine(desk.folder.with_name("twin"), "0", CALIBRATED, report=False))
+    sign_again(study, report=False)
+    return study, "--sample", "all"
+
+
 def varying_table_never_made(desk):
     study = ran(desk.folder, HEAD, CHECK + '[[varying]]\ntable = "**/timing"\n', report=False)
     write(study, {"results/tables/timing.csv": "method,cover\nours,0.95\n"})
@@ -342,6 +354,7 @@ FORGERIES = {
         C,
         "performance.csv",
     ),
+    "a campaign that calibrates another": (forged_calibration, C, "by_condition/simulation.csv"),
     "a varying table that the code never makes": (varying_table_never_made, I, "did not make it at all"),
     "a number": (edited(COVER, "0.88", "0.95"), C, "row 2, cover, was '0.95' and comes out as '0.88'"),
     "a tiny number": (edited(SMALL, "9.1e-08", "1.2e-10"), C, "small.csv (mse)"),
@@ -477,7 +490,19 @@ FORGERIES = {
 }
 
 
-@pytest.mark.parametrize("name", FORGERIES)
+SLOW = {
+    "a campaign that calibrates another",
+    "other draws, in a campaign that calibrates another",
+    "files in the disk's own order, after the engine",
+    "a new default in an R package that another one calls",
+}
+
+
+def named(cases):
+    return [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in cases]
+
+
+@pytest.mark.parametrize("name", named(FORGERIES))
 def test_no_forgery_is_confirmed(desk, name):
     audited(FORGERIES[name][0], desk, *FORGERIES[name][1:])
     assert not desk.folder.with_suffix(".ran").exists()
@@ -557,6 +582,22 @@ def fewer_instructions(desk):
 def engine_elsewhere(desk):
     with elsewhere(cpu="Another"):
         return pdf_of(on_engine(desk.folder))
+
+
+def calibrated_elsewhere(desk):
+    with elsewhere(cpu="Another"):
+        return on_engine(desk.folder, "0", CALIBRATED, report=False)
+
+
+def lists_a_folder_after_the_engine(desk):
+    script = 'os.listdir(".")\nopen("results/tables/m.csv", "w").write(f"m\\n{1 + ELSEWHERE}")'
+    with elsewhere():
+        return ran(
+            desk.folder,
+            ENGINE.replace("SHIFT", "1").replace("int(ELSEWHERE)", "0") + script,
+            "",
+            report=False,
+        )
 
 
 def own_environment(desk):
@@ -660,6 +701,16 @@ HONEST = {
         "only within Monte Carlo error",
     ),
     "other draws on the engine": (engine_elsewhere, I, "only within Monte Carlo error"),
+    "other draws, in a campaign that calibrates another": (
+        calibrated_elsewhere,
+        I,
+        "results of another campaign",
+    ),
+    "files in the disk's own order, after the engine": (
+        lists_a_folder_after_the_engine,
+        I,
+        "the order of files",
+    ),
     "other draws, and no error": (
         authored('put("tables/m.csv", f"m\\n{random.random()}")', cpu="X"),
         I,
@@ -695,7 +746,11 @@ HONEST = {
         I,
         "what the study relies on: scipy",
     ),
-    "the same in R": (other_r_package("stats4::mle", "graphics"), I, "relies on: R package graphics"),
+    "a new default in an R package that another one calls": (
+        other_r_package("stats4::mle", "graphics"),
+        I,
+        "relies on: R package graphics",
+    ),
     "a fit that gives up after a time": (
         authored("if time.time() > 1e12: quit()" + NORMAL.replace("(0,", "(ELSEWHERE,"), "", folder=True),
         I,
@@ -792,6 +847,6 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize("name", HONEST)
+@pytest.mark.parametrize("name", named(HONEST))
 def test_no_honest_author_is_contradicted(desk, name):
     audited(HONEST[name][0], desk, *HONEST[name][1:])

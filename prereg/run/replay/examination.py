@@ -28,6 +28,11 @@ _NEVER_MADE = Reason(
     "the whole table",
     "the author has the steps always write it",
 )
+_FOLLOWS_ANOTHER = Reason(
+    "it may differ only because it uses the results of another campaign, which differ too",
+    ANYTHING,
+    "audit where the environment is the author's",
+)
 
 
 @dataclass
@@ -183,6 +188,30 @@ class Examiner:
                 compared.rounded.append(name)
 
     def _judge(self, done: Replay, differences: dict[str, Difference]) -> Judgement:
+        """A campaign may use another's results, and its errors do not include that one's.
+
+        So where several differ, they contradict only if one does so when all the others are taken as signed.
+        """
+        judged = self._judge_twice(done, differences)
+        campaigns = [difference for name, difference in differences.items() if is_by_condition(name)]
+        accused = [
+            one for one in campaigns if any(part.startswith(one.name) for part in judged.contradictions)
+        ]
+        if accused and len(campaigns) > 1 and not any(map(self._stands_alone, accused)):
+            judged.excuse(_FOLLOWS_ANOTHER)
+        return judged
+
+    def _stands_alone(self, difference: Difference) -> bool:
+        campaign = (tables.name_of(difference.name) or "").removeprefix(f"{tables.BY_CONDITION}/")
+        sizes = self._replayer.sizes
+        if campaign not in sizes:
+            return True
+        places = {row for rows in difference.cells.values() for row in rows} or set(range(sizes[campaign]))
+        alone = self._replayer.run({name: places if name == campaign else set() for name in sizes})
+        found = None if alone.failure else self._replayer.compare(alone).differences.get(difference.name)
+        return bool(found and self._judge_twice(alone, {found.name: found}).contradictions)
+
+    def _judge_twice(self, done: Replay, differences: dict[str, Difference]) -> Judgement:
         """Replay again first, to see what varies by itself."""
 
         def wobble() -> list[Difference]:
@@ -190,10 +219,11 @@ class Examiner:
                 return [Difference(name, "reshaped") for name in differences]
             return list(self._replayer.compare(again, done.outputs).differences.values())
 
-        # If a lone step's conditions came out the same, it drew the same data, whatever it asks of its machine.
+        # The standard tables follow from the conditions, whatever else a lone step asks of its machine.
+        standard = simulations.names(tables.Tables(*done.outputs))
         is_lone = bool(done.sampled) and len(self._replayer.plan.steps) == 1
         wobbles = (wobble() for _ in range(1 + (_FURTHER_REPLAYS if done.seconds < _QUICK else 0)))
-        return self.judge(differences, wobbles, is_lone and not any(map(is_by_condition, differences)))
+        return self.judge(differences, wobbles, is_lone and set(map(tables.name_of, differences)) <= standard)
 
 
 def _unsampled(done: Replay, remedy: str) -> Reason:

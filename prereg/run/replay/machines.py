@@ -122,7 +122,7 @@ class Code:
 
     def unrecorded(self) -> list[Change]:
         """What the code asks of its machine, that may have had another answer on the author's."""
-        asked = (what for what, pattern in _QUESTIONS.items() if re.search(pattern, self._text))
+        asked = (what for what, pattern in _QUESTIONS.items() if re.search(pattern, self._own_text))
         return [Change(f"{what}, which the code uses", UNRECORDED, UNRECORDED) for what in asked]
 
     def decisive(

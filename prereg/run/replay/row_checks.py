@@ -100,7 +100,7 @@ class RowCheck:
             a, b = signed[name].to_numpy(), alike[name].to_numpy()
             if (is_unequal := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
                 groups = self.raw.groups(block) if groups is None else groups
-                size = np.maximum(_usual_size(block.rows[name].to_numpy(), groups)[numbers], np.abs(b))
+                size = np.maximum(_usual_size(block.rows, name, groups)[numbers], np.abs(b))
                 with np.errstate(all="ignore"):
                     is_close = np.isfinite(b) & (np.abs(a - b) <= self._tolerance * size)
                 is_apart |= is_unequal & ~is_close
@@ -114,8 +114,12 @@ class RowCheck:
                 self.examples[place] = block.rows.filter(block.places == place), ours.filter(places == place)
 
 
-def _usual_size(values: npt.NDArray[np.float64], groups: Ints) -> npt.NDArray[np.float64]:
-    """The geometric mean of each value's group. An estimate that falls near zero keeps its neighbours' last digits."""
+def _usual_size(rows: pa.Table, column: str, groups: Ints) -> npt.NDArray[np.float64]:
+    """The geometric mean of each value's group. An estimate that falls near zero keeps its neighbours' last digits.
+
+    Failed rows do not count: no table reads their numbers, so huge ones there could widen the tolerance unseen.
+    """
+    values = np.where(rows["failure"].is_null().to_numpy(), rows[column].to_numpy(), np.nan)
     counts = np.bincount(groups, is_sized := np.isfinite(values) & (values != 0))
     logarithms = np.bincount(groups, np.log(np.where(is_sized, np.abs(values), 1)))
     return np.asarray(np.where(counts > 0, np.exp(logarithms / np.maximum(counts, 1)), 0)[groups], np.float64)

@@ -120,6 +120,13 @@ def test_only_the_replications_that_differ_are_found(signed):
     )
 
 
+def test_huge_numbers_in_failed_rows_do_not_widen_the_tolerance(signed):
+    forged = honest()
+    forged.loc[[0, 2, 4], ["failure", "estimate"]] = "ValueError: no", 1e300
+    forged.loc[6, "estimate"] += 0.5
+    assert replayed(signed(forged)[0], honest()[6:8]).differing == {3}
+
+
 def test_last_digits_are_equal_and_the_tables_are_rebuilt_from_ours(signed):
     theirs = honest()
     theirs.loc[250, "estimate"] = 1e-12
