@@ -44,7 +44,7 @@ def require_room(
     paired = [*further_tables.PAIRED, *own] if len(methods) > 1 else []
     again = [*further_tables.REPEATED, *own] * (1 + has_fallback) if len(methods) > 1 else []
     further = {
-        DIFFERENCES: _crossed([_crossed(short, labels[1:])], [Size.line([reference, m], 2) for m in paired]),
+        DIFFERENCES: _crossed([_crossed(keys, labels[1:])], [Size.line([reference, m], 2) for m in paired]),
         SENSITIVITY: _crossed(
             [_crossed(short, labels)], [Size.line(["fallback", m, "", "changed"], 2) for m in again]
         ),
@@ -52,7 +52,7 @@ def require_room(
         TIMING: _crossed(short, [Size.line([method], 2) for method in methods]),
     }
     headers = {
-        DIFFERENCES: Size(1, 6, 50),
+        DIFFERENCES: header + Size(0, 5, 40),
         SENSITIVITY: Size(1, 8, 60),
         WARNINGS: Size(1, 5, 50),
         TIMING: Size(1, 4, 40),

@@ -135,7 +135,7 @@ def write(
             )
         gaps = cell.differences
         tables[simulations.DIFFERENCES] += (
-            short | {"reference": against, "measure": name, "value": gaps[name], "mcse": gaps[f"{name}_mcse"]}
+            keys | {"reference": against, "measure": name, "value": gaps[name], "mcse": gaps[f"{name}_mcse"]}
             for name in further_tables.measured(gaps)
         )
     for _, rivals in groupby(cells, lambda cell: (cell.factors, cell.estimand)):
