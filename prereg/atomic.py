@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 PARTIAL = ".prereg-partial-*"
 
@@ -28,17 +29,23 @@ def _temporary(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:
+@contextmanager
+def writing(path: Path, *, mode: int = 0o666, replace: bool = True) -> Iterator[BinaryIO]:
     """Write and sync under a temporary name, then rename. Without ``replace``, never overwrite."""
     with _temporary(path) as temporary:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if replace:
             temporary.replace(path)
         else:
             os.link(temporary, path)
+
+
+def write(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:
+    with writing(path, mode=mode, replace=replace) as file:
+        file.write(data)
 
 
 def copy(source: Path, path: Path) -> None:

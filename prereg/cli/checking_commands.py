@@ -125,7 +125,7 @@ def verify(
 
 
 @click.command()
-@click.argument("pdf", type=click.Path(path_type=Path))
+@click.argument("pdf", metavar="PDF or ZIP", type=click.Path(path_type=Path))
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @signer_option
 @key_option
@@ -133,7 +133,7 @@ def verify(
 def extract(
     pdf: Path, folder: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
-    """Verify a report or a plan, then unpack the study that it carries."""
+    """Verify a report, a plan or a package, then unpack the study that it carries."""
     from prereg.verify import published, verification
 
     study, altered = published.extract(
@@ -155,7 +155,7 @@ def extract(
 
 
 @click.command()
-@click.argument("words", metavar="[DIR or PDF] ID", nargs=-1, required=True)
+@click.argument("words", metavar="[DIR, PDF or ZIP] ID", nargs=-1, required=True)
 @signer_option
 @key_option
 @pin_option
@@ -167,7 +167,7 @@ def explain(
     from prereg.verify.explain import explain as trace
 
     if len(words) > 2:
-        raise click.UsageError("Give one id, after the folder or the PDF.")
+        raise click.UsageError("Give one id, after the folder, the PDF or the ZIP.")
     expected = verification.Expectations(verification.signers(signers, key), registration)
     with published.opened(Path(words[0] if words[1:] else "."), expected) as study:
         study.require_trust()

@@ -8,7 +8,7 @@ from prereg.step import Shard
 
 folder_argument = click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 target_argument = click.argument(
-    "target", metavar="[DIR or PDF]", default=".", type=click.Path(path_type=Path)
+    "target", metavar="[DIR, PDF or ZIP]", default=".", type=click.Path(path_type=Path)
 )
 pin_option = click.option(
     "--registration",

@@ -9,18 +9,20 @@ D. An audit counts if its key is one that the user trusts as an auditor's and th
    study. It confirms a report only if it compared that report's pages. If a registration names that key as an
    author's, the audit can contradict, and cannot confirm.
 E. An endorsement counts if the user names its key as an endorser's.
+F. An audit confirms a package only if it was of that very package.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prereg import protocol
 from prereg.evidence import beacon
 from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import PREFIX, Opened, parts
-from prereg.evidence.records import Certificate, Doubt, Endorsement, Record, Verdict
+from prereg.evidence.records import Certificate, Doubt, Endorsement, PackageSeal, Record, Verdict
 from prereg.evidence.seal import REPORT
 from prereg.evidence.trust_rules import Signers, Stamp
+from prereg.evidence.trust_rules.packages import DISPLAYS, README
 from prereg.protocol import legibility
 
 
@@ -194,6 +196,34 @@ def _audit_claims(*grades: tuple[bool, str]) -> tuple[Claim, ...]:
     return tuple(
         Claim(title.lower().replace(" ", "_"), title, *grade)
         for title, grade in zip(titles, grades, strict=True)
+    )
+
+
+def grade_package(
+    sealed: Record[PackageSeal], audit: Audited | None, named: Collection[str]
+) -> tuple[Audited | None, tuple[Claim, ...]]:
+    """Grade F: the audit as it stands for this package, and the package's two claims."""
+    is_compared, detail = False, "its README and loose tables and figures are on the author's word"
+    if audit and audit.certificate.files.get(sealed.name) != sealed.digest:
+        doubt = Doubt(
+            parts=("the package's README, tables and figures",),
+            why="the audit was not of this package",
+            could_hide="anything in them",
+            remedy="audit this package",
+        )
+        verdict = "inconclusive" if audit.verdict == "confirmed" else audit.verdict
+        audit = replace(audit, verdict=verdict, doubts=(*audit.doubts, doubt))
+    elif audit and audit.certificate.fingerprint not in named:
+        predicate = audit.certificate.predicate
+        faulted = {*predicate.contradictions, *(part for doubt in predicate.doubts for part in doubt.parts)}
+        own = {name for name in sealed.files if name == README or name.startswith(DISPLAYS)}
+        is_compared = own <= set(predicate.remade) and not any(part.startswith(DISPLAYS) for part in faulted)
+        detail = f"{len(predicate.remade)} of its {len(own)} loose files were made again, and are equal"
+    return audit, (
+        Claim(
+            "package_intact", "Package intact", True, f"its {len(sealed.files)} files match its signed list"
+        ),
+        Claim("package_compared", "Package compared", is_compared, detail),
     )
 
 

@@ -12,10 +12,11 @@ from prereg.tables import BY_CONDITION, is_by_condition, name_of, simulations
 from prereg.verify.verification import Verified
 
 LARGEST_WITH_ROWS = 20_000_000  # bytes of a PDF that carries raw rows, so that it can still be sent by e-mail
+RAW = f"{RESULTS}/raw/"
 
 
 def raw_path(campaign: str) -> str:
-    return f"{RESULTS}/raw/{campaign}.parquet"
+    return f"{RAW}{campaign}.parquet"
 
 
 def campaigns(study: Verified) -> list[str]:

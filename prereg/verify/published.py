@@ -1,4 +1,4 @@
-"""Opening a study, from a folder or a PDF alike."""
+"""Opening a study, from a folder, a PDF or a package alike."""
 
 import os
 import shutil
@@ -11,16 +11,20 @@ from pathlib import Path
 from prereg import atomic, files
 from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError
 from prereg.evidence import seal, trust_rules
+from prereg.evidence.seal import PLAN, REPORT
 from prereg.folder import attachment, store
-from prereg.folder.selection import SIGNATURES
-from prereg.verify import verification
+from prereg.folder.selection import RESULTS, SIGNATURES
+from prereg.verify import packages, verification
 from prereg.verify.verification import Expectations, Verified
 
 
 @contextmanager
 def opened(target: Path, expected: Expectations) -> Iterator[Verified]:
-    """Verify a folder where it is, or a PDF by unpacking it into a temporary one."""
-    if target.is_file():
+    """Verify a folder where it is, or a PDF or a package by unpacking it into a temporary one."""
+    if packages.is_package(target):
+        with _packaged(target, expected) as study:
+            yield study
+    elif target.is_file():
         with _sealed(str(target), _read(target), expected) as study:
             yield study
     else:
@@ -65,7 +69,9 @@ def _recovered(target: Path, expected: Expectations) -> Iterator[Verified]:
 def _read(pdf: Path) -> bytes:
     content = files.read(pdf, seal.LARGEST)
     if b"%PDF-" not in content[:1024]:
-        raise BadInput(f"{pdf} is neither a PDF nor a folder. Name the report, or the study's folder.")
+        raise BadInput(
+            f"{pdf} is neither a PDF nor a folder, nor a package. Name the report, the ZIP or the study's folder."
+        )
     return content
 
 
@@ -74,6 +80,29 @@ def _sealed(name: str, content: bytes, expected: Expectations) -> Iterator[Verif
     verification.require_trusted_seal(name, content, expected)
     with _unpacked(name, attachment.attachment(content)) as (root, carried):
         yield verification.verify_carried(name, content, root, carried, expected)
+
+
+@contextmanager
+def _packaged(target: Path, expected: Expectations) -> Iterator[Verified]:
+    """The study is the one in the package's report, with the package's raw rows and plan."""
+    with tempfile.TemporaryDirectory(prefix="prereg-") as scratch:
+        package = packages.unpack(target, Path(scratch).resolve(), expected.signers)
+        report, plan = (files.read(package.folder / name, seal.LARGEST) for name in (REPORT, PLAN))
+        try:
+            seals = trust_rules.checked_seal(REPORT, report), trust_rules.checked_seal(PLAN, plan)
+        except AlteredPages as fault:  # its author packaged it so, and nothing is to be salvaged
+            raise BrokenEvidence(f"In the package, {fault.cause} Ask the author for a sound one.") from None
+        verification.require_trusted_seal(REPORT, report, expected)
+        with _unpacked(REPORT, attachment.attachment(report)) as (root, carried):
+            trust_rules.check_parts(package.seal, *seals, store.load(root))
+            with _sealed(PLAN, plan, Expectations(expected.signers)):
+                package = replace(package, plan=seals[1])
+            carried += packages.lend_rows(package, root, carried)
+            study = verification.verify_carried(REPORT, report, root, carried, expected, package)
+            packages.check_copy(package.seal, study, carried)
+            if f"{RESULTS}/{PLAN}" not in study.run.files:
+                atomic.write(root / RESULTS / PLAN, plan)
+            yield study
 
 
 @contextmanager
@@ -98,7 +127,7 @@ def _unpacked(name: str, packed: bytes) -> Iterator[tuple[Path, list[str]]]:
 
 def extract(pdf: Path, folder: Path, expected: Expectations) -> tuple[Verified, AlteredPages | None]:
     """Verify, and only then write. The folder gets the sealed report too, and so verifies as the PDF does."""
-    if not pdf.is_file():
+    if not pdf.is_file() and not packages.is_package(pdf):
         raise BadInput(f"{pdf} is not a file. Name the report to unpack.")
     if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder. Name a new one; nothing is ever overwritten.")

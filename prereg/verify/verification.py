@@ -13,7 +13,7 @@ from prereg.errors import AlteredPages, BadInput, BrokenEvidence, PreregError, U
 from prereg.evidence import grades, records, seal, trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.challenge import Opened
-from prereg.evidence.records import Certificate, PlanSeal, Record, Registration, RunEnd, Seal
+from prereg.evidence.records import Certificate, PackageSeal, PlanSeal, Record, Registration, RunEnd, Seal
 from prereg.evidence.seal import PLAN, REPORT
 from prereg.folder import keyring, pilot_log, store
 from prereg.folder.selection import RESULTS, SIGNATURES
@@ -49,6 +49,15 @@ class SealedReport:
 
 
 @dataclass(frozen=True)
+class Package:
+    """A package whose files are those of its signed list."""
+
+    seal: Record[PackageSeal]
+    folder: Path  # where they are unpacked
+    plan: Record[Seal] | None = None  # the seal of its plan, once that has verified
+
+
+@dataclass(frozen=True)
 class Verified:
     """A study whose evidence is intact. It is trusted only if ``untrusted_keys`` is empty."""
 
@@ -65,6 +74,7 @@ class Verified:
     claims: tuple[grades.Claim, ...]
     audit: grades.Audited | None  # if a certificate was given, and counts
     plan: SealedReport | None = None  # if the study came out of a plan.pdf
+    package: Package | None = None  # if it came out of one
 
     @property
     def not_checked(self) -> list[str]:
@@ -118,15 +128,20 @@ def signers(named: Iterable[str], own_key: Path | None = None) -> trust_rules.Si
     return trust_rules.Signers(keyring.own_fingerprints(own_key), named=False)
 
 
-def verify(root: Path, expected: Expectations) -> Verified:
+def verify(root: Path, expected: Expectations, package: Package | None = None) -> Verified:
     """Raise unless the records, the files, the results and the report are all intact."""
     chain = store.load(root)
     report = _report(root, chain)
-    return _verified(root, chain, expected, _intact(root, chain, report), report)
+    return _verified(root, chain, expected, _intact(root, chain, report), report, package)
 
 
 def verify_carried(
-    name: str, pdf: bytes, root: Path, carried: Collection[str], expected: Expectations
+    name: str,
+    pdf: bytes,
+    root: Path,
+    carried: Collection[str],
+    expected: Expectations,
+    package: Package | None = None,
 ) -> Verified:
     """A sealed PDF, whose files have been unpacked into ``root``."""
     sealed = _sealed(name, pdf)
@@ -136,7 +151,7 @@ def verify_carried(
         study = _registration(root, chain, expected, sealed)
     else:
         atomic.write(root / RESULTS / REPORT, pdf)
-        study = verify(root, expected)
+        study = verify(root, expected, package)
     trust_rules.check_carried(name, carried, study.chain, study.evidence)
     if study.plan:
         atomic.write(root / RESULTS / PLAN, pdf)
@@ -205,7 +220,12 @@ def _intact(root: Path, chain: Chain, report: SealedReport | None) -> _Files:
 
 
 def _verified(
-    root: Path, chain: Chain, expected: Expectations, at_hand: _Files, pdf: SealedReport | None
+    root: Path,
+    chain: Chain,
+    expected: Expectations,
+    at_hand: _Files,
+    pdf: SealedReport | None,
+    package: Package | None = None,
 ) -> Verified:
     sources, results, plan = at_hand
     trust_rules.check_protocol(chain, plan)
@@ -214,6 +234,8 @@ def _verified(
     pinned = _pinned(chain, expected) if expected.registration is not None else None
 
     signed = [*chain.records, *([pdf.seal] if pdf else [])]
+    if package:
+        signed += filter(None, (package.plan, package.seal))
     authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
     untrusted_keys = trust_rules.untrusted_keys(signed, expected.signers)
     if pinned:
@@ -232,7 +254,8 @@ def _verified(
         ),
         grades.grade_signers(
             authors,
-            chain.keys_to_name(pdf.seal.fingerprint if pdf else None),
+            {key for last in signed[len(chain.records) :] for key in chain.keys_to_name(last.fingerprint)}
+            or chain.keys_to_name(),
             untrusted_keys,
             expected.signers,
         ),
@@ -249,6 +272,9 @@ def _verified(
     audit, of_audit = grades.grade_audit(
         certificate, report is not None, authors, expected.auditors, chain.named_keys
     )
+    if package:
+        audit, of_package = grades.grade_package(package.seal, audit, chain.named_keys)
+        of_audit += of_package
     return Verified(
         root,
         chain,
@@ -263,6 +289,7 @@ def _verified(
         (*claims, *(() if chain.is_plan else of_audit)),
         audit,
         pdf if chain.is_plan else None,
+        package,
     )
 
 

@@ -5,7 +5,7 @@ from prereg.evidence.records.challenges import Commitment, Reveal
 from prereg.evidence.records.common import Digest, Environment, Predicate
 from prereg.evidence.records.registrations import Amendment, PilotPermit, Registration, Selection
 from prereg.evidence.records.runs import Circumstances, Origin, Outcome, RunEnd, RunStart, StepOutcome
-from prereg.evidence.records.seals import Endorsement, PlanSeal, Seal
+from prereg.evidence.records.seals import Endorsement, PackageSeal, PlanSeal, Seal
 from prereg.evidence.records.statements import Record, is_plain_path, read, read_as, sign
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Environment",
     "Origin",
     "Outcome",
+    "PackageSeal",
     "PilotPermit",
     "PlanSeal",
     "Predicate",

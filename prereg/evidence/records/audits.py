@@ -40,7 +40,7 @@ class Seconds(Value):
 
 
 class Certificate(Predicate):
-    """What an auditor found. Its subject is the whole report or, if there is none, the protocol.
+    """What an auditor found. Its subject is the whole report or, if there is none, the protocol; and any package's list.
 
     It names files and columns, and quotes no value, since that may be private.
     """
@@ -63,6 +63,7 @@ class Certificate(Predicate):
     cannot_see: tuple[str, ...] = ()
     seconds: Seconds | None = None
     confinement: str | None = None  # of the author's code, in a few words
+    remade: tuple[str, ...] = ()  # a package's own files that were made again, and are equal
 
     @property
     def is_sampled(self) -> bool:

@@ -1,4 +1,4 @@
-"""The records that sign a PDF."""
+"""The records that sign a PDF or a package."""
 
 from pydantic import Field
 
@@ -24,6 +24,13 @@ class PlanSeal(Seal):
     file_name = "plan.pdf"
 
     runs_since: int = Field(ge=0)  # that had started after the registration, when the plan was made
+
+
+class PackageSeal(Seal):
+    """Its subjects are all the other files of a package. It follows the report's seal, and bears that one's date."""
+
+    kind = "package"
+    file_name = "prereg-package.json"
 
 
 class Endorsement(Predicate):

@@ -15,7 +15,7 @@ from prereg.evidence.records.challenges import Commitment, Reveal
 from prereg.evidence.records.common import Predicate
 from prereg.evidence.records.registrations import PilotPermit, Registration
 from prereg.evidence.records.runs import RunEnd, RunStart
-from prereg.evidence.records.seals import Endorsement, PlanSeal, Seal
+from prereg.evidence.records.seals import Endorsement, PackageSeal, PlanSeal, Seal
 
 _STATEMENT = "https://in-toto.io/Statement/v1"
 _FAMILY = "urn:prereg-verifier:"
@@ -27,7 +27,7 @@ _MODELS: dict[str, type[Predicate]] = {
     for model in (Registration, PilotPermit, RunStart, RunEnd, Seal, Certificate, Commitment, Reveal)
     for version in ("v1", _VERSION)
 }
-_MODELS |= {f"{_FAMILY}{model.kind}:{_VERSION}": model for model in (PlanSeal, Endorsement)}
+_MODELS |= {f"{_FAMILY}{model.kind}:{_VERSION}": model for model in (PlanSeal, PackageSeal, Endorsement)}
 _MODELS[f"{_FAMILY}audit:v1"] = FirstCertificate
 
 P = TypeVar("P", bound=Predicate, covariant=True)

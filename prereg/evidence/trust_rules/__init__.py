@@ -28,6 +28,8 @@ as what it claims to be; a record whose signature does not hold is such a file. 
 13. A plan's seal covers all its bytes, and follows the registration with which its records end. A plan carries
    no result, and never passes for a report. A pinned plan stands for that registration, and rule 8 holds for its seal.
 14. An endorsement that the user gives is of the very bytes of this PDF, or of the pinned plan.
+15. A package holds the files of its signed list: none changed, added or missing. The list follows its report's seal, and
+   rule 8 holds for it. Its plan is of that report's registration. Its copy of the study is what the report carries, and signed raw rows.
 """
 
 from prereg.evidence.trust_rules.contents import check_files, check_pin, check_protocol
@@ -44,6 +46,7 @@ from prereg.evidence.trust_rules.late_inputs import (
     stamp_name,
 )
 from prereg.evidence.trust_rules.linking import is_table, link
+from prereg.evidence.trust_rules.packages import check_copy, check_listed, check_parts, check_unchanged
 from prereg.evidence.trust_rules.pdfs import (
     check_carried,
     check_carries_study,
@@ -64,14 +67,18 @@ __all__ = [
     "check_carried",
     "check_carries_study",
     "check_certificate",
+    "check_copy",
     "check_endorsement",
     "check_files",
+    "check_listed",
     "check_named_files",
+    "check_parts",
     "check_pin",
     "check_plan",
     "check_protocol",
     "check_report",
     "check_sealer",
+    "check_unchanged",
     "check_withheld",
     "checked_challenges",
     "checked_reveal",

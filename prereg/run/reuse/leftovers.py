@@ -31,7 +31,9 @@ _TEMPORARY = re.compile(
 )
 _RESUMES = re.compile(r"SimDesign|exists|\bis_?file\b|FileNotFoundError|\[ +!? *-[efs] ")
 # R and Python say when they append to a file. A shell and R's compiled writers do not.
-_APPENDS = re.compile(r"""(fwrite|write_\w+)\((?s:.{0,500})append *= *T|\btee -a|>> *(["$]|[\w/-]*[a-z][./]\w)""")
+_APPENDS = re.compile(
+    r"""(fwrite|write_\w+)\((?s:.{0,500})append *= *T|\btee -a|>> *(["$]|[\w/-]*[a-z][./]\w)"""
+)
 
 
 def may_resume(scripts: Mapping[str, str]) -> bool:
