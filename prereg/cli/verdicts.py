@@ -25,7 +25,7 @@ def as_text(
     details: Mapping[tuple[str, str], str] | None = None,
 ) -> Iterator[str]:
     """Only the auditor has ``details``, which quote values. They go by the reason ("" if it contradicts) and the part."""
-    yield _BY_SAMPLE if verdict == "confirmed" and predicate.is_sampled else _MEANING[verdict]
+    yield headline(predicate, verdict)
     if predicate.contradictions:
         yield "Contradicted:"
         yield from _parts(predicate.contradictions, "", details or {})
@@ -36,13 +36,7 @@ def as_text(
         yield f"    What could hide there: {doubt.could_hide}."
         yield f"    What would settle it: {doubt.remedy}."
     yield "Compared:"
-    if predicate.conditions:
-        yield f"  {predicate.extent}, replayed from their seeds"
-    elif predicate.outputs_equal:
-        yield "  every step, run again whole"
-    yield f"  tables and other outputs: {predicate.outputs_equal:,} equal, to a relative tolerance of {predicate.tolerance:g}"
-    if predicate.pages_confirmed:
-        yield "  every page, against a fresh rendering"
+    yield from (f"  {line}" for line in compared(predicate))
     for heading, sentences in (
         ("What the sample proves:", predicate.proves),
         ("What the audit cannot see:", predicate.cannot_see),
@@ -53,14 +47,30 @@ def as_text(
     if predicate.varying:
         yield f"Registered as varying, and so not compared: {'; '.join(predicate.varying)}."
     if predicate.seconds:
-        yield _time(predicate.seconds)
+        yield time(predicate.seconds)
     if predicate.confinement:
         yield f"Sandbox: {predicate.confinement}."
     if verdict != "confirmed":
         yield from _environments(predicate.environments)
 
 
-def _time(seconds: Seconds) -> str:
+def headline(predicate: Certificate, verdict: Verdict) -> str:
+    return _BY_SAMPLE if verdict == "confirmed" and predicate.is_sampled else _MEANING[verdict]
+
+
+def compared(predicate: Certificate) -> Iterator[str]:
+    if predicate.conditions:
+        yield f"{predicate.extent}, replayed from their seeds"
+    elif predicate.outputs_equal:
+        yield "every step, run again whole"
+    yield f"tables and other outputs: {predicate.outputs_equal:,} equal, to a relative tolerance of {predicate.tolerance:g}"
+    if predicate.pages_confirmed:
+        yield "every page, against a fresh rendering"
+    if predicate.remade:
+        yield f"the package's README, tables and figures: {len(predicate.remade):,} files made again, and equal"
+
+
+def time(seconds: Seconds) -> str:
     budget = f" of a budget of {seconds.budget:,g} s" if seconds.budget else ""
     if seconds.start_up is None:
         return f"Time: {seconds.replay:,.1f} s{budget} in the replay, with its start-up; {seconds.other:,.1f} s in the rest."

@@ -12,6 +12,7 @@ E. An endorsement counts if the user names its key as an endorser's.
 F. An audit confirms a package only if it was of that very package.
 """
 
+import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -204,7 +205,7 @@ def grade_package(
 ) -> tuple[Audited | None, tuple[Claim, ...]]:
     """Grade F: the audit as it stands for this package, and the package's two claims."""
     is_compared, detail = False, "its README and loose tables and figures are on the author's word"
-    if audit and audit.certificate.files.get(sealed.name) != sealed.digest:
+    if audit and audit.certificate.files.get(sealed.name) != hashlib.sha256(sealed.content).hexdigest():
         doubt = Doubt(
             parts=("the package's README, tables and figures",),
             why="the audit was not of this package",

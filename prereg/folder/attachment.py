@@ -70,6 +70,12 @@ def unpack(packed: bytes, into: Path) -> list[str]:
     return [entry.orig_filename for entry in entries]
 
 
+def names(packed: bytes) -> list[str]:
+    """Of the files in an attachment that has been verified."""
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        return archive.namelist()
+
+
 def attachment(pdf: bytes, is_sealed: bool = True) -> bytes:
     """A sealed PDF holds just this one. A reader's program may have added others, and written less strictly."""
     from pypdf import PdfReader

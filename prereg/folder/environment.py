@@ -150,7 +150,7 @@ def product_digest() -> str:
         path
         for package in ("prereg", "sim", "report")
         for path in (home / package).rglob("*")
-        if path.suffix in (".py", ".R", ".html", ".css")
+        if path.suffix in (".py", ".R", ".html", ".css", ".j2")
     )
     listing = "".join(f"{files.digest(path)}  {path.relative_to(home).as_posix()}\n" for path in sources)
     return hashlib.sha256(listing.encode()).hexdigest()

@@ -11,7 +11,7 @@ from pathlib import Path
 from prereg import atomic, files, protocol
 from prereg.errors import BadInput
 from prereg.evidence.records import Selection, is_plain_path
-from prereg.folder import git_patterns, patterns
+from prereg.folder import git_patterns, package_zip, patterns
 
 SIGNATURES, RESULTS, STATE = "signatures", "results", ".prereg"
 PILOT, EARLIER = "pilot", "runs"  # under results/
@@ -167,13 +167,15 @@ class _Walk:
         return kept
 
     def _kind(self, entry: os.DirEntry[str], name: str, is_folder: bool) -> str | None:
-        """What is left out by its nature. Only its exact path brings a secret back, and nothing else returns."""
+        """What is left out by its nature. Only its exact path brings a secret or a package back, and nothing else returns."""
+        asked = name in self.rule.include or f"/{name}" in self.rule.include
         if self.any_reason(entry.name):
             reason = next(reason for reason, pattern in self.reasons.items() if pattern.match(entry.name))
-            asked = name in self.rule.include or f"/{name}" in self.rule.include
             return None if reason == "secret" and asked else reason
         if is_folder and self.environments and (is_environment(entry.path) or f"/{name}".endswith(_RENV)):
             return None if name in self.signed_folders else "environment"
+        if self.environments and name.lower().endswith(".zip") and package_zip.was_written_here(entry.path):
+            return None if asked else "package"
         return None
 
     def _by_pattern(self, shown: str, ignores: list[tuple[str, patterns.Matcher]]) -> str | None:

@@ -1,5 +1,6 @@
 """An audit: replay the study, render its report again, and sign the verdict."""
 
+import hashlib
 import re
 import signal
 from collections.abc import Iterator
@@ -26,7 +27,9 @@ from prereg.step import Watcher
 from prereg.tables import names_among
 from prereg.tables.checks import Assessment
 from prereg.verify import published
+from prereg.verify.packages import is_package
 from prereg.verify.verification import Expectations, Verified
+from report.audit import certificates, packages
 from report.citing import subject
 from report.typesetting import pdf, toolchain
 
@@ -46,6 +49,8 @@ class AuditOptions:
     key: Path | None
     out: Path | None
     isolation: Isolation = field(default_factory=Isolation)
+    page: Path | None = None  # where to write the certificate as HTML too
+    codecheck: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -71,19 +76,18 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
         study.require_trust()
         run, key = study.run, keyring.signing_key(options.key, study.root)
         folder = options.out.parent if options.out else _home(target)
-        for taken in (options.out, _beside(options.out)) if options.out else ():
-            if taken.exists():
-                raise BadInput(f"{taken} exists. Name a new file for the certificate.")
+        _require_new(options)
         files.require_writable(folder, "Name another place for the certificate with --out.")
 
         with _interruptible():
             pages = _compare_pages(study)  # before the author's code has run on this machine
+            loose = packages.compare(study)
         results = reproduce(
             study, options.budget, options.tolerance, options.resources, options.isolation, watch
         )
         _require_same_digits(study, results)
         _require_every_table(study, results, pages)
-        judged = results.judgement.joined(pages.judgement)
+        judged = results.judgement.joined(pages.judgement).joined(loose.judgement)
         verdict = trust_rules.verdict(judged.contradictions, judged.doubts)
         predicate = Certificate(
             number=run.predicate.number,
@@ -100,14 +104,17 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
             varying=tuple(entry.label for entry in study.protocol.varying),
             environments=()
             if verdict == "confirmed"
-            else tuple(dict.fromkeys(results.changes + pages.changes)),
+            else tuple(dict.fromkeys(results.changes + pages.changes + loose.changes)),
             samples=results.samples,
             proves=results.proves,
-            cannot_see=results.cannot_see,
+            cannot_see=results.cannot_see + loose.cannot_see,
+            remade=tuple(loose.equal),
             seconds=results.seconds,
             confinement=results.confinement,
         )
         about = {REPORT: study.report.digest} if study.report else {FILE: study.chain.newest.files[FILE]}
+        if study.package:
+            about[study.package.seal.name] = hashlib.sha256(study.package.seal.content).hexdigest()
         certificate = records.sign(predicate, about, key)
         path = options.out or folder / f"audit-{certificate.digest[:12]}.json"
         atomic.write(path, certificate.content)
@@ -115,7 +122,33 @@ def audit(target: Path, expected: Expectations, options: AuditOptions, watch: Wa
             atomic.write(_beside(path), pages.fresh)
         rendering = _beside(path) if pages.fresh else None
         by_an_author = certificate.fingerprint in {*study.authors, *study.chain.named_keys}
+        audited = certificates.Audited(
+            certificate,
+            path.name,
+            study.protocol.title,
+            study.protocol.authors,
+            study.chain.graded.digest,
+            study.chain.keys_to_name(study.report.seal.fingerprint if study.report else None),
+            study.package is not None,
+            by_an_author,
+            [name for name in results.equal if name in study.results.paths],
+        )
+        for place, form in ((options.page, certificates.page), (options.codecheck, certificates.codecheck)):
+            if place:
+                atomic.write(place, form(audited))
         return Audit(certificate, path, rendering, by_an_author, results, judged)
+
+
+def _require_new(options: AuditOptions) -> None:
+    """Before the long work, refuse to overwrite a file, or to write two to one place."""
+    rendering = _beside(options.out) if options.out else None
+    named = [path for path in (options.out, rendering, options.page, options.codecheck) if path]
+    if len({path.resolve() for path in named}) < len(named):
+        raise BadInput("Two forms of the certificate are given one file. Name a file for each.")
+    for path in named:
+        if path.exists():
+            raise BadInput(f"{path} exists. Name a new file for the certificate.")
+        files.require_writable(path.parent, "Name another place for the certificate.")
 
 
 @contextmanager
@@ -138,13 +171,15 @@ def _interruptible() -> Iterator[None]:
 
 
 def _home(target: Path) -> Path:
-    """Beside a PDF, unless that would add a file to a study."""
-    if target.is_dir():
+    """Beside a PDF or a package, unless that would add a file to a study."""
+    if target.is_dir() and not is_package(target):
         return target / SIGNATURES / "audits"
     study = next(
         (p for p in target.resolve().parents if (p / FILE).exists() and (p / SIGNATURES).is_dir()), None
     )
-    return study / SIGNATURES / "audits" if study else target.parent
+    return (
+        study / SIGNATURES / "audits" if study else (target.resolve() if target.is_dir() else target).parent
+    )
 
 
 def _beside(certificate: Path) -> Path:

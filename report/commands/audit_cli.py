@@ -49,6 +49,19 @@ def _sample(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option(
     "--out", metavar="FILE", type=click.Path(path_type=Path), help="Where to write the certificate."
 )
+@click.option(
+    "--html",
+    "page",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Also write it as a page for people.",
+)
+@click.option(
+    "--codecheck",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Also write it as a CODECHECK codecheck.yml.",
+)
 @click.option("--no-sandbox", is_flag=True, help="Run the author's code unconfined, with your own rights.")
 @click.option(
     "--same-versions", is_flag=True, help="First install the author's packages, in a throwaway environment."
@@ -64,6 +77,8 @@ def audit(
     sample: int | Literal["all"] | None,
     tolerance: float,
     out: Path | None,
+    page: Path | None,
+    codecheck: Path | None,
     no_sandbox: bool,
     same_versions: bool,
     signers: tuple[str, ...],
@@ -107,6 +122,8 @@ def audit(
                 key,
                 out,
                 Isolation(not no_sandbox, same_versions),
+                page,
+                codecheck,
             ),
             watch,
         )
@@ -124,6 +141,10 @@ def audit(
     if done.rendering:
         say(f"A fresh rendering from the signed tables, for you to read: {done.rendering}")
     say(f"Certificate: {done.path}, signed by {done.certificate.fingerprint}.")
+    if page:
+        say(f"As a page for people: {page}")
+    if codecheck:
+        say(f"For CODECHECK: {codecheck}. Complete the lines that say TO FILL IN.")
     if done.by_the_author:
         say("That key is also the author's, so the certificate will not count.")
     verdicts.require_confirmed(predicate.verdict)
