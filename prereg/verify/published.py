@@ -100,8 +100,6 @@ def _packaged(target: Path, expected: Expectations) -> Iterator[Verified]:
             carried += packages.lend_rows(package, root, carried)
             study = verification.verify_carried(REPORT, report, root, carried, expected, package)
             packages.check_copy(package.seal, study, carried)
-            if f"{RESULTS}/{PLAN}" not in study.run.files:
-                atomic.write(root / RESULTS / PLAN, plan)
             yield study
 
 
@@ -136,6 +134,8 @@ def extract(pdf: Path, folder: Path, expected: Expectations) -> tuple[Verified, 
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".prereg-partial-") as staging:
             shutil.copytree(study.root, staging, dirs_exist_ok=True)
+            if study.package and f"{RESULTS}/{PLAN}" not in study.run.files:
+                shutil.copyfile(study.package.folder / PLAN, Path(staging, RESULTS, PLAN))
             for entry in list(Path(staging).iterdir()):
                 entry.rename(folder / entry.name)
     return study, altered

@@ -10,7 +10,7 @@ from repository import CO_AUTHOR, STEP, STRANGER, TABLE, Repository, fingerprint
 
 from prereg.errors import BrokenEvidence
 from prereg.evidence import challenge, changes, grades, keys, records, trust_rules
-from prereg.evidence.records import Endorsement, PlanSeal
+from prereg.evidence.records import Endorsement, PackageSeal, PlanSeal
 
 OTHER = "f" * 64
 ROUND = {"seed": None, "beacon_round": 5}
@@ -97,6 +97,20 @@ def endorsing_other_bytes():
     study = Repository()
     endorsement = study.sign("endorsement", Endorsement, {"report.pdf": OTHER}, 1, statement="")
     trust_rules.check_endorsement("it", endorsement, ["0" * 64])
+
+
+PARTS = dict.fromkeys(("README.txt", "report.pdf", "plan.pdf", "study/study.py"), OTHER)
+
+
+def listing(files=PARTS):
+    return Repository().sign("package", PackageSeal, files, 2, withheld=(), product=OTHER)
+
+
+def packaging_another_report():
+    study = Repository()
+    plan = study.sealed(PlanSeal, previous=study.registration.digest, runs_since=0)
+    seals = (trust_rules.checked_seal("", content) for content in (study.pdf, plan))
+    trust_rules.check_parts(listing(), *seals, trust_rules.link(study.records))
 
 
 UNTRUSTED = "not signed by the key that you named"
@@ -225,6 +239,23 @@ FAULTS = {
     ),
     "13 a plan with records after it": (plan_of_an_earlier_run, "is the plan of another registration"),
     "14 an endorsement of other bytes": (endorsing_other_bytes, "endorses another file"),
+    "15 an unlisted file": (
+        lambda: trust_rules.check_listed(listing(), [*PARTS, "x"]),
+        "not those that its author",
+    ),
+    "15 a part that no package has": (
+        lambda: trust_rules.check_listed(listing(PARTS | {"x": OTHER}), [*PARTS, "x"]),
+        "one that no package has",
+    ),
+    "15 a changed file": (
+        lambda: trust_rules.check_unchanged(listing(), PARTS | {"README.txt": ""}),
+        "have changed",
+    ),
+    "15 another report": (packaging_another_report, "not of one study"),
+    "15 other code": (
+        lambda: trust_rules.check_copy(listing(), {"study.py": ""}),
+        "not the one in its report",
+    ),
 }
 
 
