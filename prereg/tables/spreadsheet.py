@@ -2,12 +2,17 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 
 from prereg import rules
 
+# Where the decimal sign is a comma, a spreadsheet starts a new cell at a semicolon.
+_INNER_FORMULA = re.compile(r"(?<=[;\t])(?=[=@]|[+-](?![\d.]+(?:[\s;]|$)))")
+
 
 def inert(text: str) -> str:
+    text = _INNER_FORMULA.sub("'", text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and rules.as_number(text) is None
     return f"'{text}" if is_formula else text
 

@@ -24,10 +24,10 @@ from prereg.terminal import say
 def export(
     target: Path, out: Path, signers: tuple[str, ...], key: Path | None, registration: str | None
 ) -> None:
-    """Write the numbers and figures as files, for a manuscript."""
+    """Write the numbers, tables and figures as files, for a manuscript."""
     from prereg.verify import verification
     from report import export as exporting
 
     expected = verification.Expectations(verification.signers(signers, key), registration)
-    numbers, figures = exporting.export(target, expected, out)
-    say(f"Wrote numbers.csv and numbers.tex into {out}. Numbers: {numbers:,}. Figures: {figures}.")
+    wrote = exporting.export(target, expected, out)
+    say(f"Wrote {out}. Numbers: {wrote.numbers:,}. Tables: {wrote.tables:,}. Figures: {wrote.figures}.")
