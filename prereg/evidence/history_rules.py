@@ -1,7 +1,7 @@
 """The rules for a study's history: the earlier text and tables that it keeps. Nothing here reads a file.
 
 1. A kept file is named by its SHA-256, and its bytes have that hash. Only a hash that a record signs is read.
-2. An earlier protocol states the title and the seed that its registration does.
+2. An earlier protocol states the title, the seed and the authors' keys that its registration does.
 3. Results count as known at a registration if a run had started before it: for certain if that run was
    complete or left a table, and otherwise possibly. So too, possibly, once another copy had gone off to run.
 
@@ -41,6 +41,10 @@ def check_earlier_protocol(registration: Record[Registration], plan: Protocol) -
         raise BrokenEvidence(
             f"signatures/{registration.name} misstates its protocol's title or seed. Ask the author."
         )
+    if plan.author_keys != predicate.authors:
+        raise BrokenEvidence(
+            f"signatures/{registration.name} misstates its protocol's authors. Ask the author."
+        )
 
 
 def results_known(chain: Chain) -> list[Literal["yes", "possibly", "no"]]:
@@ -63,5 +67,7 @@ def results_known(chain: Chain) -> list[Literal["yes", "possibly", "no"]]:
 
 
 def is_v1(registration: Record[Registration]) -> bool:
-    """Whether it was signed by a release that kept no history."""
+    """Whether it was signed by a release that kept no history. None of those knew of pilots' logs in a record."""
+    if registration.predicate.pilots is not None:
+        return False
     return str(json.loads(envelope.decode(registration.content).payload)["predicateType"]).endswith(":v1")

@@ -3,6 +3,8 @@
 All that is read here travels in the report, so a folder and its PDF give the same table of deviations.
 """
 
+import re
+from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,11 +16,11 @@ from prereg.errors import BrokenEvidence
 from prereg.evidence import history_rules, trust_rules
 from prereg.evidence.chain import Attempt, Chain
 from prereg.evidence.records import Record, Registration
-from prereg.folder import history, pilot_log
+from prereg.folder import history, pilot_log, source
 from prereg.folder.selection import SIGNATURES
 from prereg.protocol import FILE, Protocol
 from prereg.tables import Tables, simulations
-from prereg.tables.deviations import table
+from prereg.tables.deviations import sources, table
 from prereg.tables.deviations.rows import Run, Version, amended, as_lines
 from prereg.verify import witnesses
 
@@ -34,11 +36,12 @@ class Past:
     runs: Sequence[Run] = ()
     pilot_seeds: frozenset[str] = frozenset()
     runs_elsewhere: int = 0  # attempts in other copies of the study
+    first_run: Version | None = None  # the version on which the first attempt started
 
     @cached_property
     def deviations(self) -> table.Deviations:
         return (
-            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere)
+            table.compute(self.versions, self.runs, self.pilot_seeds, self.runs_elsewhere, self.first_run)
             if self.versions
             else table.Deviations()
         )
@@ -46,11 +49,11 @@ class Past:
     def since(self, registration: int) -> list[str]:
         """Lines that tell what has changed after this registration."""
         rows = [row for row in self.deviations.rows if row.registration > registration]
-        labels = [row.label for row in rows if row.label]
-        count = f"{len(labels)} change{'s' if labels[1:] else ''}" if labels else "no change of substance"
-        lines = [
-            f"Since registration {registration}, {count} came after results were or may have been known."
-        ]
+        count, late = sum(row.is_of_substance for row in rows), sum(row.is_late for row in rows)
+        told = f"{count or 'no'} change{'s' if count > 1 else ''} of substance"
+        if late:
+            told += f", {late} made when results were or may have been known"
+        lines = [f"Since registration {registration}: {told}."]
         for version in self.versions[registration:]:
             lines.append(amended(version.number, version.known, version.reason))
             lines += (
@@ -71,7 +74,8 @@ def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
             versions[place] = replace(versions[place], known="possibly")
     ended = [attempt for attempt in chain.attempts if attempt.end]
     runs = reader.runs(ended, versions) if versions[1:] or ended[1:] else []
-    return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs))
+    first_run = versions[chain.attempts[0].registration.predicate.number - 1] if chain.attempts else None
+    return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs), first_run)
 
 
 def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str) -> None:
@@ -126,14 +130,15 @@ class _Reader:
     def versions(self) -> list[Version]:
         chain, newest = self._chain, self._chain.newest
         plans: dict[str, Protocol | None] = {newest.files[FILE]: self._plan}
-        versions = []
+        versions: list[Version] = []
         for record, known in zip(chain.registrations, history_rules.results_known(chain), strict=True):
             digest, predicate = record.files[FILE], record.predicate
             if digest not in plans:
                 plans[digest] = history.protocol_of(self._root, record) if self._read(digest) else None
             if own := plans[digest]:
                 history_rules.check_earlier_protocol(record, own)
-            is_alone = len(chain.registrations) == 1
+            # No release of format v1 can go on from a later record.
+            is_v1 = versions[-1].is_v1 if versions else len(chain.registrations) > 1
             versions.append(
                 Version(
                     predicate.number,
@@ -144,11 +149,26 @@ class _Reader:
                     self._private(record, own),
                     predicate.amendment.reason if predicate.amendment else "",
                     known,
-                    not is_alone and history_rules.is_v1(record),
+                    is_v1 and history_rules.is_v1(record),
                 )
             )
         self._read_changed(versions)
-        return versions
+        named = self._named_in_code(versions)
+        return [replace(version, named_in_code=named) for version in versions]
+
+    def _named_in_code(self, versions: Sequence[Version]) -> frozenset[str]:
+        """The changed files that look like prose, but whose names a command has, or a script that travels quotes."""
+        changed = {
+            name for old, new in pairwise(versions) for name, _ in old.files.items() ^ new.files.items()
+        }
+        prose = list(filter(sources.may_be_prose, changed))
+        if not prose:
+            return frozenset()
+        code = "\n".join(source.scripts({name: str(self._root / name) for name in self._present.values()}))
+        quoted = set(re.findall(r"""["'/]([^"'/\n]+)(?=["'])""", code))
+        steps = (step for version in versions if version.plan for step in version.plan.steps)
+        quoted.update(part for step in steps for word in step.command for part in re.split(r"[\s/=<]", word))
+        return frozenset(name for name in prose if name.rpartition("/")[2] in quoted)
 
     def _private(self, record: Record[Registration], own: Protocol | None) -> frozenset[str]:
         if record is self._chain.newest:
@@ -210,7 +230,7 @@ class _Reader:
             )
             lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
             is_complete = attempt.outcome == "complete"
-            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _reused(attempt)))
+            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _origins(attempt)))
         return sorted(runs, key=lambda run: run.number)
 
     def _tables(self, attempt: Attempt, located: dict[str, Path], own: Protocol | None) -> Tables:
@@ -228,8 +248,9 @@ class _Reader:
         return True
 
 
-def _reused(attempt: Attempt) -> frozenset[str]:
-    steps = attempt.end.predicate.steps if attempt.end else ()
-    return frozenset(
-        origin.method for step in steps for origin in step.origins if origin.run < attempt.number
-    )
+def _origins(attempt: Attempt) -> Counter[tuple[str, str, int]]:
+    counts: Counter[tuple[str, str, int]] = Counter()
+    for step in attempt.end.predicate.steps if attempt.end else ():
+        for origin in step.origins:
+            counts[origin.campaign, origin.method, origin.run] += origin.replications
+    return counts

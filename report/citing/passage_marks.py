@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from prereg.tables.deviations.marks import Labels
-from prereg.tables.deviations.passages import CODE
+from prereg.tables.deviations.passages import CODE, ITEM
 
 _BLOCK = re.compile(r"(</?(?:p|li|ul|ol|h[1-6]|caption|figcaption|blockquote|table|figure)\b[^>]*>)")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
@@ -42,6 +42,7 @@ def find(
 
 
 def _places(passage: str, words: dict[int, str]) -> list[int]:
+    passage = re.sub(ITEM, "", passage)
     runs = [run for part in CODE.split(passage) for one in _REWRITTEN.split(part) if (run := _letters(one))]
     code = " ".join(CODE.findall(passage))
     if "$" in code or "`" in code:  # it may be a formula or a literal, whose braces are not code

@@ -13,6 +13,19 @@ from report.citing.subject import Subject
 from report.drawing import fonts
 
 _LINES = 9  # of page 1; past these, a second notice of a kind is only counted
+_OPENING_LINES = 2
+_FIRST = (
+    "seed",
+    "protocol",
+    "results",
+    "method",
+    "condition",
+    "estimand",
+    "measure",
+    "table",
+    "check",
+    "finding",
+)
 _PER_LINE = 125  # narrow letters, in their type
 _LONGEST_NOTICE = 3 * _PER_LINE
 _MOST_ROWS, _MOST_NOTICES = 300, 100
@@ -93,11 +106,22 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
 
 
 def _opening(late: Sequence[Deviation]) -> str:
+    """What the labels stand for, as far as there is room. First come those that mark results."""
     if not late:
         return ""
-    kinds = list(dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in late))
-    labels = f"D1 to {late[-1].label}" if late[1:] else "D1"
-    return f"Changed {when(late)}: {', '.join(kinds)}. See {labels} in the table of deviations."
+    ranks = {kind: rank for rank, kind in enumerate(_FIRST)}
+    waiting = sorted(late, key=lambda row: ranks.get(row.kind, len(ranks)))
+    told: list[str] = []
+    for row in waiting:
+        change = "may have changed" if row.change == "unknown" else row.change
+        part = _printable(f"{row.label}, {legibility.bounded(row.what, 90)} {change}")
+        if told and _lines("; ".join([*told, part])) > _OPENING_LINES:
+            break
+        told.append(part)
+    if rest := waiting[len(told) :]:
+        kinds = dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in rest)
+        told.append(f"and {len(rest)} more ({', '.join(kinds)})")
+    return f"{when(late).capitalize()}: {'; '.join(told)}. See the table of deviations."
 
 
 def _counted(kind: str, count: int) -> str:

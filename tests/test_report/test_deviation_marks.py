@@ -74,6 +74,7 @@ def test_page_one_tells_the_original_rule_and_the_report_is_confirmed(tmp_path):
     first, *rest = pages(study / "results/report.pdf")
     assert "1 check failed in an earlier run" in first
     assert "Its original rule says: “The z interval undercovers: 87.0%" in first
+    assert re.search(r"After results were known: D\d+, method “w” in “cover” added; D\d+, method “z”", first)
     assert "a registered rule chose it" not in first
     assert re.search(r"\+\s+# <U\+6F22>", " ".join(rest))
     prereg(
@@ -113,6 +114,7 @@ PAGE = "<h2>Bias</h2><p>Bias is <b>small</b>.</p><p>See the work of Morris (2019
     ("passage", "found"),
     [
         ("Bias", ["Bias"]),
+        ("2. Bias is small.", ["Bias is <b>small</b>."]),
         ("Bias is **small**.", ["Bias is <b>small</b>."]),
         (
             "See the work of @morris on {{ cite('a') }} of it.",

@@ -37,7 +37,9 @@ LONG = "inverse probability weighting with stabilised weights, trimmed at both e
 def about(folder, template=STANDARD, title="A study"):
     paths = {f"results/tables/{path.name}": path for path in folder.glob("*.csv")}
     digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in paths.items()}
-    protocol = Protocol.model_validate(tomllib.loads(PROTOCOL) | {"title": title, "report": {"figure": False}})
+    protocol = Protocol.model_validate(
+        tomllib.loads(PROTOCOL) | {"title": title, "report": {"figure": False}}
+    )
     return subject.Subject(protocol, "1", template, Tables(paths, digests), None)
 
 

@@ -76,7 +76,7 @@ class Marks:
 
     def _targets(self, table: Table, row: Mapping[str, str]) -> list[Target]:
         scope = self._scope(table)
-        targets = [(column, row[column], *scope) for column in LEVELS if column in row]
+        targets = [(column, row[column], *scope) for column in (*LEVELS, "measure") if column in row]
         return [*targets, ("method", row["reference"], *scope)] if row.get("reference") else targets
 
     def _among(self, targets: Iterable[Target]) -> Labels:
@@ -96,4 +96,6 @@ def bracketed(labels: Labels) -> str:
 
 
 def ordered(labels: Iterable[str], most: int = _MOST) -> Labels:
-    return tuple(sorted(set(labels), key=lambda label: int(label[1:]))[:most])
+    """The first and the last, if there are too many. Small early changes must not crowd out the latest."""
+    every = sorted(set(labels), key=lambda label: int(label[1:]))
+    return tuple(every if len(every) <= most else [*every[: most - 1], every[-1]])

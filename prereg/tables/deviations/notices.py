@@ -7,11 +7,13 @@ from typing import Literal, get_args
 from prereg import rules
 from prereg.protocol import Check, Finding, Protocol, legibility, tables_meant
 from prereg.tables.checks import Assessment, Statement
-from prereg.tables.deviations import protocols
-from prereg.tables.deviations.marks import Marks, bracketed
+from prereg.tables.deviations import protocols, sources
+from prereg.tables.deviations.marks import LEVELS, Marks, bracketed
 from prereg.tables.deviations.rows import MISSING, NOT_KEPT, Deviation, Run, Version, theirs, when
 
-Kind = Literal["missing", "seed", "failed", "check", "finding", "statement", "dropped", "otherwise"]
+Kind = Literal[
+    "missing", "seed", "failed", "check", "finding", "statement", "dropped", "otherwise", "extended"
+]
 _GAPS = {
     "protocol": (
         "An earlier protocol is",
@@ -36,17 +38,20 @@ def notices(
     runs: Sequence[Run],
     rows: Sequence[Deviation],
     marks: Marks,
+    names: Collection[str],
     pilot_seeds: Collection[str],
     runs_elsewhere: int,
+    first_run: Version | None,
 ) -> list[Notice]:
     """The gravest first."""
     newest = versions[-1]
     present = runs[-1] if runs and runs[-1].is_complete and runs[-1].version is newest else None
     told = [
         *_of_gaps(rows),
+        *_of_unseen(first_run, runs),
         *_of_seed(versions, rows, pilot_seeds),
         *_of_earlier_runs([run for run in runs if run is not present], present),
-        *(_of_original_rules(versions, present, marks) if present else ()),
+        *(_of_original_rules(versions, present, marks, names) if present else ()),
         *_of_statements(versions),
     ]
     if runs_elsewhere:
@@ -58,8 +63,17 @@ def notices(
             )
         )
     for row in rows:
-        if row.label and row.change == "removed" and row.kind in ("method", "condition", "estimand", "table"):
+        if row.label and row.change == "removed" and row.kind in (*LEVELS, "measure", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
+    if extended := [row.what for row in rows if row.change == "extended"]:
+        more = " and others" if extended[1:] else ""
+        told.append(
+            Notice(
+                "extended",
+                f"The code changed as replications were added. That it left the {extended[0]}{more} alone "
+                "rests on the run’s own record of reuse; the tables show no change beyond Monte Carlo error.",
+            )
+        )
     return sorted(told, key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse))
 
 
@@ -69,6 +83,19 @@ def _of_gaps(rows: Sequence[Deviation]) -> Iterator[Notice]:
             is_v1 = all((row.before + row.after).endswith(NOT_KEPT) for row in gaps)
             labels = bracketed(tuple(row.label for row in gaps[:4]))
             yield Notice("missing", f"{what} {NOT_KEPT if is_v1 else MISSING}{labels}. So {upshot}.")
+
+
+def _of_unseen(first: Version | None, runs: Sequence[Run]) -> Iterator[Notice]:
+    """A run can be broken off once its results have been seen, and then leaves nothing to compare."""
+    whole = next((run for run in runs if run.is_complete), None)
+    if not (first and whole) or whole.number == 1 or not sources.code_changed(first, whole.version):
+        return
+    if runs[0].number != 1 or not set(runs[0].tables.names).issuperset(whole.tables.names):
+        yield Notice(
+            "missing",
+            "Run 1 did not finish, and the code or its inputs then changed. Whatever that run showed cannot be "
+            "compared with these results, so a method that was changed then has no mark.",
+        )
 
 
 def _of_seed(
@@ -147,7 +174,9 @@ def _said(assessment: Assessment, statements: Sequence[Statement]) -> str:
     return theirs(" ".join(map(assessment.plain, statements[:6])), 1200) + more
 
 
-def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) -> Iterator[Notice]:
+def _of_original_rules(
+    versions: Sequence[Version], present: Run, marks: Marks, names: Collection[str]
+) -> Iterator[Notice]:
     """Each check and finding in its first form since results were known, on the present results."""
     first = max(place for place, version in enumerate(versions) if version.known == "no" or not place)
     newest = versions[-1].plan
@@ -166,7 +195,9 @@ def _of_original_rules(versions: Sequence[Version], present: Run, marks: Marks) 
                 continue
             done.add(target)
             labels = marks.of(*target)
-            if not labels or (target in now and protocols.respelt(written[target], now[target]) is not None):
+            if not labels or (
+                target in now and protocols.respelt(written[target], now[target], names) is not None
+            ):
                 continue
             fate = f"was {'changed' if target in now else 'removed'}{bracketed(labels)}"
             assessed = _alone(plan, rule, present)

@@ -11,9 +11,15 @@ CODE = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 _COMMENT = r"\{#[\s-][^{}$`]*#\}|<!--\s[^<>{}$`]*-->"
 _LOGIC = re.compile(r"\{%.*?(?:%\}|\Z)|<!--|-->|#\}")
 _RAW = re.compile(r"\{%[-+\s]*raw")
-# Between passages: a block's tag, an empty line, or the start of a heading or an item in Markdown.
-_BREAK = r"</?(?:p|li|ul|ol|h[1-6])\b[^<>]{0,80}>|\n[ \t]*\r?\n|^[ \t]{0,12}(?:[-*+]|\d{1,3}[.)])[ \t]|^#{1,6}[ \t]"
-_PIECE = re.compile(f"(?P<comment>{_COMMENT})|{CODE.pattern}|(?P<break>{_BREAK})", re.DOTALL | re.MULTILINE)
+# Between passages: a block's tag, an empty line, or the start of a heading in Markdown.
+_BREAK = r"</?(?:p|li|ul|ol|h[1-6])>|\n[ \t]*\r?\n|^#{1,6}[ \t]"
+# These also start one, but stay a part of it: they may print, as does the sign or the number that opens a line.
+ITEM = r"^[ \t]{0,12}(?:[-*+]|\d{1,3}[.)])[ \t]"
+_OPENING = rf"</?(?:p|li|ul|ol|h[1-6])\b[^<>]{{1,80}}>|{ITEM}"
+_PIECE = re.compile(
+    f"(?P<comment>{_COMMENT})|{CODE.pattern}|(?P<break>{_BREAK})|(?P<opening>{_OPENING})",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ def split(template: str) -> list[str]:
             parts.append(["\0"])
         elif piece["break"]:
             parts.append([])
+        elif piece["opening"]:
+            parts.append([piece[0]])
         elif prints_comments or not piece["comment"]:
             parts[-1].append(piece[0])
     parts[-1].append(template[end:])

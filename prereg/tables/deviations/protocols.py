@@ -40,6 +40,11 @@ def entries(plan: Protocol) -> dict[Target, Entry]:
         for item in written.pop(kind, ()):
             name = item.pop(key)
             found[kind, name] = _entry(item)
+    for author in written.pop("author", ()):  # one who has two keys is listed twice
+        name = author.pop("name")
+        earlier = found.get(("author", name), Entry({"name": name}, {})).exact
+        more = {key: f"{earlier[key]}, {value}" if key in earlier else value for key, value in author.items()}
+        found["author", name] = Entry({**earlier, **more}, {})
     for word, name in written.get("report", {}).pop("names", {}).items():
         found["name", word] = Entry({}, {"": name})
     try:
@@ -112,13 +117,14 @@ class Comparison:
             for target in old | new
             if old.get(target) != new.get(target)
         ]
-        for kind in _LISTS:
+        for kind in (*_LISTS, "author"):
             before, after = (
                 ", ".join(name for own, name in one if own == kind and (own, name) in other)
                 for one, other in ((old, new), (new, old))
             )
             if before != after:
-                rows.append(Deviation("setting", f"order of the {kind}s", "changed", before, after))
+                own = kind if kind == "author" else "setting"
+                rows.append(Deviation(own, f"order of the {kind}s", "changed", before, after))
         self._last = new
         if not is_late:
             self._uncorrected = dict(new)

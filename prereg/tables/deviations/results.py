@@ -1,29 +1,27 @@
 """Which methods, conditions and tables were added, removed or changed, by the signed tables of two runs."""
 
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from prereg import rules
-from prereg.protocol import FILE
+from prereg.protocol import Varying
 from prereg.tables import simulations
+from prereg.tables.deviations import cells, sources
+from prereg.tables.deviations.cells import Key, Values, words
 from prereg.tables.deviations.marks import LEVELS, leader
 from prereg.tables.deviations.rows import Change, Deviation, Run, Version, listed, theirs
 from prereg.tables.reading import BY_CONDITION, Table
 
-_TOLERANCE = 1e-6  # another processor changes last digits
-_Results = dict[tuple[str, str], str]  # by measure or row, and column
-_Values = dict[tuple[str, str], _Results]  # by condition and method
 
+def compare(earlier: Run, later: Run, varying: Sequence[Varying]) -> tuple[list[Deviation], set[str]]:
+    """The rows, and the tables whose methods and conditions could be compared. The later run is complete.
 
-def compare(earlier: Run, later: Run) -> tuple[list[Deviation], set[str]]:
-    """The rows, and the tables whose methods and conditions could be compared. The later run is complete."""
+    ``varying`` is the newest protocol's, which page 1 lists.
+    """
+    runs = _Runs(earlier, later, varying)
     rows: list[Deviation] = []
     compared: set[str] = set()
     whole: dict[Change, list[str]] = {"added": [], "removed": [], "changed": []}
     before, after = set(earlier.tables.names), set(later.tables.names)
-    old, new = earlier.version, later.version
-    is_redrawn = old.seed != new.seed or _replications(old) != _replications(new)
-    is_explained = is_redrawn and not _code_changed(old, new)  # the row of the seed or the size says it all
     for name in sorted(before | after):
         if name.startswith(f"{BY_CONDITION}/") or (name != leader(name) and leader(name) in before | after):
             continue
@@ -31,19 +29,18 @@ def compare(earlier: Run, later: Run) -> tuple[list[Deviation], set[str]]:
             whole["removed"].append(name)
         elif name not in before:
             whole["added"] += [name] if earlier.is_complete else []
-        elif earlier.tables.digest(name) == later.tables.digest(name):
+        elif runs.is_same(name) and not runs.companions(name):
             compared.add(name)
         elif name in earlier.lacking:
             continue  # it has a row of its own
-        elif earlier.tables.is_readable(name) and later.tables.is_readable(name):
-            a, b = earlier.tables[name], later.tables[name]
-            if {"method", "condition"} & set(a.columns) & set(b.columns):
+        elif pair := runs.pair(name):
+            if {"method", "condition"} & set(pair[0].columns) & set(pair[1].columns):
                 compared.add(name)
-                rows += _levels(a, b)
-                rows += [] if is_explained else _changed(a, b, later.reused, is_redrawn)
-            elif not is_explained and _differ(*(_values(t, a, b).get(("", ""), {}) for t in (a, b))):
-                whole["changed"].append(name)
-        elif not is_explained and not _varies(old, new, name):
+                rows += [*_levels(*pair), *runs.changed(pair)]
+            elif not runs.is_explained:
+                old, new = (side.get(("", ""), {}) for side in cells.values(pair, runs.varying, False))
+                whole["changed"] += [] if cells.first_difference(old, new) is None else [name]
+        elif not runs.is_explained and not runs.varies(name):
             whole["changed"].append(name)
     for change, names in whole.items():
         if names:
@@ -61,110 +58,147 @@ def compare(earlier: Run, later: Run) -> tuple[list[Deviation], set[str]]:
     return rows, compared
 
 
+class _Runs:
+    """An earlier run and a later one."""
+
+    def __init__(self, earlier: Run, later: Run, varying: Sequence[Varying]) -> None:
+        self._earlier, self._later = earlier, later
+        old, new = earlier.version, later.version
+        # One that was registered for a while only could otherwise hide a change that was made meanwhile.
+        self.varying = [entry for entry in old.plan.varying if entry in varying] if old.plan else []
+        self._is_same_seed = old.seed == new.seed
+        self._is_redrawn = not self._is_same_seed or _replications(old) != _replications(new)
+        self._has_new_code = sources.code_changed(old, new)
+        self.is_explained = self._is_redrawn and not self._has_new_code  # by the row of the seed or the size
+
+    def is_same(self, name: str) -> bool:
+        return self._earlier.tables.digest(name) == self._later.tables.digest(name)
+
+    def pair(self, name: str) -> tuple[Table, Table] | None:
+        old, new = self._earlier.tables, self._later.tables
+        is_at_hand = all(tables.has(name) and tables.is_readable(name) for tables in (old, new))
+        return (old[name], new[name]) if is_at_hand else None
+
+    def companions(self, name: str) -> list[tuple[Table, Table]]:
+        """A performance table's failures and paired differences, where those are at hand and differ."""
+        if name.rpartition("/")[2] != simulations.PERFORMANCE:
+            return []
+        prefix = name.removesuffix(simulations.PERFORMANCE)
+        pairs = (self.pair(prefix + last) for last in (simulations.FAILURES, simulations.DIFFERENCES))
+        return [pair for pair in pairs if pair and not self.is_same(pair[0].name)]
+
+    def varies(self, table: str) -> bool:
+        """Whether the protocol accounts for a table's other bytes."""
+        entries = [entry for entry in self.varying if entry.is_of(table)]
+        return any(entry.is_whole for entry in entries) or (bool(entries) and not self._has_new_code)
+
+    def changed(self, pair: tuple[Table, Table]) -> Iterator[Deviation]:
+        """The methods and conditions that both tables have, and whose results differ."""
+        is_standard = all(map(simulations.is_performance, pair))
+        before, after = cells.values(pair, self.varying, is_standard)
+        conditions, methods = ({key[n] for key in before} & {key[n] for key in after} for n in (0, 1))
+        keys = [key for key in before | after if key[0] in conditions and key[1] in methods]
+        if is_standard and not self._is_redrawn:
+            self._add_companions(pair, before, after)
+        found: dict[Key, str | None] = {}
+        for key in keys:
+            old, new = before.get(key, {}), after.get(key, {})
+            if not self._is_redrawn or (key in before) != (key in after):
+                found[key] = cells.first_difference(old, new)
+            elif is_standard:
+                found[key] = cells.beyond_chance(old, new, self._is_same_seed)
+        differing = {key: name for key, name in found.items() if name is not None}
+        rows = list(_changed(pair[1], keys, differing, before, after))
+        yield from rows
+        if self._is_redrawn and self._has_new_code:
+            side, column = (1, "method") if "method" in pair[1].columns else (0, "condition")
+            marked = {target[1] for row in rows if row.kind == column for target in row.targets}
+            moved = (
+                k for k in keys if cells.first_difference(before.get(k, {}), after.get(k, {})) is not None
+            )
+            rest = [word for word in dict.fromkeys(key[side] for key in moved) if word not in marked]
+            yield from self._untold(column, rest, pair[1].name, is_standard)
+
+    def _add_companions(self, pair: tuple[Table, Table], before: Values, after: Values) -> None:
+        """Add the counts of failures, and the comparisons with a reference that has not itself changed."""
+        steady = {k for k in before if cells.first_difference(before[k], after.get(k, {})) is None}
+        for tables in (pair, *self.companions(pair[0].name)):
+            references = steady if "reference" in tables[0].columns else None
+            if tables[0].columns != tables[1].columns or words(tables[0], "reference") != words(
+                tables[1], "reference"
+            ):
+                continue
+            opening = "" if tables is pair else f"{tables[0].name.rpartition('/')[2]} "
+            for side, more in zip(
+                (before, after), cells.values(tables, self.varying, True, references), strict=True
+            ):
+                for key in side.keys() & more.keys():
+                    side[key] |= {opening + name: text for name, text in more[key].items()}
+
+    def _untold(self, column: str, rest: Sequence[str], table: str, is_standard: bool) -> Iterator[Deviation]:
+        """Of results that new code may have changed, under cover of a new seed or size."""
+        earlier, later = self._earlier.origins, self._later.origins
+        redone = {origin[1] for origin, count in earlier.items() if later.get(origin, 0) < count}
+        reused = {origin[1] for origin in earlier} - redone if is_standard and self._is_same_seed else set()
+        if kept := [word for word in rest if word in reused]:
+            told = f"the run's record says that it reused every replication of run {self._earlier.number}"
+            yield Deviation(column, _named(column, kept, table), "extended", listed(kept), told)
+        if others := [word for word in rest if word not in reused]:
+            told = "the code changed with the seed or the size, so their effects cannot be told apart"
+            targets = tuple((column, word, table) for word in others)
+            yield Deviation(column, _named(column, others, table), "unknown", listed(others), told, targets)
+
+
 def _replications(version: Version) -> int | None:
     return version.plan.replications if version.plan else None
 
 
-def _varies(old: Version, new: Version, table: str) -> bool:
-    """Whether the earlier protocol accounts for a table's other bytes."""
-    entries = [entry for entry in old.plan.varying if entry.is_of(table)] if old.plan else []
-    return any(entry.is_whole for entry in entries) or (bool(entries) and not _code_changed(old, new))
-
-
-def _code_changed(old: Version, new: Version) -> bool:
-    if not (old.plan and new.plan) or (old.plan.steps, old.plan.study) != (new.plan.steps, new.plan.study):
-        return True
-    prose = {FILE, old.template, new.template}
-    return any(old.files.get(name) != new.files.get(name) for name in {*old.files, *new.files} - prose)
-
-
-def _named(kind: str, words: Collection[str], table: str = simulations.PERFORMANCE) -> str:
+def _named(kind: str, names: Collection[str], table: str = simulations.PERFORMANCE) -> str:
     where = "" if table == simulations.PERFORMANCE else f" in {theirs(table)}"
-    return (f"{kind} {listed(words)}" if len(words) == 1 else f"{len(words):,} {kind}s") + where
-
-
-def _words(table: Table, column: str) -> dict[str, None]:
-    return dict.fromkeys(row[column] for row in table.rows) if column in table.columns else {}
+    if len(names) > 3:
+        return f"{len(names):,} {kind}s{where}"
+    return f"{kind}{'s' if len(names) > 1 else ''} {listed(names)}{where}"
 
 
 def _levels(old: Table, new: Table) -> Iterator[Deviation]:
+    is_standard = simulations.is_performance(old) and simulations.is_performance(new)
     for column in (*LEVELS, "measure"):
-        before, after = _words(old, column), _words(new, column)
+        before, after = words(old, column), words(new, column)
+        if is_standard and column == "measure":  # it comes and goes with a second method
+            before, after = ({word: None for word in some if word != "relprec"} for some in (before, after))
         if gone := [word for word in before if word not in after]:
             yield Deviation(column, _named(column, gone, new.name), "removed", listed(gone))
         if come := [word for word in after if word not in before]:
             targets = tuple((column, word, new.name) for word in come)
             yield Deviation(column, _named(column, come, new.name), "added", "", listed(come), targets)
+    was, now = (list(filter(None, words(table, "reference"))) for table in (old, new))
+    if is_standard and was and now and was != now:
+        differences = new.name.removesuffix(simulations.PERFORMANCE) + simulations.DIFFERENCES
+        compared = (("table", differences), ("measure", "relprec", new.name))
+        yield Deviation("setting", "reference method", "changed", listed(was), listed(now), compared)
 
 
-def _changed(old: Table, new: Table, reused: Collection[str], is_redrawn: bool) -> Iterator[Deviation]:
+def _changed(
+    table: Table, keys: Sequence[Key], differing: Mapping[Key, str], before: Values, after: Values
+) -> Iterator[Deviation]:
     """A condition changed if all its methods' results did, unless that is so of every condition. Else the method."""
-    before, after = _values(old, old, new), _values(new, old, new)
-    conditions, methods = ({key[n] for key in before} & {key[n] for key in after} for n in (0, 1))
-    cells = [key for key in before | after if key[0] in conditions and key[1] in methods]
-    differing = {key for key in cells if _differ(before.get(key, {}), after.get(key, {}))}
-    steady = {key[0] for key in cells if key not in differing}
-    wholly = conditions - steady if steady or "method" not in new.columns else set()
+    steady = {key[0] for key in keys if key not in differing}
+    wholly = {key[0] for key in keys} - steady if steady or "method" not in table.columns else set()
     found = {
-        "condition": [word for word in _words(new, "condition") if word in wholly],
-        "method": list(dict.fromkeys(m for c, m in cells if (c, m) in differing and c not in wholly)),
+        "condition": [word for word in words(table, "condition") if word in wholly],
+        "method": list(dict.fromkeys(m for c, m in differing if c not in wholly)),
     }
-    for column, words in found.items():
-        if not words:
+    for side, (column, names) in enumerate(found.items()):
+        if not names:
             continue
-        side = 0 if column == "condition" else 1
-        key = next(key for key in cells if key in differing and key[side] == words[0])
-        was, told = _example(key, before.get(key, {}), after.get(key, {}))
-        if words[1:]:
-            was = f"{listed(words)}, as in {was}"
-        if is_redrawn:
-            told += "; the code changed with the seed or the size, so their effects cannot be told apart"
-        if column == "method" and (kept := [word for word in words if word in reused]):
-            told += f"; the run's record says that it reused replications of {listed(kept)}"
-        targets = tuple((column, word, new.name) for word in words)
-        yield Deviation(column, _named(column, words, new.name), "changed", was, told, targets)
+        key = next(key for key in differing if key[side] == names[0])
+        was, now = (_example(key, differing[key], values) for values in (before, after))
+        if names[1:]:
+            was = f"{listed(names)}, as in {was}"
+        targets = tuple((column, word, table.name) for word in names)
+        yield Deviation(column, _named(column, names, table.name), "changed", was, now, targets)
 
 
-def _example(key: tuple[str, str], old: _Results, new: _Results) -> tuple[str, str]:
-    """The first result that differs, before and after."""
-    place = next(p for p in old | new if p not in old or p not in new or not _is_same(old[p], new[p]))
-    name = " ".join(filter(None, [*reversed(key), *place]))
-
-    def told(results: _Results) -> str:
-        number = rules.as_number(text := results.get(place) or "none")
-        return f"{name}: {text if number is None else format(number, '.7g')}"
-
-    return told(old), told(new)
-
-
-def _values(table: Table, old: Table, new: Table) -> _Values:
-    """A table's results, as far as both tables can have them. What the earlier protocol let vary is left out."""
-    values: _Values = {}
-    is_standard = simulations.is_performance(old) and simulations.is_performance(new)
-    shared = {c: _words(old, c).keys() & _words(new, c).keys() for c in (simulations.ESTIMAND, "measure")}
-    columns = ["value"] if is_standard else table.columns
-    counts: dict[tuple[str, str], int] = {}
-    for row in table.rows:
-        key = row.get("condition", ""), row.get("method", "")
-        own = values.setdefault(key, {})
-        if any(column in row and words and row[column] not in words for column, words in shared.items()):
-            continue
-        if is_standard and row["measure"] == "relprec":  # it changes with the reference method
-            continue
-        counts[key] = counts.get(key, 0) + 1
-        place = row.get(simulations.ESTIMAND, "") if is_standard else f"row {counts[key]}"
-        for column in columns:
-            if not any(entry.covers(column, row) for entry in old.varying):
-                own[place, row["measure"] if is_standard else column] = row[column]
-    return values
-
-
-def _differ(old: _Results, new: _Results) -> bool:
-    return old.keys() != new.keys() or not all(_is_same(text, new[key]) for key, text in old.items())
-
-
-def _is_same(old: str, new: str) -> bool:
-    if old == new:
-        return True
-    a, b = rules.as_number(old), rules.as_number(new)
-    return a is not None and b is not None and math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=1e-12)
+def _example(key: Key, name: str, values: Values) -> str:
+    number = rules.as_number(text := values.get(key, {}).get(name) or "none")
+    return f"{' '.join(filter(None, [*reversed(key), name]))}: {text if number is None else format(number, '.7g')}"

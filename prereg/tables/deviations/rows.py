@@ -8,11 +8,12 @@ from prereg.protocol import Protocol, legibility
 from prereg.tables.reading import Tables
 
 Known = Literal["yes", "possibly", "no"]
-Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
+Change = Literal["added", "removed", "changed", "spelling", "layout", "extended", "unknown"]
 Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
 
 EVERY_RULE: Target = ("every rule and passage",)
 NOT_KEPT, MISSING = "unknown, as format v1 kept no copy", "missing or withheld"
+_QUIET = ("spelling", "layout", "extended")
 LONGEST = 600  # characters, of a cell
 WHEN = {
     "yes": "after results were known",
@@ -34,6 +35,7 @@ class Version:
     reason: str = ""
     known: Known = "no"  # whether results were known when it was signed
     is_v1: bool = False
+    named_in_code: frozenset[str] = frozenset()  # files that look like prose, but that a step may read
 
     def text(self, name: str | None) -> str | None:
         """A file's text: empty if this version has no such file, and None if it is not at hand."""
@@ -61,7 +63,8 @@ class Run:
     is_complete: bool
     tables: Tables
     lacking: tuple[str, ...] = ()  # tables that should be at hand, and are not
-    reused: frozenset[str] = frozenset()  # methods of which its record says that an earlier run gave a part
+    # As its record says: how many of its replications came from where, by campaign, method and run.
+    origins: Mapping[tuple[str, str, int], int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,13 @@ class Deviation:
     label: str = ""  # D1, D2 and so on, if it is late
 
     @property
+    def is_of_substance(self) -> bool:
+        return self.change not in _QUIET and self.kind not in ("author", "document")
+
+    @property
     def is_late(self) -> bool:
         """Whether it is a change of substance, made when results were or may have been known."""
-        return self.known != "no" and self.change not in ("spelling", "layout")
+        return self.known != "no" and self.is_of_substance
 
     def as_dict(self) -> dict[str, str | int]:
         return {
@@ -104,10 +111,13 @@ def amended(registration: int, known: str, reason: str) -> str:
 
 def as_lines(row: Mapping[str, Any]) -> Iterator[str]:
     """A row from ``Deviation.as_dict``, for a terminal."""
-    change = "layout or comments" if row["change"] == "layout" else row["change"]
+    change = {"layout": "layout or comments", "unknown": "cannot be compared"}.get(
+        row["change"], row["change"]
+    )
     opening = f"  {row['label']:4} {change}: {row['what']}"
     if row["change"] == "spelling":
-        yield f"{opening} ({row['before']} to {row['after']})"
+        pairs = zip(row["before"].split(", "), row["after"].split(", "), strict=False)
+        yield f"{opening} ({', '.join(map(' to '.join, pairs))})"
         return
     yield opening
     for word, key in () if row["change"] == "layout" else (("from", "before"), ("to", "after")):

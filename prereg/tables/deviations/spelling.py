@@ -1,36 +1,41 @@
-"""Telling a spelling correction from a change of meaning, with no dictionary.
+"""Telling a spelling correction from a change of meaning.
 
-Two texts differ only in spelling if they have the same words in the same order, but for slips. In a slip:
+Two texts differ only in spelling if they have the same words in the same order, but for corrections. In one:
 
-1. Both words are of letters alone. So no numeral, sign or ``{column}`` changes.
-2. The first letter stays, but for its case, and no later one is a capital: not "typical" to "atypical".
-3. Two neighbours swap or, in a word of four letters or more, one is added, dropped or replaced.
-4. The old word is none that conclusions turn on, and no name from the study: not "fails" to "falls".
+1. Both words are of letters alone, and no capital follows the first. So no numeral, sign, ``{column}``, formula,
+   citation key or abbreviation changes.
+2. The old word is no name from the study. Nor is it in the list of English words, unless the two are its British
+   and its American form: not "unable" to "usable".
+3. The first letter stays, but for its case: not "typcal" to "atypical".
+4. They are one slip apart: two neighbours swap, or a letter is added, dropped or replaced. A long English word
+   may be two slips away, if none is nearer. A short word, a name or a technical term is held to more.
 
-Spacing, a last full stop and a doubled word do not count. In doubt, it is a change of meaning.
+Spacing, a last full stop, a doubled word and most commas do not count. In doubt, it is a change of meaning.
 """
 
+import gzip
 import re
 from collections.abc import Collection
+from functools import cache, lru_cache
+from pathlib import Path
+from string import ascii_lowercase
 
-_TOKEN = re.compile(r"\{[^{}]*\}+|\w+(?:[.,]\d\w*)*|\S")
-_WEIGHTY = frozenset(
-    re.findall(
-        r"\w+",
-        """not now nor none non note never ever even every either neither with without only all any some same
-        both each much many most must more mere less lest least last best beat beats worse worst better bitter
-        few fewer low lows lower lowers slow slower high higher large larger small smaller long longer short shorter
-        fast faster first later latter near nearly neatly rarely really over under above below before after
-        hold holds held help helps fail fails failed fall falls fell pass passes passed miss misses missed meet meets
-        met lose loses lost loss win wins won gain gains rise rises raise raises risk risks cover covers covered
-        bias biased based unbiased valid invalid true false fair poor good wide wider weak weaker exact equal
-        causal casual interval internal mean means meant median medium mode model models modal micro macro
-        test tests text trial trail power precise effect effects affect affects except expect expects excess
-        two three four five six seven eight nine ten eleven twelve twenty thirty forty fifty sixty seventy eighty
-        ninety third fourth fifth sixth seventh eighth ninth tenth half twice once hundred thousand million
-        can cant could would should will wont may might does dose did was were""",
-    )
+_TOKEN = re.compile(r"\{[^{}]*\}+|\$[^$]+\$|`[^`]+`|(?:https?:|@)\S+|\\?\w+(?:[.,]\d\w*)*|\S")
+_HYPHENATED = re.compile(r"\b([Nn]on|[Pp]re|[Ss]emi|[Mm]ulti)-(?=[a-z]{4})")
+_MEANT_TWICE = ("not", "no", "never", "very", "log", "exp", "minus", "half")
+# A comma counts after the first of these, and before the second: "No, t covers"; "methods, which fail".
+_NEGATING, _RESTRICTING = ("no", "not", "never", "only"), ("which", "who", "whose", "that", "where", "when")
+_TO_AMERICAN = (
+    (r"(?<=...)is(?=(e[dsr]?|ers|ing|ations?|able)$)", "iz"),
+    (r"(?<=l)ys(?=(e[dsr]?|ing)$)", "yz"),
+    (r"(?<=...)our(?=(s|ed|ing|abl[ey]|ites?|al|hoods?)?$)", "or"),
+    (r"(?<=..t)re(?=s?$)", "er"),
+    (r"(?<=..t)r(?=(ed|ing)$)", "er"),
+    (r"(?<=...[ae])ll(?=(ed|ers?|ing)$)", "l"),
+    (r"^artefact", "artifact"),
+    (r"^judgement", "judgment"),
 )
+_LONG, _LONGEST = 7, 30  # letters
 
 
 def corrections(before: str, after: str, names: Collection[str] = ()) -> list[tuple[str, str]] | None:
@@ -39,32 +44,74 @@ def corrections(before: str, after: str, names: Collection[str] = ()) -> list[tu
     if len(old) != len(new):
         return None
     pairs = [(a, b) for a, b in zip(old, new, strict=True) if a != b]
-    return pairs if all(a.lower() not in names and _is_slip(a, b) for a, b in pairs) else None
+    return pairs if all(a.lower() not in names and _is_correction(a, b) for a, b in pairs) else None
 
 
 def _tokens(text: str) -> list[str]:
-    tokens = _TOKEN.findall(text.replace("’", "'").strip().removesuffix("."))
+    tokens = _TOKEN.findall(_HYPHENATED.sub(r"\1", text.replace("’", "'").strip().removesuffix(".")))
+    lower = ["", *map(str.lower, tokens), ""]
     return [
         token
-        for place, token in enumerate(tokens)
-        if not (place and token == tokens[place - 1] and token in ("the", "a", "an", "of", "to", "in", "and"))
+        for token, last, own, following in zip(tokens, lower, lower[1:], lower[2:], strict=False)
+        if not _is_idle(last, own, following)
     ]
 
 
-def _is_slip(old: str, new: str) -> bool:
-    if not all(
-        word.isalpha() and word[1:].islower() and not any(map(str.isnumeric, word)) for word in (old, new)
-    ):
+def _is_idle(last: str, token: str, following: str) -> bool:
+    """Whether a token between these two is a doubled word, or a comma that carries no meaning."""
+    if token == ",":
+        return following.isalpha() and last not in _NEGATING and following not in _RESTRICTING
+    return token == last and token not in _MEANT_TWICE and (token == "a" or token in _english())
+
+
+@lru_cache(4096)
+def _is_correction(old: str, new: str) -> bool:
+    if not all(word.isalpha() and word[1:].islower() and len(word) <= _LONGEST for word in (old, new)):
         return False
+    if any(map(str.isnumeric, old + new)):
+        return False
+    is_short_name = old[0].isupper() and len(old) <= 5
     old, new = old.lower(), new.lower()
-    if old == new:
+    if _american(old) == _american(new):
         return True
-    if old[0] != new[0] or old in _WEIGHTY:
+    if old in _english() or old[0] != new[0]:
         return False
-    same = next(
-        (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-    )
-    a, b = old[same:], new[same:]
-    if len(a) > 1 and a[1::-1] == b[:2] and a[2:] == b[2:]:
-        return True
-    return min(len(old), len(new)) >= 4 and (a[1:] == b[1:] or a[1:] == b or a == b[1:])
+    is_word = new in _english()
+    if new in _swaps(old):
+        return is_word or len(new) > 4
+    if is_short_name:  # not "Wald" to "Wild"
+        return False
+    nearest = _slips(old, {*ascii_lowercase, *new})
+    if not is_word:  # the start of a term bears its meaning: not "microaverage" to "macroaverage"
+        return new in nearest and len(new) >= _LONG and (len(old) != len(new) or old[:5] == new[:5])
+    if new in nearest:
+        return len(new) >= 4
+    has_prefix = old.endswith(new) or new.endswith(old)  # not "ununiform" to "uniform"
+    is_near = len(new) >= _LONG and not has_prefix and not nearest.isdisjoint(_slips(new, set(old + new)))
+    return is_near and nearest.isdisjoint(_english())
+
+
+def _swaps(word: str) -> set[str]:
+    return {word[:n] + word[n + 1] + word[n] + word[n + 2 :] for n in range(len(word) - 1)}
+
+
+def _slips(word: str, letters: Collection[str]) -> set[str]:
+    """All that one slip, with these letters, makes of a word."""
+    return _swaps(word) | {
+        word[:place] + letter + word[place + replaced :]
+        for place in range(len(word) + 1)
+        for letter in ("", *letters)
+        for replaced in (0, 1)
+    }
+
+
+def _american(word: str) -> str:
+    for british, american in _TO_AMERICAN:
+        word = re.sub(british, american, word)
+    return word
+
+
+@cache
+def _english() -> frozenset[str]:
+    """See words.NOTICE."""
+    return frozenset(gzip.decompress(Path(__file__).with_name("words.txt.gz").read_bytes()).decode().split())

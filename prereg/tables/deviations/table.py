@@ -3,19 +3,20 @@
 1. Each registration is compared with the one before it, so a change that was later undone is two rows.
 2. Results count as known once any run has started, however it ended, or a pilot has had the real seed or
    given the real results.
-3. A change made then gets a label, and marks what it changed. A spelling correction or a new layout does not.
+3. A change made then gets a label, and marks what it changed. A spelling correction, a new layout, a
+   comment, a document such as a README, and the list of authors do not.
 4. What cannot be compared counts as changed. A missing protocol marks every check, finding and passage, a
    missing template every passage of it, and a missing table all that rests on it or on its successor.
-5. Methods and conditions are compared in the signed tables. No claim of the author's removes a mark.
+5. Methods and conditions are compared in the signed tables. Only where the code changed together with the
+   number of replications does a run's own record of reuse count, and page 1 then says so.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from prereg.protocol import FILE, tables_meant
-from prereg.tables.deviations import differences, passages, protocols, results
+from prereg.tables.deviations import differences, passages, protocols, results, sources
 from prereg.tables.deviations.marks import Labels, Marks, leader
 from prereg.tables.deviations.notices import Notice, notices
 from prereg.tables.deviations.rows import (
@@ -29,7 +30,6 @@ from prereg.tables.deviations.rows import (
     theirs,
 )
 
-_COMMENTED = (".py", ".r", ".jl", ".sh")  # a comment starts with #
 _MOST_FILES = 30  # that have a row of their own, in one amendment
 
 
@@ -46,8 +46,9 @@ def compute(
     runs: Sequence[Run],
     pilot_seeds: Collection[str] = (),
     runs_elsewhere: int = 0,
+    first_run: Version | None = None,
 ) -> Deviations:
-    """``pilot_seeds`` are those that a pilot is known to have run on."""
+    """``pilot_seeds`` are those that a pilot is known to have run on. ``first_run`` is the first attempt's version."""
     names = _names(runs) if versions[1:] else set()
     of_template, followed = _of_template(versions, names)
     of_runs, compared = _of_runs(versions, runs)
@@ -59,7 +60,8 @@ def compute(
     marks = Marks(rows, compared)
     labels = {row.registration: row.label for row in rows if row.kind == "template" and row.label}
     marked = [(p.text, tuple(labels[n] for n in p.changed_in)) for p in followed if p.changed_in]
-    return Deviations(rows, marks, notices(versions, runs, rows, marks, pilot_seeds, runs_elsewhere), marked)
+    told = notices(versions, runs, rows, marks, names, pilot_seeds, runs_elsewhere, first_run)
+    return Deviations(rows, marks, told, marked)
 
 
 def _names(runs: Sequence[Run]) -> set[str]:
@@ -131,14 +133,20 @@ def _of_template(
 def _of_files(versions: Sequence[Version]) -> Iterator[Deviation]:
     for old, new in pairwise(versions):
         was, name = (v.template if v.plan else versions[-1].template for v in (old, new))
-        apart = {FILE, name} if was in (name, None) else {FILE}  # these have rows of their own
+        apart = {FILE}  # with the template, these have rows of their own
+        if name and was in (name, None) and sources.may_be_prose(name) and name not in new.named_in_code:
+            apart.add(name)
         changed = [
             n for n in sorted({*old.files, *new.files} - apart) if old.files.get(n) != new.files.get(n)
         ]
         changed.sort(key=lambda name: name not in old.files or name in old.private)  # edits to code first
-        yield from (_at(new, _of_file(name, old, new)) for name in changed[:_MOST_FILES])
-        if rest := changed[_MOST_FILES:]:
-            yield _at(new, Deviation("file", f"{len(rest):,} more files", "changed", "", listed(rest)))
+        rows = [(name, _at(new, _of_file(name, old, new))) for name in changed]
+        rows.sort(key=lambda pair: not pair[1].is_late)  # so that no flood of comments pushes one out
+        yield from (row for _, row in rows[:_MOST_FILES])
+        if rest := rows[_MOST_FILES:]:
+            kind = "file" if rest[0][1].is_late else "document"
+            names = listed(name for name, _ in rest)
+            yield _at(new, Deviation(kind, f"{len(rest):,} more files", "changed", "", names))
 
 
 def _of_file(name: str, old: Version, new: Version) -> Deviation:
@@ -152,19 +160,10 @@ def _of_file(name: str, old: Version, new: Version) -> Deviation:
     before, after = old.text(name), new.text(name)
     texts = None if before is None or after is None else (before, after)
     change = change_of(name in old.files, name in new.files)
-    if (
-        texts
-        and change == "changed"
-        and name.lower().endswith(_COMMENTED)
-        and _code(texts[0]) == _code(texts[1])
-    ):
+    if sources.has_same_code(name, old, new):
         change = "layout"
-    return Deviation("file", f"file {theirs(name, 100)}", change, side(old), side(new), (), texts)
-
-
-def _code(text: str) -> list[str]:
-    """Without empty lines and lines of comment. Should one of those matter after all, the tables show it."""
-    return [line for line in re.split("[\r\n]", text) if line.strip() and not line.lstrip().startswith("#")]
+    kind = "document" if sources.is_document(name) and sources.is_prose(name, old, new) else "file"
+    return Deviation(kind, f"file {theirs(name, 100)}", change, side(old), side(new), (), texts)
 
 
 def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Deviation], set[str]]:
@@ -172,11 +171,12 @@ def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Dev
     rows: dict[tuple[object, ...], Deviation] = {}
     compared: set[str] = set()
     since: list[Run] = []
+    varying = versions[-1].plan.varying if versions[-1].plan else ()
     for run in runs:
         for earlier in since if run.is_complete else ():
             if earlier.version is run.version and not earlier.is_complete:
                 continue  # the same study, resumed
-            found, names = results.compare(earlier, run)
+            found, names = results.compare(earlier, run, varying)
             compared |= names
             between = versions[earlier.version.number : run.version.number]
             reason = "; ".join(version.reason for version in between)

@@ -1,87 +1,16 @@
 """The table of deviations, on studies that are held in memory but for their tables."""
 
-import hashlib
 from dataclasses import replace
 
 import pytest
+from amending import FIRST, Study
 from studies import PROTOCOL
 
 from prereg import protocol
 from prereg.errors import BadInput
-from prereg.tables import Cell, Tables
-from prereg.tables.checks import Assessment
-from prereg.tables.deviations import differences, spelling, table
-from prereg.tables.deviations.rows import Run, Version
+from prereg.tables import Cell
+from prereg.tables.deviations import differences, spelling
 from prereg.tables.fairness import require_fair
-
-RULES = """
-[[check]]
-id = "size"
-title = "The test is not liberal"
-table = "size"
-rule = "size <= 0.06"
-
-[[finding]]
-id = "level"
-table = "size"
-case = [
-  { when = "size <= 0.05", text = "The {method} test holds its level: {size:.1%}." },
-  { text = "The {method} test is baised: {size:.1%}." },
-]
-"""
-FIRST = PROTOCOL + RULES
-SIZE = "method,size\nt,0.28\n"
-
-
-class Study:
-    def __init__(self, folder, text=FIRST, **files):
-        self.folder, self.versions, self.runs, self.texts = folder, [], [], {}
-        self.text, self.files = text, {"study.py": "1"} | files
-        self.amend()
-
-    def amend(self, old="", new="", **files):
-        assert old in self.text
-        self.text, self.files = self.text.replace(old, new, 1), self.files | files
-        contents = {n: t.encode() for n, t in (self.files | {"protocol.toml": self.text}).items()}
-        digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-        self.texts |= {digests[name]: content for name, content in contents.items()}
-        plan, known = protocol.parse(self.text.encode()), "yes" if self.runs else "no"
-        self.versions.append(
-            Version(len(self.versions) + 1, plan, plan.seed, digests, self.texts, reason="Typo", known=known)
-        )
-        return self
-
-    def run(self, is_complete=True, **tables):
-        paths, digests = {}, {}
-        for name, text in (tables or {"size": SIZE}).items():
-            path, digest = f"results/tables/{name}.csv", hashlib.sha256(text.encode()).hexdigest()
-            (self.folder / digest).write_text(text)
-            paths[path], digests[path] = str(self.folder / digest), digest
-        signed = Tables(paths, digests, self.versions[-1].plan.varying)
-        self.runs.append(Run(len(self.runs) + 1, self.versions[-1], is_complete, signed))
-        return self
-
-    @property
-    def found(self):
-        return table.compute(self.versions, self.runs)
-
-    @property
-    def rows(self):
-        return [(row.label, row.change, row.what) for row in self.found.rows]
-
-    @property
-    def notices(self):
-        return [notice.text for notice in self.found.notices]
-
-    @property
-    def assessed(self):
-        assessment = Assessment(self.versions[-1].plan, self.runs[-1].tables)
-        assessment.disclose(self.found.marks)
-        return assessment
-
-    @property
-    def findings(self):
-        return [self.assessed.plain(statement) for statement in self.assessed.statements]
 
 
 def test_a_loosened_rule_is_marked_and_its_original_is_told(tmp_path):
@@ -171,7 +100,7 @@ def test_a_change_to_comments_is_quiet(tmp_path):
 
 
 def test_corrections_cannot_add_up_to_another_word(tmp_path):
-    study = Study(tmp_path).run().amend("liberal", "literal").amend("literal", "lateral").run()
+    study = Study(tmp_path).run().amend("baised", "baiseed").amend("baiseed", "baiseeed").run()
     assert [row[:2] for row in study.rows] == [("", "spelling"), ("D1", "changed")]
 
 
@@ -184,6 +113,12 @@ def test_corrections_cannot_add_up_to_another_word(tmp_path):
         ("It fials in {n} cases", "It  fails in {n} cases."),
         ("the covrage, estimatte", "The coverage, estimate"),
         ("We summarize", "We summarise"),
+        ("centered behavior, modeled", "centred behaviour, modelled"),
+        ("We recieve covarage", "We receive coverage"),
+        ("a neccesary occurance", "a necessary occurrence"),
+        ("heteroskedastic non-parametric", "heteroscedastic nonparametric"),
+        ("It is is biased", "It is biased"),
+        ("With {condition} the mean fails", "With {condition}, the mean\nfails"),
     ],
 )
 def test_these_are_spelling(before, after):
@@ -211,6 +146,16 @@ def test_these_are_spelling(before, after):
         ("No method covers", "No, method covers"),
         ("t beats z", "z beats t"),
         ("The ridge wins", "The ridges wins"),
+        ("It is unable", "It is usable"),
+        ("It is liberal", "It is literal"),
+        ("The inferior bound", "The interior bound"),
+        ("The Wald bootstrap", "The Wild bootstrap"),
+        ("The microaverage", "The macroaverage"),
+        ("It is ununiform", "It is uniform"),
+        ("It is not not valid", "It is not valid"),
+        ("Methods which fail", "Methods, which fail"),
+        ("See @morris", "See @moriss"),
+        (r"It is $\varphi$", r"It is $\varpi$"),
     ],
 )
 def test_these_are_not(before, after):
@@ -250,7 +195,7 @@ def grid(changed=(), conditions="ab", methods="tz"):
         (grid(conditions="bc"), [("removed", "condition “a”"), ("added", "condition “c”")]),
         (grid("z"), [("changed", "method “z”")]),
         (grid("b"), [("changed", "condition “b”")]),
-        (grid("tz"), [("changed", "2 methods")]),
+        (grid("tz"), [("changed", "methods “t”, “z”")]),
         (grid().replace("b,z,1\n", ""), [("changed", "method “z”")]),
         (grid().replace(",1\n", ",1.0000000001\n"), []),
     ],
@@ -284,11 +229,11 @@ def test_a_table_cannot_be_declared_varying_to_hide_its_change(tmp_path):
 
 
 def test_a_templates_changed_passages_are_followed(tmp_path):
-    text = "<h2>Results</h2>\n<p>It is baised.</p>\n<p>It holds, at {{ cite('a') }}.</p>\n\n# Notes\nNone."
+    text = "<h2>Reslts</h2>\n<p>It is baised.</p>\n<p>It holds, at {{ cite('a') }}.</p>\n\n# Notes\nNone."
     study = Study(tmp_path, FIRST + '[report]\ntemplate = "t.html"', **{"t.html": text}).run()
     study.amend(**{"t.html": (text := text.replace("baised", "biased"))})
     study.amend(**{"t.html": (text := text.replace("'a'", "'b'").replace("Notes", "Proofs"))})
-    study.amend(**{"t.html": text.replace("Results", "Reslts").replace("at {{", "at\n{# why #}{{")}).run()
+    study.amend(**{"t.html": text.replace("Reslts", "Results").replace("at {{", "at\n{# why #}{{")}).run()
     assert [row[:2] for row in study.rows] == [("", "spelling"), ("D1", "changed"), ("", "spelling")]
     assert study.found.passages == [("It holds, at {{ cite('b') }}.", ("D1",)), ("Proofs", ("D1",))]
 
@@ -300,6 +245,7 @@ def test_a_templates_changed_passages_are_followed(tmp_path):
         "{% raw %}{# holds #}{% endraw %}",
         "$ {# $ It holds. $ #} $",
         "<!--> holds -->",
+        "If n <p it holds, as it does if n> 2.",
     ],
 )
 def test_nothing_that_prints_passes_for_a_comment(tmp_path, text):
@@ -307,6 +253,15 @@ def test_nothing_that_prints_passes_for_a_comment(tmp_path, text):
     assert study.amend(**{"t.md": text.replace("holds", "fails")}).rows == [
         ("D1", "changed", "template “t.md”")
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("$$a\n+ b$$", "$$a\n- b$$"), ("It is valid from\n100. So", "It is valid from\n10. So")],
+)
+def test_a_sign_or_a_number_that_opens_a_line_counts(tmp_path, before, after):
+    study = Study(tmp_path, FIRST + '[report]\ntemplate = "t.md"', **{"t.md": before}).run()
+    assert study.amend(**{"t.md": after}).rows == [("D1", "changed", "template “t.md”")]
 
 
 def test_an_exploratory_finding_says_so(tmp_path):

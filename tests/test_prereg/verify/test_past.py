@@ -10,7 +10,8 @@ import pytest
 from studies import CHECK, PROTOCOL, SCRIPT, finished, make, prereg, rewrite, write
 
 from prereg import protocol
-from prereg.folder import pilot_log
+from prereg.errors import BrokenEvidence
+from prereg.folder import pilot_log, store
 from prereg.verify import past, verification
 
 RELEASED = Path(__file__).parents[2] / "released"
@@ -72,6 +73,55 @@ def test_verify_prints_the_table_and_the_failure_that_was_amended_away(study):
         "The z [D3] interval undercovers",
     ]
     prereg("verify", study, saying=saying)
+
+
+def test_a_pin_on_an_earlier_registration_is_refused_with_what_changed_since(study):
+    chain, plan = store.load(study), protocol.parse((study / "protocol.toml").read_bytes())
+    with pytest.raises(BrokenEvidence, match="You pinned registration 1") as refusal:
+        past.check_pin(study, chain, plan, chain.registrations[0].digest)
+    assert refusal.value.details[:3] == (
+        "Since registration 1: 3 changes of substance, 3 made when results were or may have been known.",
+        "Amended in registration 2, after results were known: “Typo”",
+        "  D1   changed: check “cover”",
+    )
+    assert "Under its original rule, it fails" in str(refusal.value)
+    past.check_pin(study, chain, plan, chain.newest.digest)
+
+
+@pytest.mark.parametrize(("code", "label"), [("# see 'README.md'", ""), ("open('README.md')", "D1")])
+def test_a_readme_has_a_label_only_if_code_may_read_it(tmp_path, code, label):
+    study = finished(tmp_path, files={"README.md": "Teh study", "more.py": code})
+    amend(study, run=False, **{"README.md": "The study"})
+    assert [row["label"] for row in told(study)["deviations"]] == [label]
+
+
+def test_code_that_changed_after_a_run_was_left_unfinished_is_told(tmp_path):
+    study = finished(tmp_path, CHECK)
+    (study / "signatures/run-001.json").unlink()
+    shutil.rmtree(study / "results")
+    amend(study, **{"study.py": SCRIPT.replace("0.88", "0.95")})
+    assert told(study)["deviation_notices"][0].startswith("Run 1 did not finish, and the code")
+
+
+def test_withheld_history_cannot_be_blamed_on_format_v1(tmp_path):
+    def as_v1(signed):
+        signed["predicateType"] = signed["predicateType"].replace(":v2", ":v1")
+
+    prereg("sign", make(tmp_path))
+    rewrite(tmp_path, "registration-001.json", as_v1, resign=True)
+    amend(tmp_path, "Coverage", "Power", run=False)
+    kept(tmp_path, PROTOCOL).unlink()
+    assert told(tmp_path)["deviations"][0]["before"] == "its earlier text is missing or withheld"
+
+
+def test_an_earlier_registration_cannot_vouch_for_a_key_that_its_protocol_does_not_list(tmp_path):
+    def with_key(signed):
+        signed["predicate"]["authors"] = [signed["predicate"]["signer"]]
+
+    prereg("sign", make(tmp_path))
+    rewrite(tmp_path, "registration-001.json", with_key, resign=True)
+    amend(tmp_path, "Coverage", "Power", run=False)
+    prereg("verify", tmp_path, expect=1, saying="registration-001.json misstates its protocol's authors")
 
 
 def test_only_what_differs_from_the_present_files_travels(study):
