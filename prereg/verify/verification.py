@@ -231,13 +231,13 @@ def _verified(
     trust_rules.check_protocol(chain, plan)
     witnessed = witnesses.gather(root, chain, plan, expected.tsa_roots)
     report = None if chain.is_plan else pdf
-    pinned = _pinned(chain, expected) if expected.registration is not None else None
 
     signed = [*chain.records, *([pdf.seal] if pdf else [])]
     if package:
         signed += filter(None, (package.plan, package.seal))
     authors = tuple(dict.fromkeys(record.fingerprint for record in signed))
     untrusted_keys = trust_rules.untrusted_keys(signed, expected.signers)
+    pinned = _pinned(root, chain, plan, expected) if expected.registration is not None else None
     if pinned:
         before = chain.records[: chain.records.index(chain.graded) + 1]
         untrusted_keys += trust_rules.untrusted_keys([*before, pinned.seal], expected.signers)
@@ -246,6 +246,8 @@ def _verified(
         certificate = records.read_as(Certificate, str(path), files.read(path, store.LARGEST_RECORD))
         trust_rules.check_certificate(chain, report.digest if report else None, certificate)
 
+    sealers = [record.fingerprint for record in signed[len(chain.records) :]]
+    to_name = set(chain.keys_to_name()).union(*map(chain.keys_to_name, sealers))
     claims = [
         grades.grade_bytes(
             chain,
@@ -254,8 +256,7 @@ def _verified(
         ),
         grades.grade_signers(
             authors,
-            {key for last in signed[len(chain.records) :] for key in chain.keys_to_name(last.fingerprint)}
-            or chain.keys_to_name(),
+            to_name,
             untrusted_keys,
             expected.signers,
         ),
@@ -318,12 +319,14 @@ def _listed_as_absent(root: Path) -> list[str]:
     return files.read(path, seal.LARGEST).decode(errors="replace").splitlines() if path.is_file() else []
 
 
-def _pinned(chain: Chain, expected: Expectations) -> SealedReport | None:
+def _pinned(
+    root: Path, chain: Chain, registered: protocol.Protocol, expected: Expectations
+) -> SealedReport | None:
     """Hold the study to ``--registration``, and return the plan if that names one."""
     pin = str(expected.registration)
     digest = pin.strip().lower().removeprefix("sha256:")
     if re.fullmatch(r"[0-9a-f]{64}", digest):
-        trust_rules.check_pin(chain, digest)
+        past.check_pin(root, chain, registered, digest)
         return None
     if not os.path.isfile(pin):
         raise BadInput(
@@ -339,7 +342,7 @@ def _pinned(chain: Chain, expected: Expectations) -> SealedReport | None:
         raise BadInput(
             f"{pin} is a report, and pins nothing. Give the plan that was deposited before the run."
         )
-    trust_rules.check_pin(chain, str(plan.seal.predicate.previous))
+    past.check_pin(root, chain, registered, str(plan.seal.predicate.previous))
     return plan
 
 

@@ -35,7 +35,9 @@ def compare(study: Verified) -> Remade:
         return remade
     listed, predicate = package.seal.files, package.seal.predicate
     theirs = {name for name in listed if name == README or name.startswith(DISPLAYS)}
-    unseen = f"Whether the pages of {PLAN} say what is registered. `prereg plan --compare {PLAN}` tests that."
+    unseen = (
+        f"Whether the pages of {PLAN} say what is registered. The command `prereg plan --compare` tests that."
+    )
     remade.cannot_see = (
         unseen,
         *(f"{name}, which is on the author's word." for name in listed if name.startswith(LICENCE)),

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from prereg.evidence import beacon
 from prereg.evidence.chain import Attempt
 from prereg.evidence.records import StepOutcome
+from prereg.evidence.trust_rules import INPUTS
 from prereg.evidence.trust_rules.packages import LICENCE, STUDY
 from prereg.folder import environment, privacy
 from prereg.tables import BY_CONDITION, simulations
@@ -27,7 +29,8 @@ _DISPLAY = re.compile(r"(table|figure)-(\d+)\b")
 
 class Display(NamedTuple):
     label: str  # as in the report, such as "Table 2"
-    files: list[str]
+    stem: str
+    endings: list[str]
     caption: str
 
 
@@ -62,6 +65,9 @@ def text(study: Verified, names: Collection[str], exported: Mapping[str, bytes])
         protocol=study.protocol,
         registration=registration,
         seed=study.witnesses.seed,
+        round=f"{INPUTS}/{beacon.file_name(number)}"
+        if (number := registration.predicate.beacon_round)
+        else None,
         licence=next((name for name in names if name.startswith(LICENCE)), None),
         sources=sorted(inside & registration.files.keys()),
         results=sorted(inside & run.files.keys()),
@@ -70,7 +76,7 @@ def text(study: Verified, names: Collection[str], exported: Mapping[str, bytes])
         absent_results=sorted(run.files.keys() - inside),
         has_rows=any(name.startswith(carrying.RAW) for name in inside),
         displays=displays,
-        other_displays=sorted(exported.keys() - {name for display in displays for name in display.files}),
+        other_displays=sorted(name for name in exported if not _DISPLAY.match(name)),
         replications=list(_replications(study, inside)),
         is_in_r=environment.uses_r(study.protocol.steps, registration.files),
         times={step.name: list(_times(step, study.chain.attempts)) for step in run.predicate.steps},
@@ -106,9 +112,9 @@ def _displays(exported: Mapping[str, bytes]) -> list[Display]:
     numbered: dict[tuple[bool, int], Display] = {}
     for name in sorted(exported):
         if match := _DISPLAY.match(name):
-            label, caption = f"{match[1].capitalize()} {match[2]}", captions.get(PurePosixPath(name).stem, "")
-            place = match[1] == "figure", int(match[2])
-            numbered.setdefault(place, Display(label, [], caption)).files.append(name)
+            path, label = PurePosixPath(name), f"{match[1].capitalize()} {match[2]}"
+            display = Display(label, path.stem, [], captions.get(path.stem, ""))
+            numbered.setdefault((match[1] == "figure", int(match[2])), display).endings.append(path.suffix)
     return [numbered[place] for place in sorted(numbered)]
 
 
