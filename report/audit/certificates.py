@@ -66,7 +66,7 @@ def _codecheck_lines(audited: Audited) -> Iterator[str]:
     yield from _manifest(audited)
     yield from ("", "paper:", f"  title: {_quoted(audited.title)}")
     yield "  authors:  # in the protocol's order; the corresponding author must come first"
-    for name, orcid in [(author.name, author.orcid) for author in audited.authors] or [(None, None)]:
+    for name, orcid in [(author.name, author.orcid) for author in audited.authors] or [("", None)]:
         yield (
             f"    - name: {_quoted(name)}"
             if name
