@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-_AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
+_AS_SIGNED = "This file, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
 
 # The colour of each outcome, and what it means.
 OUTCOMES = {
@@ -46,8 +46,8 @@ OUTCOMES = {
     "untrusted": (
         "doubt",
         [
-            "Nothing has changed since this PDF was signed, but anyone could have signed it.",
-            "Ask the author for their fingerprint, and paste it above. Copying it from this page or from the PDF proves nothing.",
+            "Nothing has changed since this file was signed, but anyone could have signed it.",
+            "Ask the author for their fingerprint, and paste it above. Copying it from this page or from the file proves nothing.",
         ],
     ),
     "altered": (
@@ -75,6 +75,8 @@ GRADES = {
     "third_party_date": "Does an independent time stamp show when the plan was registered?",
     "seed_unpredictable": "Were the random numbers unknowable when the plan was registered?",
     "blind": "Did someone else set a test that the author could not see beforehand?",
+    "package_intact": "Is every file in the ZIP as its author signed it, with the same code and tables as the report?",
+    "package_compared": "Did an auditor make the ZIP’s README, tables and figures again? If not, they are on the author’s word.",
     "plan_endorsed": "Did this person approve exactly this plan?",
     "report_endorsed": "Did this person approve exactly this report?",
     "conditions_replayed": "Did an auditor run the simulation again, and get the same?",
