@@ -47,7 +47,7 @@ def of_running(root: Path, signed: Record[Predicate]) -> Iterator[str]:
     ):
         yield (
             f"The registration does not name your key, so readers must now give {signed.fingerprint} to --signer as "
-            "well. Send it to them. To avoid this in another study, have an author list your key before you run."
+            "well. Send it to them."
         )
 
 

@@ -97,7 +97,7 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
         elsewhere=elsewhere,
         lines=sum(map(_lines, [*first_page, elsewhere, _opening(late)])) + 2 if late or told else 0,
         has_late_findings=any(found.marks.of("finding", finding.id) for finding in plan.findings),
-        has_late_checks=any(row.kind == "check" or row.change == "unknown" for row in late) or bool(failed),
+        has_late_checks=any(row.kind in ("check", "protocol", "results") for row in late) or bool(failed),
         notices=[_printable(notice.text) for notice in told[:_MOST_NOTICES]],
         amendments=list(_amendments(subject, [row for row in found.rows if id(row) in kept])),
         unlisted=[row.label for row in found.rows if id(row) not in kept],

@@ -83,15 +83,17 @@ def beyond_chance(old: Results, new: Results, is_same_seed: bool) -> str | None:
         target = f"{name} target"
         if not _is_same(old.get(target, ""), new.get(target, "")):
             return target
-        (a, a_error, a_size), (b, b_error, b_size) = (
+        (a, a_error, m), (b, b_error, n) = (
             [_number(side, key) for key in (name, f"{name} mcse", f"{estimand} nsim".strip())]
             for side in (old, new)
         )
-        error = max(a_error, b_error) if is_same_seed else math.hypot(a_error, b_error)
-        if measure != "bias":  # a rate of 0 or 1 has an estimated error of 0
-            error += 1 / max(min(a_size, b_size), 1)
-        is_large = a_size >= _FEWEST and b_size >= _FEWEST and not math.isnan(a_error + b_error)
-        if is_large and abs(a - b) > _ERRORS * error and not _is_same(old[name], new[name]):
+        if not (m >= _FEWEST and n >= _FEWEST and math.isfinite(a_error + b_error + m + n)):
+            continue
+        spread = max(
+            a_error * math.sqrt(m), b_error * math.sqrt(n)
+        )  # a small run may have missed a rare event
+        error = spread * math.sqrt(1 / min(m, n) if is_same_seed else 1 / m + 1 / n)
+        if abs(a - b) > _ERRORS * error and not _is_same(old[name], new[name]):
             return name
     return None
 

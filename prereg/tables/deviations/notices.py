@@ -59,7 +59,7 @@ def notices(
         told.append(
             Notice(
                 "missing",
-                f"{count} made in another copy of the study. Its results are not here, so a check may have failed there.",
+                f"{count} made in another copy of the study. Its results are not here, so a check may have failed there, or a method have differed.",
             )
         )
     for row in rows:
@@ -71,7 +71,7 @@ def notices(
             Notice(
                 "extended",
                 f"The code changed as replications were added. That it left the {extended[0]}{more} alone "
-                "rests on the run’s own record of reuse; the tables show no change beyond Monte Carlo error.",
+                "rests on the run’s own record of reuse; the tables could expose only a large change.",
             )
         )
     return sorted(told, key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse))
@@ -94,7 +94,7 @@ def _of_unseen(first: Version | None, runs: Sequence[Run]) -> Iterator[Notice]:
         yield Notice(
             "missing",
             "Run 1 did not finish, and the code or its inputs then changed. Whatever that run showed cannot be "
-            "compared with these results, so a method that was changed then has no mark.",
+            "compared with these results, so a method that was changed or dropped then has no mark.",
         )
 
 
@@ -158,7 +158,9 @@ def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[No
             if present and then.statements:
                 now = {_wording(statement) for statement in _alone(own, rule, present).statements}
                 if gone := [s for s in then.statements if s.is_evaluated and _wording(s) not in now]:
-                    yield Notice("otherwise", f"In run {run.number}, a finding said: {_said(then, gone)}")
+                    yield Notice(
+                        "otherwise", f"A finding came out otherwise in run {run.number}: {_said(then, gone)}"
+                    )
 
 
 def _wording(statement: Statement) -> tuple[str, ...]:

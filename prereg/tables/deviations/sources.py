@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from prereg.protocol import FILE
@@ -57,6 +58,7 @@ def code_changed(old: Version, new: Version) -> bool:
     return not all(is_prose(name, old, new) or has_same_code(name, old, new) for name in changed)
 
 
+@lru_cache(256)
 def _code(name: str, text: str) -> str | None:
     """A script without its comments; or None if they cannot be told for certain."""
     suffix, text = PurePosixPath(name.lower()).suffix, text.replace("\r\n", "\n")

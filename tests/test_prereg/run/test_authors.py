@@ -106,6 +106,13 @@ def test_a_stranger_who_names_themselves_gains_nothing(authors, tmp_path):
     first("verify", first.study, "--signer", first.fingerprint, expect=1, saying=stranger.fingerprint)
 
 
+def test_only_a_runner_who_is_not_listed_is_told_that_readers_need_their_key(authors, tmp_path):
+    (first, second), stranger = authors, Person(tmp_path / "Stranger")
+    trusting = ("--signer", first.fingerprint)
+    stranger("run", first.study, *trusting, saying=f"readers must now give {stranger.fingerprint}")
+    assert "readers must" not in second("run", second.study, *trusting).output
+
+
 def test_a_co_author_is_trusted_until_removed_or_revoked(authors, tmp_path):
     first, second = authors
     named = ("verify", second.study, "--signer", first.fingerprint)

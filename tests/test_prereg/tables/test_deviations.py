@@ -70,7 +70,7 @@ def test_a_check_that_other_code_made_pass_is_told_as_failed(tmp_path):
     study = Study(tmp_path).run().amend(**{"study.py": "2"}).run(size="method,size\nt,0.04\n")
     assert study.notices == [
         "In run 1, the check “The test is not liberal” failed. Fails in 1 of 1. The rule: size: size <= 0.06",
-        "In run 1, a finding said: “The t test is baised: 28.0%.”",
+        "A finding came out otherwise in run 1: “The t test is baised: 28.0%.”",
     ]
     assert study.findings == ["The t [D2] test holds its level: 4.0% [D2]."]
     assert (study.found.rows[1].before, study.found.rows[1].after) == (

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 from amending import FIRST, Study
 from studies import PROTOCOL
 
 from prereg.tables import Cell
+from prereg.tables.deviations import cells
 
 SIZED = "replications = 1000\n" + PROTOCOL
 RECODED = {"study.py": "2"}
@@ -118,6 +120,23 @@ def test_no_reuse_is_believed_under_another_seed(tmp_path):
 @pytest.mark.parametrize(("z", "methods"), [(0.93, []), (0.999, ["z"])])
 def test_a_new_seed_explains_only_what_chance_can(tmp_path, z, methods):
     assert marked(begun(tmp_path).amend("20270102", "7").run(**simulation(z=z))) == methods
+
+
+def test_chance_is_not_taken_for_a_change_even_in_rare_or_skewed_estimates():
+    def results(estimates):
+        error = estimates.std(ddof=1) / math.sqrt(len(estimates))
+        return {"nsim": str(len(estimates)), "bias": str(estimates.mean()), "bias mcse": str(error)}
+
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        for draws in (
+            rng.lognormal(0, 2, 10_100),
+            rng.binomial(1, 0.01, 10_100),
+            rng.standard_cauchy(10_100),
+        ):
+            small = results(draws[:100])
+            assert cells.beyond_chance(small, results(draws), is_same_seed=True) is None
+            assert cells.beyond_chance(small, results(draws[100:]), is_same_seed=False) is None
 
 
 def test_prose_comments_and_authors_mark_nothing_even_with_more_replications(tmp_path):
