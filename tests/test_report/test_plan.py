@@ -171,4 +171,11 @@ def test_a_changed_study_gets_a_draft_and_keeps_its_sealed_plan(study, plan):
     prereg("verify", study.with_name("out"))
     prereg("run", study)
     prereg("verify", study, "--registration", own)
-    prereg("verify", study, "--registration", plan, expect=1, saying="You pinned registration 1")
+    prereg(
+        "verify",
+        study,
+        "--registration",
+        plan,
+        expect=1,
+        saying=["You pinned registration 1", "Since registration 1: "],
+    )
