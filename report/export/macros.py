@@ -35,7 +35,7 @@ _LOOKUP = r"""\makeatletter
   \protected\def\preregvalue#1{\preregget{value}{#1}}
   \protected\def\preregmcse#1{\preregget{mcse}{#1}}}
 \makeatother
-\providecommand\preregif[2]{\ifstrequal{#1}{#2}}
+\providecommand\preregif[4]{\ifstrequal{#1}{#2}{{}#3}{{}#4}}% pandoc 3 does not expand what opens a branch
 \providecommand\preregerror[2]{\iftoggle{There is no #1 for #2}{}{}\preregif{}{}{\preregUnknownKey}{}=}
 \providecommand\preregvalue[1]{\preregget{value}{#1}}
 \providecommand\preregmcse[1]{\preregget{mcse}{#1}}
@@ -94,12 +94,12 @@ def of(numbers: Iterable[Number], origin: str) -> str:
             node.numbers[last] = f"{{{value}}}{{{latex.text(number.error)}}}"
     lines, serials, waiting = [f"{OURS} {origin}", _TEXT + _LOOKUP], count(), [(r"\preregA", root)]
     for name, node in waiting:
-        lines.append(rf"\def{name}=#1|{{%")
-        lines += [rf"\preregN{{#1}}{{{part}}}{number}%" for part, number in node.numbers.items()]
+        # A line ends before an argument, where neither reader takes that for a space.
+        entries = [f"\\preregN\n{{#1}}{{{part}}}{number}" for part, number in node.numbers.items()]
         for part, child in node.children.items():
             waiting.append((r"\preregA" + str(next(serials)).translate(_LETTERS), child))
-            lines.append(rf"\preregB#1|{{{part}}}{{{waiting[-1][0]}}}%")
-        lines.append("}%")
+            entries.append(f"\\preregB#1|{{{part}}}\n{{{waiting[-1][0]}}}")
+        lines.append(rf"\def{name}=#1|{{{''.join(entries)}}}%")
     return "\n".join([*lines, ""])
 
 
