@@ -25,12 +25,6 @@ _SPECIAL = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "−": r"\preregminus{}",
     "×": r"\ensuremath{\times}",
     "\u00a0": "~",
-    "\u2018": "{`}",
-    "’": "{'}",
-    "“": "{``}",
-    "”": "{''}",
-    "–": "{--}",
-    "—": "{---}",
 }
 _STYLES = {
     "em": "emph",
@@ -57,9 +51,7 @@ def table(table: Table) -> str:
     """A float or, if it may not fit on one page, a longtable. Either shrinks to the width of the text."""
     lines = [_lines(row, [_WIDEST] * len(row)) for row in table.rows]
     body = [line for row in lines for line in row]
-    widths = [
-        max(_NARROWEST, *(words.length(line[n]) for line in body or [table.head])) for n in table.places
-    ]
+    widths = [max([_NARROWEST, *(words.length(line[n]) for line in body)]) for n in table.places]
     widths = [min(_WIDEST, max(width, words.length(table.head[n]) // 4)) for n, width in enumerate(widths)]
     head = _lines(table.head, widths, at_foot=True)
     caption = rf"\caption{{{of(table.caption)}}}\label{{prereg:{table.name}}}"
@@ -103,7 +95,7 @@ def table(table: Table) -> str:
 
 @lru_cache(maxsize=4096)
 def _character(character: str) -> str:
-    if character in _SPECIAL or character.isascii():
+    if character in _SPECIAL or character.isascii() or character in "\u2018’“”–—":
         return _SPECIAL.get(character, character if character.isprintable() else " ")
     known: str = get_builtin_uni2latex_dict().get(ord(character), "")
     symbol = re.fullmatch(r"\\ensuremath\{\\(\w+)\}", known)

@@ -10,12 +10,12 @@ know, and takes the ``\providecommand`` of each macro that TeX has by then defin
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import count
 
 from report.export import latex
 from report.export.numbers import Number
 
 OURS = "% Written by `prereg export`."
+_IN_A_LINE = 8  # entries of a node
 _TEXT = r"""\makeatletter
 \@firstofone{% A character that pdflatex has no font for is printed as its code.
   \protected\def\preregchar#1#2{\ifdefined\Umathcode#2\else\ifcsname u8:\detokenize{#2}\endcsname
@@ -40,7 +40,7 @@ _LOOKUP = r"""\makeatletter
 \providecommand\preregvalue[1]{\preregget{value}{#1}}
 \providecommand\preregmcse[1]{\preregget{mcse}{#1}}
 \def\preregUnknownKey={\preregUnknownKey=}% pandoc stops for nothing but a loop
-\def\preregget#1#2{\preregA=#2//|\preregif{}{}{\preregmissing}{}=|!{#1}{#2}}
+\def\preregget#1#2{\preregAa=#2//|\preregif{}{}{\preregmissing}{}=|!{#1}{#2}}
 \def\preregmissing=|!#1#2{\preregerror{#1}{#2}}
 \def\preregskip=#1|{}
 \def\preregB#1/#2|#3#4{\preregif{#1}{#3}{#4}{\preregskip}=#2|}
@@ -76,31 +76,58 @@ TABLES = rf"""{OURS} Put it in the preamble of a manuscript that has any of the 
 
 @dataclass
 class _Node:
-    numbers: dict[str, str] = field(default_factory=dict)
+    numbers: dict[str, Number] = field(default_factory=dict)
     children: "dict[str, _Node]" = field(default_factory=dict)
 
 
 def of(numbers: Iterable[Number], origin: str) -> str:
+    """``numbers.tex``. Each comparison is defined once and then named, since TeX must hold the whole tree."""
+    comparisons: dict[str, str] = {}
+
+    def named(definition: str) -> str:
+        return comparisons.setdefault(definition, _name("C", len(comparisons)))
+
+    definitions, nodes = [], [_tree(numbers)]
+    for place, node in enumerate(nodes):
+        entries = []
+        for part, number in node.numbers.items():
+            if number.error:
+                comparison = named(rf"#1|#2#3{{\preregN{{#1}}{{{part}}}{{#2}}{{#3}}}}")
+                entries.append((comparison, f"{{{_value(number)}}}{{{latex.text(number.error)}}}"))
+            else:
+                comparison = named(rf"#1|#2{{\preregN{{#1}}{{{part}}}{{#2}}{{}}}}")
+                entries.append((comparison, f"{{{_value(number)}}}"))
+        for part, child in node.children.items():
+            entries.append((named(rf"#1|#2{{\preregB#1|{{{part}}}{{#2}}}}"), _name("A", len(nodes))))
+            nodes.append(child)
+        # A line ends before an argument, where neither reader takes that for a space.
+        body = "".join(
+            f"{comparison}#1|" + ("" if count % _IN_A_LINE else "\n") + arguments
+            for count, (comparison, arguments) in enumerate(entries, 1)
+        )
+        definitions.append(rf"\def{_name('A', place)}=#1|{{{body}}}%")
+    shared = (rf"\def{name}{definition}%" for definition, name in comparisons.items())
+    return "\n".join([f"{OURS} {origin}", _TEXT + _LOOKUP + "%", *shared, *definitions, ""])
+
+
+def _tree(numbers: Iterable[Number]) -> _Node:
     root = _Node()
     for number in numbers:
-        value = latex.text(number.value)
-        value += rf"\preregmark{{{number.marks}}}" if number.marks else ""
-        value += rf"\preregnote{{{latex.text(number.note)}}}" if number.note else ""
         for key in filter(None, (number.key, number.former_key)):
             *path, last = key.split("/")
             node = root
             for part in path:
                 node = node.children.setdefault(part, _Node())
-            node.numbers[last] = f"{{{value}}}{{{latex.text(number.error)}}}"
-    lines, serials, waiting = [f"{OURS} {origin}", _TEXT + _LOOKUP], count(), [(r"\preregA", root)]
-    for name, node in waiting:
-        # A line ends before an argument, where neither reader takes that for a space.
-        entries = [f"\\preregN\n{{#1}}{{{part}}}{number}" for part, number in node.numbers.items()]
-        for part, child in node.children.items():
-            waiting.append((r"\preregA" + str(next(serials)).translate(_LETTERS), child))
-            entries.append(f"\\preregB#1|{{{part}}}\n{{{waiting[-1][0]}}}")
-        lines.append(rf"\def{name}=#1|{{{''.join(entries)}}}%")
-    return "\n".join([*lines, ""])
+            node.numbers[last] = number
+    return root
 
 
-_LETTERS = str.maketrans("0123456789", "abcdefghij")
+def _value(number: Number) -> str:
+    value = latex.text(number.value)
+    value += rf"\preregmark{{{number.marks}}}" if number.marks else ""
+    return value + (rf"\preregnote{{{latex.text(number.note)}}}" if number.note else "")
+
+
+def _name(kind: str, serial: int) -> str:
+    """A macro's name can hold no digit."""
+    return rf"\prereg{kind}" + str(serial).translate(str.maketrans("0123456789", "abcdefghij"))

@@ -13,9 +13,11 @@ from xml.etree import ElementTree
 
 import gallery
 import pytest
+import writing
 from studies import PROTOCOL, needs, pages, prereg, rows, write
 
-from report.export import contents
+from report.export import contents, macros
+from report.export.numbers import Number
 
 AWKWARD = [
     r"\input{secret} 5% $x$ #1 a_b ~^ & co",
@@ -118,7 +120,7 @@ def check_numbers(folder, study, text, cited=CITED):
         line = squeezed("".join(cells))
         assert line in report
         assert line in text
-    assert "F1:thecheck" in text
+    assert "F1:thecheck“Intervalscover”failed." in text
 
 
 def in_word(path):
@@ -285,6 +287,53 @@ def test_long_and_wide_tables_fit_and_lose_no_number(tmp_path, name):
         for row in rows(tmp_path / f"export/{table}.csv"):
             for column in (column for column in row if row.get(f"{column} MCSE")):
                 assert squeezed(f"{row[column]}({row[f'{column} MCSE']})") in text
+
+
+@needs("pdflatex", "pdftotext", "pandoc")
+@pytest.mark.parametrize("length", [3, 60])
+def test_shared_headings_formulas_and_caveats(tmp_path, length):
+    lines = (
+        f"[{n}] {'W' * 70},{m},-0.{n + 100},0.002,{'a b_c ' * 9 * (n == 1)},1"
+        for n in range(length)
+        for m in "ab"
+    )
+    table = "\n".join(["who,method,x,x_mcse,x_note,y", *lines])
+    template = """{{ table("perf", "Of " ~ formula("\\\\hat{\\\\beta}") ~ ".", keys=[("who", "Who")],
+        columns=[("x", "First"), ("y", "Second")], across="method") }}"""
+    study = writing.about(template, "body.html")
+    files = contents.of(
+        writing.after_a_run(study, tmp_path, {"results/tables/perf.csv": table.encode()})
+    ).files
+    assert rb"Of $\hat{\beta}$." in files["table-1.tex"]
+    write(tmp_path / "export", files)
+    pdflatex(latex(tmp_path, r"\input{export/table-1}"))
+    assert not re.search("Overfull|too large", pdflatex(tmp_path))
+    texts = [in_pdf(tmp_path)]
+    for source in ("paper.tex", "export/table-1.md"):
+        run(tmp_path, "pandoc", "--fail-if-warnings", source, "-o", "paper.docx")
+        texts.append(in_word(tmp_path / "paper.docx"))
+    for text in map(squeezed, texts):
+        assert f"-0.{length + 99}(0.002)1" in text
+        assert text.count("W") >= 70 * length
+    assert "b:First" in squeezed(texts[-1])
+    assert rows(tmp_path / "export/table-1.csv")[1]["b: First note"].startswith("a b_c")
+
+
+@needs("pdflatex", "pdftotext")
+def test_pdflatex_holds_the_numbers_of_a_large_study(tmp_path):
+    """150,000, as many as 200 conditions, 6 methods and 3 estimands have."""
+    numbers = [
+        Number(
+            f"performance/n={n}/method {m}/measure{k}{end}", "", None, f"−0.{n + m + k:03}", error, "", "", ""
+        )
+        for n in range(200)
+        for m in range(18)
+        for k in range(14)
+        for end, error in (("", "0.002"), ("/lower", ""), ("/upper", ""))
+    ]
+    write(tmp_path / "export", {"numbers.tex": macros.of(numbers, ""), "tables.tex": macros.TABLES})
+    pdflatex(latex(tmp_path, r"\preregvalue{performance/n=199/method 17/measure13/upper}"))
+    assert squeezed(in_pdf(tmp_path)).startswith("-0.229")
 
 
 @pytest.fixture
