@@ -17,7 +17,7 @@ function banner(tone, heading, ...paragraphs) {
 }
 
 export function showNothing() {
-  banner("plain", "No report yet", "Choose a PDF above. The verdict will appear here.");
+  banner("plain", "No report yet", "Choose a PDF or a package above. The verdict will appear here.");
 }
 
 export function showWork(name) {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-_AS_SIGNED = "This PDF, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
+_AS_SIGNED = "This file, and the code and tables inside it, are exactly what was signed by the author whose fingerprint you gave, or by a co-author whom they named."
 
 # The colour of each outcome, and what it means.
 OUTCOMES = {
@@ -46,7 +46,7 @@ OUTCOMES = {
     "untrusted": (
         "doubt",
         [
-            "Nothing has changed since this PDF was signed, but anyone could have signed it.",
+            "Nothing has changed since this file was signed, but anyone could have signed it.",
             "Ask the author for their fingerprint, and paste it above. Copying it from this page or from the PDF proves nothing.",
         ],
     ),
@@ -80,6 +80,8 @@ GRADES = {
     "conditions_replayed": "Did an auditor run the simulation again, and get the same?",
     "tables_rebuilt": "Did an auditor compute the tables again, and get the same?",
     "pages_compared": "Did an auditor confirm that the pages show what the tables hold?",
+    "package_intact": "Is every file in the ZIP as it was signed, and is its code the code inside the report?",
+    "package_compared": "Did an auditor make the ZIP’s README, tables and figures again, and get the same?",
 }
 
 

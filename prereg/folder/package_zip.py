@@ -26,9 +26,12 @@ CONTENTS = PackageSeal.file_name
 MOST_FILES = 2 * attachment.MOST_FILES
 _LARGEST_LISTING = 32 << 20
 _ALLOWANCE, _RATIO = 1 << 30, 10  # a ZIP may unpack to so many bytes, and so many times its own size
-_HEADER = struct.Struct("<4s22xHH")  # before each file: a mark, and the lengths of its name and extra fields
+# Before each file: its flags, method, checksum and packed size, and the lengths of its name and extra fields.
+_HEADER = struct.Struct("<6xHH4xII4xHH")
 _DESCRIPTOR = 24  # bytes that may follow a file's data, which are too few to hold another header
-_UTF8, _UNICODE_PATH = 0x800, 0x7075
+_SIZE_FOLLOWS, _UTF8 = 0x8, 0x800  # flags
+_UNICODE_PATH = 0x7075  # an extra field
+_SIZE_IN_EXTRA = 0xFFFFFFFF
 _PACKED = (".parquet", ".png")
 
 
@@ -192,13 +195,16 @@ def _below_the_top(path: Path, entries: dict[str, zipfile.ZipInfo]) -> dict[str,
 
 
 def _require_no_gaps(file: _Bounded, archive: zipfile.ZipFile) -> None:
-    """A file between the listed ones would be unpacked by a program that reads from the start."""
+    """Some programs go by the headers before the files, and would unpack what the listing does not show."""
     end, slack = 0, 0
     for entry in sorted(archive.infolist(), key=lambda entry: entry.header_offset):
         if not 0 <= entry.header_offset - end <= slack:
             break
         file.seek(entry.header_offset)
-        _, name, extra = _HEADER.unpack(file.read(_HEADER.size))
+        flags, method, checksum, size, name, extra = _HEADER.unpack(file.read(_HEADER.size))
+        is_as_listed = checksum == entry.CRC and size in (entry.compress_size, _SIZE_IN_EXTRA)
+        if method != entry.compress_type or not (is_as_listed or flags & _SIZE_FOLLOWS):
+            break
         end, slack = entry.header_offset + _HEADER.size + name + extra + entry.compress_size, _DESCRIPTOR
     else:
         if 0 <= archive.start_dir - end <= slack:

@@ -5,6 +5,7 @@ import gzip
 import re
 import shutil
 import socket
+import zipfile
 
 import pytest
 from browser.reader import PAGE, Reader, command
@@ -207,3 +208,15 @@ def test_a_plan_and_the_report_that_was_amended_after_it(reader, tmp_path):
         assert words in reader.text("#deviations")
     pinned = {"signer": key, "plan": [tmp_path / "plan.pdf"]}
     assert reader.check(report, **pinned) == command(report, **pinned)[0] == 1
+
+
+def test_a_package_gets_the_verdict_of_the_command(reader, tmp_path):
+    study = finished(tmp_path / "study", CHECK)
+    prereg("package", study)
+    (key,) = keyring.own_fingerprints()
+    assert reader.check(study / "study.zip", signer=key) == 0
+    assert "Package intact" in reader.page.inner_text("body")
+    with zipfile.ZipFile(study / "study.zip", "a") as archive:
+        archive.writestr("notes.txt", "added")
+    assert reader.check(study / "study.zip", signer=key) == 1
+    assert "added: notes.txt" in reader.page.inner_text("body")

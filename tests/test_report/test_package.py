@@ -190,6 +190,10 @@ def test_what_another_program_would_unpack_otherwise_is_refused(package, tmp_pat
         archive.writestr("README.txt.new", b"unlisted")
         archive.filelist.pop()
     prereg("verify", path, expect=1, saying="does not account for")
+    shorter = bytearray(package.read_bytes())
+    shorter[18] ^= 1  # the packed size, in the first file's own header
+    path.write_bytes(shorter)
+    prereg("verify", path, expect=1, saying="does not account for")
 
     with zipfile.ZipFile(zipped(path, others), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(NUMBERS, inside[NUMBERS] + b"a further row")
