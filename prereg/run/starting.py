@@ -80,7 +80,7 @@ def new_attempt(
             for clear in (receipts.clear, cell_folders.clear, checkpoint_folders.clear):
                 clear(root)
         now = situation(space, plan, seed, machine, resources)
-        inherits = takes_from_a_cluster(space, chain, now, keys.public_line(key))
+        inherits = takes_from_a_cluster(space, chain, now)
         checkpoints, on_a_cluster = checkpoint_folders.choose(
             root,
             key,
@@ -89,7 +89,7 @@ def new_attempt(
             on_a_cluster=for_shards or bool(resources.scheduler) or inherits,
         )
         now = now.on_a_cluster() if on_a_cluster else now
-        cells = cell_folders.make(root, key, machine, on_a_cluster=on_a_cluster)
+        cells = cell_folders.make(root, chain, key, machine, on_a_cluster=on_a_cluster)
         start = records.sign(
             RunStart(
                 number=number,
@@ -137,7 +137,7 @@ def joined(request: Request, study: Verified, attempt: OpenAttempt, checkpoints:
             )
         space.copy_evidence(study.evidence, study.challenge)
         given = request.resources.given(seed, plan.replications, study.chain.fingerprints)
-        cells = cell_folders.find(request.root, attempt.start.predicate.signer, machine, on_a_cluster=True)
+        cells = cell_folders.find(request.root, study.chain, machine, on_a_cluster=True)
         given = replace(given, run=attempt.number, cells=cells)
         now = situation(space, plan, seed, machine, request.resources).on_a_cluster()
         yield UnderWay(attempt.start, space, given, checkpoints, study.challenge, now)
@@ -156,10 +156,10 @@ def situation(
     return Situation(space.root, plan, seed, machine.environment, circumstances)
 
 
-def takes_from_a_cluster(space: workspace.Workspace, chain: Chain, now: Situation, signer: str) -> bool:
+def takes_from_a_cluster(space: workspace.Workspace, chain: Chain, now: Situation) -> bool:
     """Whether a run may reuse a step or a cell that a cluster computed. Its start record then says so."""
     machine = Machine(now.environment, now.circumstances.locale)
-    if cell_folders.are_of_a_cluster(now.root, signer, machine):
+    if cell_folders.are_of_a_cluster(now.root, chain, machine):
         return True
     made_under = (
         prospect.finished.start.predicate.circumstances

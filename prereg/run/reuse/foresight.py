@@ -32,12 +32,11 @@ def foresee(
     """``own`` is the user's public key, if that signed the files in ``space``. Only then is any step started."""
     machine = starting.machine_of(space, plan)
     now = starting.situation(space, plan, seed, machine, resources)
-    signer = own or chain.newest.predicate.signer
-    if starting.takes_from_a_cluster(space, chain, now, signer):
+    if starting.takes_from_a_cluster(space, chain, now):
         now = now.on_a_cluster()
     cells = None
     if own and seed:
-        cells = cell_folders.find(space.root, own, machine, on_a_cluster=now.circumstances.on_a_cluster)
+        cells = cell_folders.find(space.root, chain, machine, on_a_cluster=now.circumstances.on_a_cluster)
     keeper, foreseen = Keeper(space, chain, now), []
     prospects = list(keeper.prospects())
     for place, prospect in enumerate(prospects):

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 import pytest
-from studies import needs_r, outputs, prereg, statement, write
+from studies import needs_r, new_key, outputs, prereg, statement, write
 
 PROTOCOL = """\
 title = "{title}"
@@ -147,6 +147,7 @@ def begun(home, language, monkeypatch, edit=lambda text: text):
 def test_only_what_is_added_or_changed_is_computed(tmp_path, monkeypatch, language):
     study = begun(tmp_path, language, monkeypatch)
     study.methods.insert(1, "several")
+    write(tmp_path / "site-packages", {"added-1.dist-info/METADATA": "Name: added\nVersion: 1\n"})
     study.register()
     assert study.run() == {"several": 80}
     study.sizes.insert(0, 4)
@@ -214,6 +215,16 @@ def test_a_setting_in_a_library_and_a_damaged_store_are_not_reused(tmp_path, mon
     study.replications += 1
     study.register(setting)
     assert study.run() == dict.fromkeys(METHODS[:4], 42)
+
+
+@pytest.mark.slow
+def test_a_coauthor_goes_on_from_the_first_authors_cells(tmp_path, monkeypatch):
+    study, key = begun(tmp_path, "python", monkeypatch), tmp_path / "second"
+    new_key(key)
+    author = f'[[author]]\nname = "Second"\nkey = "{key.with_suffix(".pub").read_text().strip()}"\n[[step]]'
+    study.methods.append("several")
+    study.register(lambda text: text.replace("[[step]]", author))
+    assert study.run("--key", key) == {"several": 80}
 
 
 @pytest.mark.slow
