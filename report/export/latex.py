@@ -54,21 +54,21 @@ def table(table: Table) -> str:
     widths = [max([_NARROWEST, *(words.length(line[n]) for line in body)]) for n in table.places]
     widths = [min(_WIDEST, max(width, words.length(table.head[n]) // 4)) for n, width in enumerate(widths)]
     head = _lines(table.head, widths, at_foot=True)
-    caption = rf"\caption{{{of(table.caption)}}}\label{{prereg:{table.name}}}"
+    caption = rf"\caption{{{of(table.caption).strip()}}}\label{{prereg:{table.name}}}"
     columns = [_aligned([line[n] for line in body], table.is_numeric[n]) for n in table.places]
     rows = [_row(cells) for cells in zip(*columns, strict=True)]
 
-    def top(cell: str) -> list[str]:
-        spans = _spans(table, widths, cell.replace("?", "c"))
+    def top(is_scaled: bool = False) -> list[str]:
+        spans = _spans(table, widths, is_scaled)
         return [r"\toprule", *spans, *(_row([of(c) for c in line]) for line in head), r"\midrule"]
 
     def sides(cell: str) -> str:
         return "@{}" + "".join(cell.replace("?", "r" if right else "l") for right in table.is_numeric) + "@{}"
 
     def tabular(rows: Sequence[str]) -> list[str]:
-        return [rf"\begin{{tabular}}{{{sides('?')}}}", *top("?"), *rows, r"\bottomrule", r"\end{tabular}}"]
+        return [rf"\begin{{tabular}}{{{sides('?')}}}", *top(), *rows, r"\bottomrule", r"\end{tabular}}"]
 
-    if len(top("?")) + len(body) + words.length(table.caption) // 70 <= _MOST_LINES:
+    if len(top()) + len(body) + words.length(table.caption) // 70 <= _MOST_LINES:
         out = [
             r"\begin{table}[htbp]",
             r"\centering",
@@ -88,7 +88,8 @@ def table(table: Table) -> str:
             *tabular(ruler),
             rf"\begin{{longtable}}{{{sides(scaled)}}}",
         ]
-        out += [caption + r"\\", *top(scaled), r"\endfirsthead", *top(scaled), r"\endhead"]
+        out += [caption + r"\\", *top(is_scaled=True), r"\endfirsthead"]
+        out += [r"\preregagain{%", *top(is_scaled=True), r"}\endhead"]
         out += [r"\bottomrule", r"\endfoot", *rows, r"\end{longtable}", r"\endgroup"]
     return "\n".join([f"% Written by `prereg export`. It needs tables.tex. {text(table.source)}", *out, ""])
 
@@ -132,17 +133,23 @@ def _aligned(cells: Sequence[Words], is_numeric: bool) -> list[str]:
     ]
 
 
-def _spans(table: Table, widths: Sequence[int], side: str) -> list[str]:
+def _spans(table: Table, widths: Sequence[int], is_scaled: bool) -> list[str]:
     """The headings that stand over several columns, and the rules beneath them."""
     groups = [(over, list(own)) for over, own in groupby(table.places, table.over.__getitem__)]
     if not any(table.over):
         return []
     lines = _lines([over for over, _ in groups], [sum(widths[n] for n in own) for _, own in groups], True)
+    before, after = (r"\preregopen{}", r"\preregclose") if is_scaled else ("", "")
     rows = [
-        _row([rf"\multicolumn{{{len(own)}}}{{{side}}}{{{of(line[n])}}}" for n, (_, own) in enumerate(groups)])
+        _row(
+            [
+                rf"\multicolumn{{{len(own)}}}{{c}}{{{before}{of(line[n])}{after}}}"
+                for n, (_, own) in enumerate(groups)
+            ]
+        )
         for line in lines
     ]
-    return [*rows, "".join(rf"\cmidrule(lr){{{own[0] + 1}-{own[-1] + 1}}}" for over, own in groups if over)]
+    return [*rows, "".join(rf"\preregrule{{{own[0] + 1}-{own[-1] + 1}}}" for over, own in groups if over)]
 
 
 def _row(cells: Sequence[str]) -> str:

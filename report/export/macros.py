@@ -61,15 +61,21 @@ TABLES = rf"""{OURS} Put it in the preamble of a manuscript that has any of the 
     \ifdim\wd\prereg@box>\linewidth\resizebox{\linewidth}{!}{\usebox\prereg@box}\else\usebox\prereg@box\fi}
   % A table that runs over pages is shrunk cell by cell, by as much as its widest rows need.
   \long\def\preregmeasure#1{\par\small\tabcolsep=4pt \LTcapwidth=\linewidth\sbox\prereg@box{#1}%
-    \let\preregopen\relax\let\preregclose\relax
     \ifdim\wd\prereg@box>\linewidth
       \edef\prereg@scale{\strip@pt\dimexpr0.99pt*\linewidth/\wd\prereg@box\relax}%
       \tabcolsep=\prereg@scale\tabcolsep\let\arraystretch\prereg@scale
       \def\preregopen{\begin{lrbox}\prereg@box}%
       \def\preregclose{\end{lrbox}\scalebox\prereg@scale{\usebox\prereg@box}}%
-    \fi}}
+    \fi}
+  \def\preregrule{\cmidrule(lr)}
+  \long\def\preregagain#1{#1}}
 \makeatother
 \providecommand\preregfit[1]{#1}
+\providecommand\preregmeasure[1]{}
+\providecommand\preregopen{}
+\providecommand\preregclose{}
+\providecommand\preregrule[1]{}
+\providecommand\preregagain[1]{}% the headings, on each further page
 """
 )
 

@@ -275,18 +275,20 @@ def exported(folder, example, **options):
     return sorted(path.stem for path in (folder / "export").glob("table-*.tex"))
 
 
-@needs("pdflatex", "pdftotext")
+@needs("pdflatex", "pdftotext", "pandoc")
 @pytest.mark.parametrize("name", ["long", "twenty", "test"])
 def test_long_and_wide_tables_fit_and_lose_no_number(tmp_path, name):
     tables = exported(tmp_path, gallery.EXAMPLES[name])
     latex(tmp_path, "".join(rf"\input{{export/{table}}}\clearpage" for table in tables))
     pdflatex(tmp_path)
     assert not re.search("Overfull|too large", pdflatex(tmp_path))
-    text = squeezed(in_pdf(tmp_path))
+    run(tmp_path, "pandoc", "paper.tex", "-o", "paper.docx")
+    texts = squeezed(in_pdf(tmp_path)), squeezed(in_word(tmp_path / "paper.docx"))
     for table in tables:
         for row in rows(tmp_path / f"export/{table}.csv"):
             for column in (column for column in row if row.get(f"{column} MCSE")):
-                assert squeezed(f"{row[column]}({row[f'{column} MCSE']})") in text
+                number = squeezed(f"{row[column]}({row[f'{column} MCSE']})")
+                assert [number in text for text in texts] == [True, True], number
 
 
 @needs("pdflatex", "pdftotext", "pandoc")
@@ -314,6 +316,8 @@ def test_shared_headings_formulas_and_caveats(tmp_path, length):
         texts.append(in_word(tmp_path / "paper.docx"))
     for text in map(squeezed, texts):
         assert f"-0.{length + 99}(0.002)1" in text
+        assert "(lr)" not in text
+        assert f"[{length - 1}]" in text
         assert text.count("W") >= 70 * length
     assert "b:First" in squeezed(texts[-1])
     assert rows(tmp_path / "export/table-1.csv")[1]["b: First note"].startswith("a b_c")
