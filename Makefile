@@ -106,5 +106,5 @@ lint: packages
 
 bench: setup
 	@$(UV) sync --locked --quiet --group bench
-	@for name in $${ONLY:-fit replication evidence commands reconstruct r}; do \
+	@for name in $${ONLY:-fit replication evidence commands reconstruct r revision audit}; do \
 	  echo; echo "$$name"; $(BIN)/python "benchmarks/$$name.py" || exit; done
