@@ -27,7 +27,7 @@ WITH_KEY = $${KEY:+--key "$$KEY"}
 WITH_SIGNER = $${SIGNER:+--signer "$$SIGNER"}
 WITH_JOBS = $${JOBS:+--jobs "$$JOBS"}
 
-.PHONY: packages setup platforms sign verify-and-run verify pilot page test test-slow test-page test-r test-slurm lint bench
+.PHONY: packages setup platforms sign verify-and-run verify pilot page test test-slow test-page test-r test-manuscript test-quarto test-slurm lint bench
 .NOTPARALLEL:
 
 $(UV):
@@ -93,6 +93,14 @@ test-page: setup page
 # Needs R, with testthat and lintr.
 test-r:
 	.ci/r-package
+
+# Needs pdflatex (Debian's texlive-latex-recommended), pdftotext, pandoc, and R with rmarkdown.
+test-manuscript: setup
+	$(BIN)/pytest -q tests/manuscript/building.py -k "not quarto"
+
+# Needs Quarto, R with rmarkdown, and a Python with Jupyter, on PATH or named in QUARTO_PYTHON.
+test-quarto: setup
+	$(BIN)/pytest -q tests/manuscript/building.py -k quarto
 
 # Needs root, `make packages`, and Debian's slurmctld, slurmd, slurm-client and munge. It installs nothing.
 test-slurm:
