@@ -197,8 +197,10 @@ def test_what_another_program_would_unpack_otherwise_is_refused(package, tmp_pat
 
     with zipfile.ZipFile(zipped(path, others), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(NUMBERS, inside[NUMBERS] + b"a further row")
-        archive.filelist[-1].file_size = len(inside[NUMBERS])
-        archive.filelist[-1].CRC = zipfile.crc32(inside[NUMBERS])
+        entry = archive.filelist[-1]
+        entry.file_size, entry.CRC = len(inside[NUMBERS]), zipfile.crc32(inside[NUMBERS])
+        archive.fp.seek(entry.header_offset)
+        archive.fp.write(entry.FileHeader())
     prereg("verify", path, expect=1, saying="damaged")
 
 
@@ -352,3 +354,19 @@ def test_a_private_input_keeps_back_the_raw_rows_and_itself(tmp_path):
     assert not [name for name, content in inside.items() if "/raw/" in name or b"SECRET" in content]
     assert "These inputs are private" in inside["README.txt"].decode()
     prereg("verify", study / "study.zip")
+
+
+@pytest.mark.slow
+def test_a_run_time_is_that_of_the_run_which_did_the_work(tmp_path):
+    study = simulated(tmp_path / "study", "python")
+    text = (study / "protocol.toml").read_text()
+    for change in (text.replace("= 8", "= 10"), text.replace("= 8", "= 10").replace("three 95%", "3 95%")):
+        prereg("amend", write(study, {"protocol.toml": change}), "-m", "A change")
+        prereg("run", study, "--jobs", 1)
+    prereg("package", study)
+    first, second, third = (attempt.end.predicate.steps[0] for attempt in store.load(study).attempts)
+    assert third.kept_from == 2
+    readme = " ".join(contents(study / "study.zip")["README.txt"].decode().split())
+    assert f"{first.seconds:.1f} seconds in run 1, with --jobs 1; that run computed 144 of the 180" in readme
+    assert f"{second.seconds:.1f} seconds in run 2, with --jobs 1; that run computed 36 of the 180" in readme
+    assert "in run 3" not in readme
