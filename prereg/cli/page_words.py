@@ -82,8 +82,6 @@ GRADES = {
     "conditions_replayed": "Did an auditor run the simulation again, and get the same?",
     "tables_rebuilt": "Did an auditor compute the tables again, and get the same?",
     "pages_compared": "Did an auditor confirm that the pages show what the tables hold?",
-    "package_intact": "Is every file in the ZIP as it was signed, and is its code the code inside the report?",
-    "package_compared": "Did an auditor make the ZIP’s README, tables and figures again, and get the same?",
 }
 
 
