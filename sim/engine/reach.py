@@ -95,12 +95,27 @@ class Walker:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._nodes: dict[int, _Node] = {}
+        self._whole: dict[int, Reach] = {}
         self.modules = [module for module in list(sys.modules.values()) if self._is_own_module(module)]
+        self._globals: dict[str, list[Any]] = {}
+        for module in sorted(self.modules, key=lambda one: one.__name__):
+            for name, value in vars(module).items():
+                self._globals.setdefault(name, []).append(value)
 
     def of(self, *roots: Any) -> Reach:
-        digest, mentioned = hashlib.sha256(), set()
-        order, queue = {id(roots): 0}, [roots]
+        return self._walked(roots, is_whole=False)
+
+    def _walked(self, root: Any, *, is_whole: bool) -> Reach:
+        """Thousands of conditions may lead to one class. So what a module defines is walked whole, and only once."""
+        digest, mentioned = hashlib.sha256(), set[str]()
+        order, queue = {id(root): 0}, [root]
         for item in queue:
+            if not is_whole and self._is_code(item) and "<locals>" not in getattr(item, "__qualname__", ""):
+                if id(item) not in self._whole:
+                    self._whole[id(item)] = self._walked(item, is_whole=True)
+                digest.update(self._whole[id(item)].digest.encode())
+                mentioned |= self._whole[id(item)].mentions
+                continue
             node = self._nodes.get(id(item)) or self._node(item)
             for child in node.children:
                 if order.setdefault(id(child), len(queue)) == len(queue):
@@ -173,9 +188,7 @@ class Walker:
         for text in texts:
             is_formula = any(sign in text for sign in "~@(")
             for word in re.findall(r"[^\W\d]\w*", text) if is_formula or text.isidentifier() else ():
-                for value in (vars(module)[word] for module in self.modules if word in vars(module)):
-                    if is_formula or callable(value):
-                        yield value
+                yield from (value for value in self._globals.get(word, ()) if is_formula or callable(value))
 
     def _is_code(self, item: Any) -> bool:
         """Whether it is a function, class or module that its name and a library's version do not settle."""
