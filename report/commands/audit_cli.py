@@ -15,6 +15,7 @@ from prereg.cli.options import (
     target_argument,
     timeout_option,
 )
+from prereg.errors import Inconclusive
 from prereg.terminal import progress, say
 
 
@@ -111,22 +112,15 @@ def audit(
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     expected = verification.Expectations(verification.signers(signers, key), registration)
-    with progress() as watch:
-        done = auditing.audit(
-            target,
-            expected,
-            auditing.AuditOptions(
-                budget,
-                tolerance,
-                Resources(jobs, timeout),
-                key,
-                out,
-                Isolation(not no_sandbox, same_versions),
-                page,
-                codecheck,
-            ),
-            watch,
-        )
+    isolation = Isolation(not no_sandbox, same_versions)
+    options = auditing.AuditOptions(
+        budget, tolerance, Resources(jobs, timeout), key, out, isolation, page, codecheck
+    )
+    try:
+        with progress() as watch:
+            done = auditing.audit(target, expected, options, watch)
+    except KeyboardInterrupt:  # which must not exit as a contradiction does
+        raise Inconclusive("Interrupted, so there is no verdict. Run the audit again.") from None
     predicate = done.certificate.predicate
     for line in verdicts.as_text(predicate, predicate.verdict, predicate.doubts, done.judgement.details):
         say(line)

@@ -541,7 +541,7 @@ def test_an_interrupt_that_the_typesetter_swallows_accuses_nobody(desk):
 
     study = desk.copy("figure")
     desk.patch.setattr("report.typesetting.pdf.write", swallowing)
-    prereg("audit", pdf_of(study), expect=1, saying="Interrupted")
+    prereg("audit", pdf_of(study), expect=4, saying="Interrupted")
     assert not (study / "signatures/audits").exists() or not any((study / "signatures/audits").iterdir())
 
 
