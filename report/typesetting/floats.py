@@ -91,7 +91,8 @@ class Floats:
         frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
         anchor, number = self._numbered("Figure", id)
         self.illustrations.append(Illustration(id, drawing, plain, self._counts["Figure"]))
-        return frame.format(anchor, self.asset(drawing.svg), plain, number, words, self._source(source))
+        described = plain or f"A figure drawn from {source.name}.csv"
+        return frame.format(anchor, self.asset(drawing.svg), described, number, words, self._source(source))
 
     def written_table(
         self, caption: Markup | None, rows: list[list[Markup]], sides: Sequence[str], id: str | None

@@ -30,10 +30,10 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     text = " ".join(pages(study / "results/report.pdf"))
     for words in (
         "Handling of failures",
-        "not amended",
+        "no amendment",
         "ZeroDivisionError=",
         "median undercovers",
-        "Figure 6",
+        "Figure 2",
     ):
         assert words in text
     assert re.search(r"=\$odd_% \d+\W?F1", text)
@@ -47,7 +47,7 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     )
 
     prereg("export", study, "--to", study / "figures", expect=2, saying="would count as added")
-    prereg("export", study, "--to", study / "export", saying="Figures: 6.")
+    prereg("export", study, "--to", study / "export", saying="Figures: 2.")
     prereg("verify", study)
     numbers = {row["key"]: row for row in rows(study / "export/numbers.csv")}
     key = "performance/errors=normal,n=10/t/cover"
@@ -60,7 +60,7 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     macros = (study / "export/numbers.tex").read_text()
     assert f"\\preregset{{value}}{{{key}}}{{{float(signed['value']):.3f}}}" in macros
     assert re.search(r"n=10/=\(24\)odd_\(25\)/nsim\}\{\d+\\preregmark\{F1\}\}", macros)
-    assert (study / "export/figure-3-zip-cover.pdf").read_bytes().startswith(b"%PDF")
+    assert (study / "export/figure-1-lead-figure.pdf").read_bytes().startswith(b"%PDF")
 
 
 @needs_r
