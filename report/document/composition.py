@@ -18,6 +18,7 @@ from report.document import deviations, front, provenance
 from report.document.body import Body
 from report.standard import overview
 from report.standard.parts import LEAD_PLACE
+from report.standard.sections import LEAD
 from report.standard.study import Study
 from report.typesetting.pdf import Document
 
@@ -29,7 +30,7 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
     findings = [ledger.statement(s) for s in assessment.statements if s.finding.headline]
     body = Body(subject, ledger)
     simulated = Study(subject, ledger, body.floats)
-    figure = overview.figure(simulated)  # before the body's, so that it is the first
+    figure = overview.FirstFigure(simulated)
     text = body.render()
     design = overview.summary(subject, ledger, body.floats, simulated)
 
@@ -80,7 +81,6 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
         },
         assessment=assessment,
         ledger=ledger,
-        findings=findings,
         authors=subject.protocol.authors,
         deviations=deviations.shown(subject, ledger),
         references=body.references(),
@@ -92,10 +92,10 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
         # Whatever the text's way in. The tool writes its own special spaces as entities.
         return legibility.legible(html)
 
-    whole = front.front(subject.protocol, assessment, unchecked, design, figure)
-    page = front.fitted(whole, render, body.floats.assets)
-    if not page.figure:
-        text = text.replace(LEAD_PLACE, figure, 1) if LEAD_PLACE in text else figure + text
+    whole = front.front(subject.protocol, assessment, unchecked, design, findings)
+    page = front.fitted(whole, figure.forms(), render, body.floats.assets)
+    if f'id="float-{LEAD}"' not in page.figure:
+        text = text.replace(LEAD_PLACE, figure.markup, 1) if LEAD_PLACE in text else figure.markup + text
     return Document(
         render(page, text.replace(LEAD_PLACE, Markup())),
         body.floats.assets,

@@ -1,12 +1,14 @@
 """What goes on the first page. It is measured, so that no text of the author's can push the failures off it.
 
-The figure gives way first: it shrinks a little, and then moves to the results. After it go the last failures,
-which the appendix lists. The findings and the grades may run on to a second page.
+The figure is drawn for the room that is left. If that is too little, these give way in turn: its panels, for one
+row of them; the last findings, which continue overleaf; the figure, which the results then have; and the last
+failures, which the appendix lists.
 """
 
+import math
 import re
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from markupsafe import Markup
@@ -16,15 +18,16 @@ from prereg.protocol import Protocol, legibility
 from prereg.tables.checks import Assessment
 from report import pango
 from report.drawing import fonts
-from report.typesetting import widths
+from report.standard.overview import Form
 
-_HEIGHT = 724  # points: the text block of style.css, less a little for rounding
+_HEIGHT = 752  # points: the first page's text block in style.css, less a little for rounding
 _NOTICE = 30  # points, for the sentence that says how many failures are left to the appendix
 _MOST_FAILURES = 30  # more never fit
-_SMALLEST = 0.85  # the figure's share of its full size
+_CONTINUED = 16  # points, for the sentence that says how many findings are overleaf
+_FEWEST_FINDINGS = 3  # these stay, even if the figure must then go
 _LONGEST_DETAIL = 240  # of a rule, or of where it failed; the appendix has both whole
 _IMAGE = re.compile(r'<img [^>]*?src="(asset:[^"]*)"[^>]*>')
-_ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm; margin-top: 0 }</style>"
+_ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm } @page :first { margin-top: 0 }</style>"
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,10 @@ class Front:
     unchecked: list[str]
     varying: list[str]
     design: list[tuple[str, Markup]]
-    figure: Markup
-    figure_scale: float = 1
+    findings: list[Markup]
+    findings_overleaf: tuple[Markup, ...] = ()
+    figure: str = ""
+    figure_room: float = 0  # points, for its image
 
 
 def front(
@@ -52,9 +57,9 @@ def front(
     assessment: Assessment,
     unchecked: list[str],
     design: list[tuple[str, Markup]],
-    figure: Markup,
+    findings: list[Markup],
 ) -> Front:
-    """All that the first page would hold if it had room."""
+    """All the text that the first page would hold if it had room."""
     failures = [
         Failure(
             legibility.quoted(outcome.check.title),
@@ -71,28 +76,53 @@ def front(
         unchecked,
         [entry.label for entry in protocol.varying],
         design,
-        figure,
+        findings,
     )
 
 
-def fitted(whole: Front, render: Callable[[Front], str], assets: Mapping[str, bytes]) -> Front:
-    """As much as the page has room for. ``render`` gives the page's HTML."""
-    if not whole.figure and len(whole.failures) < 2:
+def fitted(
+    whole: Front, forms: Iterable[Form], render: Callable[[Front], str], assets: Mapping[str, bytes]
+) -> Front:
+    """As much as the page has room for. ``forms`` are the figure's, largest first; ``render`` gives the page's HTML."""
+    form, tops = None, None
+    for form in forms:
+        without_image = Markup(_IMAGE.sub("", form.markup, count=1))
+        tops = _tops(render(replace(whole, figure=without_image)), assets)
+        if tops is None:
+            return replace(whole, figure=form.markup, figure_room=form.height)
+        if _HEIGHT - tops["end-of-front"] >= form.least_height:
+            return _with_figure(whole, form, _HEIGHT - tops["end-of-front"])
+    if form and tops and (cut := _fewer_findings(whole, tops, form.least_height, _FEWEST_FINDINGS)):
+        return _with_figure(cut[0], form, cut[1])
+    if len(whole.failures) < 2 and len(whole.findings) < 2:
         return whole
-    picture = _IMAGE.search(whole.figure)
-    tops = _tops(render(whole).replace(picture[0], "") if picture else render(whole), assets)
-    if tops is None:
+    tops = _tops(render(whole), assets)
+    if tops is None or tops["end-of-front"] <= _HEIGHT:
         return whole
+    if cut := _fewer_findings(whole, tops, 0, 1):
+        return cut[0]
     count, excess = len(whole.failures), tops["end-of-notices"] - _HEIGHT
     if excess > 0 and count:
         limit = tops["end-of-failures"] - excess - _NOTICE
         count = max([1, *(n for n in range(1, count) if tops[f"failure-{n + 1}"] <= limit)])
-    page = replace(whole, failures=whole.failures[:count])
-    if picture and (size := re.search(rb'viewBox="0 0 ([\d.]+) ([\d.]+)"', assets[picture[1]])):
-        scale = (_HEIGHT - tops["end-of-front"]) / (widths.PAGE * float(size[2]) / float(size[1]))
-        if scale >= _SMALLEST:
-            return replace(page, figure_scale=min(1, int(20 * scale) / 20))
-    return replace(page, figure=Markup())
+    return replace(whole, failures=whole.failures[:count])
+
+
+def _with_figure(page: Front, form: Form, room: float) -> Front:
+    room = math.floor(room)
+    return replace(page, figure=form.within(room), figure_room=room)
+
+
+def _fewer_findings(
+    page: Front, tops: Mapping[str, float], needed: float, fewest: int
+) -> tuple[Front, float] | None:
+    """The page with the most findings that leave so many points free, and the points that are then free."""
+    for count in range(len(page.findings) - 1, fewest - 1, -1):
+        saved = tops["end-of-findings"] - tops[f"finding-{count + 1}"] - _CONTINUED
+        if (free := _HEIGHT - tops["end-of-front"] + saved) >= needed:
+            kept, rest = page.findings[:count], tuple(page.findings[count:])
+            return replace(page, findings=kept, findings_overleaf=rest), free
+    return None
 
 
 def _tops(html: str, assets: Mapping[str, bytes]) -> dict[str, float] | None:

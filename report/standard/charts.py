@@ -31,6 +31,7 @@ _KINDS = dict.fromkeys(("cover", "becover", "power"), "share") | dict.fromkeys(
     ("empse", "modelse", "mse"), "spread"
 )
 _TEXT = 8.5  # points: the size of a title or an axis's label
+_LOWEST = 0.8  # inches, of a row of panels
 _MOST_NOTES = 4
 _MOST_JOINED = 12  # places on an axis; with more, a numeric factor's markers shrink
 
@@ -62,21 +63,28 @@ class Drawer:
         self._width = (
             72 * WIDTH - (side or 42 * own_scales) - 20
         ) / self._across - 8  # of a panel, in points
+        if self._is_sideways:  # a row of panels is so many inches tall
+            self._tall = 0.25 + len(self._names) * (0.125 if len(self._names) > 8 else 0.2)
+        else:
+            self._tall = max(1.05, 2.0 - 0.3 * len(chart.rows))
         self._series = chart.design.levels[chart.series] if chart.series else [""]
         self._axes = {x: self._axis(x) for x in dict.fromkeys(panel.x for panel in chart.panels)}
         for key in dict.fromkeys(map(self._scale_key, chart.panels)):
             self._set_scale(key)
 
-    def draw(self, is_compact: bool) -> Drawing:
+    @property
+    def spare(self) -> float:
+        """The inches by which the figure can be lower, with its text at full size and its panels still readable."""
+        least = 0.25 + 0.118 * len(self._names) if self._is_sideways else _LOWEST
+        return (self._tall - least) * len(self._chart.rows)
+
+    def draw(self, lower_by: float = 0) -> Drawing:
         chart, every = self._chart, self._points.every
         drawing = Drawing(missing=self._points.missing, marks={m for point in every for m in point.marks})
         drawing.notes = {note for point in every for note in point.notes}
         if len(drawing.notes) > _MOST_NOTES:
             drawing.notes = {"each has a caveat, in its table"}
-        if self._is_sideways:
-            tall = 0.25 + len(self._names) * (0.125 if len(self._names) > 8 else 0.2)
-        else:
-            tall = (1.6, 1.02)[len(chart.rows) > 1] if is_compact else max(1.05, 2.0 - 0.3 * len(chart.rows))
+        tall = self._tall - lower_by / len(chart.rows)
         with styled():
             figure = Figure(figsize=(WIDTH, 1), layout="constrained")
             grid = figure.subplots(len(chart.rows), self._across, squeeze=False)
@@ -85,7 +93,7 @@ class Drawer:
                 for axes in grid[down][len(row) :]:
                     axes.remove()
                 for axes, panel in zip(grid[down], row, strict=False):
-                    self._plot(axes, panel, next(own))
+                    self._plot(axes, panel, next(own), tall)
                 lines += max(self._label(grid[down][n], down, n, 72 * tall) for n in range(len(row)))
             if len(self._axes) == 1 and not self._is_sideways:
                 name = self._naming.factor(chart.panels[0].x)
@@ -147,7 +155,7 @@ class Drawer:
             words = scales.thinned(codes, even, self._width / (1 + 2 * margin))
         return _Axis(even, words, margin, is_joined=False)
 
-    def _plot(self, axes: Axes, panel: Panel, own: Mapping[str, Mapping[int, Point]]) -> None:
+    def _plot(self, axes: Axes, panel: Panel, own: Mapping[str, Mapping[int, Point]], tall: float) -> None:
         axis, scale = self._axes[panel.x], self.scales[self._scale_key(panel)]
         gap = min(2 * axis.margin, 1 / max(1, len(axis.places) - 1))
         step = min((3 if axis.is_joined else 6) / self._width, 0.6 * gap / len(self._series))
@@ -167,7 +175,7 @@ class Drawer:
             value_axis.set_major_formatter(lambda value, _: labels.number(value))
             value_axis.set_minor_locator(ticker.NullLocator())
         else:
-            most = 5 if not self._is_sideways or self._width > 150 else 3
+            most = 5 if (self._width > 150 if self._is_sideways else tall > 1) else 3
             value_axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=2))
         slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if axis.is_slanted else {}
         level_axis.set_ticks(axis.places, axis.ticks, **slant)

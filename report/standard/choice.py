@@ -96,6 +96,18 @@ def lead(design: Design, asked: LeadFigure) -> Chart | None:
     return chart
 
 
+def in_brief(chart: Chart) -> Chart | None:
+    """The same measures in one row of panels, averaged over the factors that do not fit. None if it has one row."""
+    if len(chart.rows) == 1:
+        return None
+    design, first = chart.design, chart.panels[0]
+    factors = _fitting(design, list(first.fixed), _MOST_ACROSS // len(chart.measures))
+    columns = _crossed(design, factors)
+    if chart.effect in first.fixed and chart.effect not in factors:
+        columns = list(_null_and_alternative(design, chart.effect))
+    return replace(chart, rows=[[Panel(m, first.x, column) for m in chart.measures for column in columns]])
+
+
 def _in_little_room(
     design: Design, x: str, rest: Sequence[str], measures: int, is_asked: bool
 ) -> tuple[list[str], list[str]]:

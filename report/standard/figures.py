@@ -1,9 +1,12 @@
 """The figures of a simulation, each with a caption that says what it shows."""
 
+from typing import NamedTuple
+
 from markupsafe import Markup, escape
 
 from prereg.tables import Cell, Table, digits, simulations
 from report.drawing import labels
+from report.drawing.figures import Drawing
 from report.standard.charts import Drawer
 from report.standard.choice import Chart
 from report.standard.design import METHOD
@@ -52,28 +55,37 @@ def subject_of(simulation: Simulation, chart: Chart) -> str:
     return told
 
 
-def of_chart(
-    simulation: Simulation, chart: Chart, id: str, is_lead: bool = False, remark: str = ""
-) -> Markup:
-    """The figure of a chart that has values. The first page's is lower, and needs no table beside it."""
+class Drawn(NamedTuple):
+    """A chart that is drawn and captioned, and has no number yet."""
+
+    source: Table
+    drawer: Drawer
+    drawing: Drawing
+    words: Markup
+
+
+def of_chart(simulation: Simulation, chart: Chart, id: str) -> Markup:
+    """The figure of a chart that has values."""
+    source, _, drawing, words = drawn(simulation, chart)
+    key = Markup()
+    if simulation.naming.is_numbered(METHOD):
+        key = simulation.naming.key(METHOD, chart.design.methods)
+        words += " The table of methods explains their numbers."
+    return key + simulation.floats.figure(source, words, drawing, id)
+
+
+def drawn(simulation: Simulation, chart: Chart, remark: str = "") -> Drawn:
     source, naming = source_of(simulation, chart), simulation.naming
+    simulation.ledger.named = set()  # the caption explains only the names that this figure shows
     points = Points(simulation.ledger, source, chart)
     headings = {m: simulation.heading(m) for m in chart.measures}
     if chart.is_paired:
         headings = {m: f"Difference in {simulation.in_a_sentence(m)}" for m in chart.measures}
     drawer = Drawer(chart, points, naming, headings)
-    drawing = drawer.draw(is_compact=is_lead)
+    drawing = drawer.draw()
     words = escape(_opening(simulation, chart, source) + remark) + simulation.estimand()
     words += _how_to_read(simulation, chart, points) + _scales(simulation, chart, points, drawer)
-    words += naming.explained()
-    key = Markup()
-    if naming.is_numbered(METHOD) and is_lead:
-        pairs = (f"{naming.numbers[METHOD][m]}, {naming.in_full(METHOD, m)}" for m in chart.design.methods)
-        words += f" Methods: {'; '.join(pairs)}."
-    elif naming.is_numbered(METHOD):
-        key = naming.key(METHOD, chart.design.methods)
-        words += " The table of methods explains their numbers."
-    return key + simulation.floats.figure(source, words, drawing, id)
+    return Drawn(source, drawer, drawing, words + naming.explained())
 
 
 def named_plot(simulation: Simulation, kind: str, measure: str, id: str) -> Markup:
@@ -131,8 +143,8 @@ def _how_to_read(simulation: Simulation, chart: Chart, points: Points) -> str:
     else:
         many = f"{counts[0]:,}" + (f" to {counts[-1]:,}" if counts[1:] else "")
         told = (
-            f" Each point is a mean over {many} conditions{_averaged(simulation, chart)}. Its thick bar is the mean of"
-            " their 95% Monte Carlo intervals, which is no narrower than the mean’s own. Its thin bar spans their values."
+            f" Each point is a mean over {many} conditions{_averaged(simulation, chart)}. Thick bars average"
+            " their 95% Monte Carlo intervals; thin bars span their values."
         )
     if tests := [measure for measure in chart.measures if measure in chart.design.tests]:
         told += (

@@ -1,28 +1,81 @@
 """What the first page shows of a study's simulations: a summary of the design, and one figure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
 from prereg.protocol import legibility
 from report.citing.ledger import Ledger
 from report.citing.subject import Subject
-from report.standard import figures
+from report.standard import choice, figures
+from report.standard.design import METHOD
 from report.standard.sections import LEAD
 from report.standard.simulation import Simulation, opening
-from report.standard.study import Study
+from report.standard.study import REGISTERED, Study
+from report.typesetting import widths
 from report.typesetting.floats import Floats
 
 _MOST_SIMULATIONS = 3
 _LONGEST_LIST, _LONGEST_LINE = 60, 250  # characters
 
 
-def figure(study: Study) -> Markup:
-    lead = study.lead
-    if lead is None or not figures.has_values(lead.simulation, lead.chart):
-        return Markup()
-    return figures.of_chart(lead.simulation, lead.chart, LEAD, is_lead=True, remark=lead.remark)
+@dataclass(frozen=True)
+class Form:
+    """One form of the first page's figure. Heights are those of its image, in points."""
+
+    markup: Markup
+    drawn: figures.Drawn
+    floats: Floats
+
+    @property
+    def height(self) -> float:
+        width, height = map(float, re.findall(rb'viewBox="0 0 ([\d.]+) ([\d.]+)"', self.drawn.drawing.svg)[0])
+        return widths.PAGE * height / width
+
+    @property
+    def least_height(self) -> float:
+        return self.height - 72 * self.drawn.drawer.spare
+
+    def within(self, room: float) -> Markup:
+        """The figure, drawn again with lower panels if it is taller than this."""
+        if room >= self.height:
+            return self.markup
+        old, new = self.drawn.drawing, self.drawn.drawer.draw(lower_by=(self.height - room) / 72)
+        source = Markup('src="{}"')
+        return self.markup.replace(*(source.format(self.floats.asset(each.svg)) for each in (old, new)))
+
+
+class FirstFigure:
+    """The first page's figure. Make it before the body's, so that it has the first number."""
+
+    def __init__(self, study: Study) -> None:
+        self._lead, self._whole = study.lead, None
+        self.markup = Markup()  # empty if the study has no such figure
+        if self._lead and figures.has_values(self._lead.simulation, self._lead.chart):
+            floats, drawn = self._lead.simulation.floats, _drawn(*self._lead)
+            self.markup = floats.figure(drawn.source, drawn.words, drawn.drawing, LEAD)
+            self._whole = Form(self.markup, drawn, floats)
+
+    def forms(self) -> Iterator[Form]:
+        """The whole figure, and then, only if it is asked for, the figure in brief."""
+        if not (self._lead and self._whole):
+            return
+        yield self._whole
+        simulation, chart, remark = self._lead
+        if brief := choice.in_brief(chart):
+            floats, drawn = simulation.floats, _drawn(simulation, brief, remark.replace(REGISTERED, ""))
+            yield Form(floats.figure_in_brief(drawn.source, drawn.words, drawn.drawing, LEAD), drawn, floats)
+
+
+def _drawn(simulation: Simulation, chart: choice.Chart, remark: str) -> figures.Drawn:
+    """With a caption that needs no table of methods beside it."""
+    drawn, naming = figures.drawn(simulation, chart, remark), simulation.naming
+    if not naming.is_numbered(METHOD):
+        return drawn
+    pairs = (f"{naming.numbers[METHOD][m]}, {naming.in_full(METHOD, m)}" for m in chart.design.methods)
+    return drawn._replace(words=drawn.words + f" Methods: {'; '.join(pairs)}.")
 
 
 def summary(subject: Subject, ledger: Ledger, floats: Floats, study: Study) -> list[tuple[str, Markup]]:

@@ -15,6 +15,8 @@ from report.standard.naming import Naming
 from report.standard.simulation import Simulation
 from report.typesetting.floats import Floats
 
+REGISTERED = " The author registered this choice."
+
 
 class Lead(NamedTuple):
     """The first page's figure, with what its caption must say of how it was chosen."""
@@ -54,7 +56,7 @@ class Study:
         if not asked.show or not self.names:
             return None
         try:
-            return self._lead(asked, "" if asked == LeadFigure() else " The author registered this choice.")
+            return self._lead(asked, "" if asked == LeadFigure() else REGISTERED)
         except (choice.Unavailable, rules.RuleError) as error:
             return self._lead(LeadFigure(), f" This stands in for the registered figure, since {error}.")
 

@@ -70,6 +70,25 @@ class Floats:
     def figure(
         self, source: Table, words: Markup, drawing: Drawing, id: str | None, other_marks: Iterable[int] = ()
     ) -> Markup:
+        words = self._caption(source, words, drawing, other_marks)
+        anchor, number = self._numbered("Figure", id)
+        self.illustrations.append(Illustration(id, drawing, _plain(words), self._counts["Figure"]))
+        return self._framed(source, anchor, number, words, drawing)
+
+    def figure_in_brief(self, source: Table, words: Markup, drawing: Drawing, whole: str) -> Markup:
+        """A smaller form of the figure with the id ``whole``. It has no number of its own, and is not exported."""
+        label = Markup("<b>{} in brief.</b>").format(self.resolved(self.reference(whole)))
+        return self._framed(source, Markup(), label, self._caption(source, words, drawing, ()), drawing)
+
+    def _framed(
+        self, source: Table, anchor: Markup, label: Markup, words: Markup, drawing: Drawing
+    ) -> Markup:
+        described = _plain(words) or f"A figure drawn from {source.name}.csv"
+        frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
+        return frame.format(anchor, self.asset(drawing.svg), described, label, words, self._source(source))
+
+    def _caption(self, source: Table, words: Markup, drawing: Drawing, other_marks: Iterable[int]) -> Markup:
+        """A figure's words, with its failures, caveats and deviations."""
         if drawing.has_error_bars:
             words += " Bars span two Monte Carlo errors to each side."
         if marks := drawing.marks.union(other_marks):
@@ -87,12 +106,7 @@ class Floats:
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
         words += self._ledger.legend(source, " ".join(self._ledger.named))
         self._ledger.named = set()
-        plain = _plain(words)
-        frame = Markup('<figure{}><img src="{}" alt="{}"><figcaption>{} {} {}</figcaption></figure>')
-        anchor, number = self._numbered("Figure", id)
-        self.illustrations.append(Illustration(id, drawing, plain, self._counts["Figure"]))
-        described = plain or f"A figure drawn from {source.name}.csv"
-        return frame.format(anchor, self.asset(drawing.svg), described, number, words, self._source(source))
+        return words
 
     def written_table(
         self, caption: Markup | None, rows: list[list[Markup]], sides: Sequence[str], id: str | None
@@ -193,11 +207,7 @@ class Floats:
             for word, name in self._ledger.assessment.names.changed(source).items()
             if word in drawn or _letters(name) in letters
         ]
-        return (
-            Markup(" Names, with the signed words: {}.").format(Markup("; ").join(pairs))
-            if pairs
-            else Markup()
-        )
+        return Markup(" Names: {}.").format(Markup("; ").join(pairs)) if pairs else Markup()
 
     def _varying(self, source: Table) -> str:
         entries = "; ".join(entry.label for entry in source.varying)
