@@ -36,6 +36,7 @@ class Report(Section):
     bibliography: str | None = None
     decimals: int | dict[str, int] = Field(default_factory=dict)  # of every column, or by measure or column
     figure: LeadFigure | None = None
+    effect: Text | None = None  # the factor that sets a test's effect
 
     @field_validator("decimals", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from prereg.protocol import Protocol
 
 HELD = "\ufffc"  # stands in a line for something that the template did not type, such as a cited number
 _ADVICE = (
-    "Print a result with cite(), and a name such as ZUMA-7 with label(). "
+    "Print a result with cite(), the number of conditions with count('conditions'), and a name such as ZUMA-7 with label(). "
     "To type a value of the design, state it in one of the protocol's answers or under [study]"
 )
 _NUMERAL = re.compile(
@@ -88,7 +88,9 @@ class Design:
 
 
 def _complaint(numeral: str, line: str, at: int) -> BareFigure:
-    before, after = line[max(0, at - 30) : at].rpartition("\n")[2], line[at : at + 30].partition("\n")[0]
+    before, after = line[max(0, at - 31) : at].rpartition("\n")[2], line[at : at + 31].partition("\n")[0]
+    before = before.split(" ", 1)[-1] if len(before) > 30 else before  # so that no word is cut
+    after = after.rsplit(" ", 1)[0] if len(after) > 30 else after
     around = " ".join((before + after).replace(HELD, "…").split())
     return BareFigure(
         f"bare figure in “{around}”: {numeral.strip()[:30]} is not a value of the protocol or a citation's year. {_ADVICE}"

@@ -17,8 +17,8 @@ from report.citing.subject import TEMPLATES, Subject
 from report.document import deviations, front, provenance
 from report.document.body import Body
 from report.standard import overview
-from report.standard.parts import LEAD_PLACE
-from report.standard.sections import LEAD
+from report.standard.parts import REFERENCES_PLACE
+from report.standard.sections import LEAD, LEAD_PLACE
 from report.standard.study import Study
 from report.typesetting.pdf import Document
 
@@ -33,6 +33,9 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
     figure = overview.FirstFigure(simulated)
     text = body.render()
     design = overview.summary(subject, ledger, body.floats, simulated)
+
+    before, _, after = text.partition(REFERENCES_PLACE)
+    text = before + body.references() + after.replace(REFERENCES_PLACE, Markup())
 
     study = subject.study
     chain = study.chain if study else None
@@ -83,7 +86,6 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
         ledger=ledger,
         authors=subject.protocol.authors,
         deviations=deviations.shown(subject, ledger),
-        references=body.references(),
     )
 
     def render(page: front.Front, main: Markup | None = None) -> str:

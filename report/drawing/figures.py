@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -95,6 +95,7 @@ class Drawing:
     has_error_bars: bool = False
     missing: int = 0
     hollows_marked: bool = True
+    rows: tuple[Mapping[str, str], ...] | None = None  # those of its table that it shows, if that is known
     _figure: Figure | None = None
     _frame: Bbox | None = None
 

@@ -31,7 +31,7 @@ _KINDS = dict.fromkeys(("cover", "becover", "power"), "share") | dict.fromkeys(
     ("empse", "modelse", "mse"), "spread"
 )
 _TEXT = 8.5  # points: the size of a title or an axis's label
-_LOWEST = 0.8  # inches, of a row of panels
+_LOWEST, _AROUND = 0.65, 0.4  # inches: a row of panels, and the padding around all of them
 _MOST_NOTES = 4
 _MOST_JOINED = 12  # places on an axis; with more, a numeric factor's markers shrink
 
@@ -75,12 +75,14 @@ class Drawer:
     @property
     def spare(self) -> float:
         """The inches by which the figure can be lower, with its text at full size and its panels still readable."""
-        least = 0.25 + 0.118 * len(self._names) if self._is_sideways else _LOWEST
-        return (self._tall - least) * len(self._chart.rows)
+        rows = len(self._chart.rows)
+        least = 0.25 + 0.118 * len(self._names) if self._is_sideways else _LOWEST * rows + _AROUND
+        return self._tall * rows - least
 
     def draw(self, lower_by: float = 0) -> Drawing:
         chart, every = self._chart, self._points.every
         drawing = Drawing(missing=self._points.missing, marks={m for point in every for m in point.marks})
+        drawing.rows = tuple(row for own in self._points.single.values() for row, _ in own)
         drawing.notes = {note for point in every for note in point.notes}
         if len(drawing.notes) > _MOST_NOTES:
             drawing.notes = {"each has a caveat, in its table"}
@@ -108,15 +110,15 @@ class Drawer:
 
     def _scale_key(self, panel: Panel) -> tuple[str, bool]:
         effect = self._chart.effect
-        zero = self._chart.design.zero(effect) if effect else None
-        return panel.measure, bool(effect and zero and panel.fixed.get(effect) == [zero])
+        null = self._chart.design.null(effect) if effect else None
+        return panel.measure, bool(effect and null and panel.fixed.get(effect) == [null])
 
     def _set_scale(self, key: tuple[str, bool]) -> None:
         chart, (measure, is_null) = self._chart, key
         single = [(row, point) for row, point in self._points.single[measure] if point]
         if chart.effect and (measure, True) in map(self._scale_key, chart.panels):
-            levels, effect, zero = chart.design.conditions, chart.effect, chart.design.zero(chart.effect)
-            single = [(r, p) for r, p in single if (levels[r["condition"]][effect] == zero) == is_null]
+            levels, effect, null = chart.design.conditions, chart.effect, chart.design.null(chart.effect)
+            single = [(r, p) for r, p in single if (levels[r["condition"]][effect] == null) == is_null]
         drawn = [
             point
             for panel, own in zip(chart.panels, self._points.of, strict=True)

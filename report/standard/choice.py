@@ -19,6 +19,7 @@ _Item = TypeVar("_Item")
 
 _MOST_SERIES = 8  # methods in one panel; more get a panel or a line each
 _MOST_ACROSS, _MOST_DOWN = 5, 6  # panels
+_USUAL_DOWN = 4  # measures share a figure up to so many rows; a taller one leaves gaps in the pages
 _MOST_POINTS = 100  # in one row of the first page's panels, where they are means
 _MOST_OWN = 4  # of a study's own measures that are drawn
 
@@ -45,7 +46,7 @@ class Chart:
     rows: Sequence[Sequence[Panel]]
     series: str | None = METHOD
     scope: Levels = field(default_factory=dict)  # what the design was narrowed to
-    effect: str | None = None  # panels in which this factor is zero have a scale of their own
+    effect: str | None = None  # panels in which this factor is null have a scale of their own
     is_paired: bool = False  # it shows the table `differences`
 
     @property
@@ -77,7 +78,7 @@ def lead(design: Design, asked: LeadFigure) -> Chart | None:
     )
     if not measures:
         return None
-    effect = design.effect if measures[0] in design.tests else None
+    effect = design.effect if set(measures) & set(design.tests) else None
     free = [factor for factor in design.factors if factor not in (asked.panels or ())]
     x = asked.x or _on_the_axis(design, free, effect)
     if asked.x and len(design.methods) > _MOST_SERIES:
@@ -93,6 +94,14 @@ def lead(design: Design, asked: LeadFigure) -> Chart | None:
         chart = Chart(design, _grid(design, measures, x, across, down), effect=effect)
     if set(asked.panels or ()).difference(chart.panels[0].fixed, [x]):
         raise Unavailable("the first page has no room for so many panels")
+    if effect and effect not in (chart.panels[0].x, *chart.panels[0].fixed):  # a level is no power
+        halves = _null_and_alternative(design, effect)
+        rows = [
+            [replace(p, across={**p.across, **half}) for p in row for half in halves] for row in chart.rows
+        ]
+        if len(rows[0]) > _MOST_ACROSS + 1:
+            raise Unavailable("the first page has no room for its panels both with an effect and without")
+        return replace(chart, rows=rows)
     return chart
 
 
@@ -101,7 +110,8 @@ def in_brief(chart: Chart) -> Chart | None:
     if len(chart.rows) == 1:
         return None
     design, first = chart.design, chart.panels[0]
-    factors = _fitting(design, list(first.fixed), _MOST_ACROSS // len(chart.measures))
+    wanted = sorted(first.fixed, key=lambda factor: factor != chart.effect)
+    factors = _fitting(design, wanted, _MOST_ACROSS // len(chart.measures))
     columns = _crossed(design, factors)
     if chart.effect in first.fixed and chart.effect not in factors:
         columns = list(_null_and_alternative(design, chart.effect))
@@ -166,21 +176,19 @@ def _in_detail(design: Design, measures: Sequence[str], effect: str | None = Non
         panels = ([Panel(m, x, {METHOD: [method]}) for method in design.methods] for m in measures)
         return [Chart(design, _wrapped(own, _MOST_ACROSS), series) for own in panels]
     if split := _across_and_down(design, x, rest):
-        each = _MOST_DOWN // len(_crossed(design, split[1]))
+        each = max(1, _USUAL_DOWN // len(_crossed(design, split[1])))
         batches = _wrapped(measures, each if split[0] else 3)
         return [Chart(design, _grid(design, batch, x, *split), effect=effect) for batch in batches]
     blocks = _wrapped(design.factors, _MOST_ACROSS)
     return [
         Chart(design, [[Panel(measure, factor) for factor in block] for block in blocks for measure in batch])
-        for batch in _wrapped(measures, max(1, _MOST_DOWN // len(blocks)))
+        for batch in _wrapped(measures, max(1, _USUAL_DOWN // len(blocks)))
     ]
 
 
 def _by_method(design: Design, measures: Sequence[str], effect: str | None, panels: Sequence[str]) -> Chart:
     """A line for each method, and the measures side by side."""
     columns = _crossed(design, _fitting(design, panels, _MOST_ACROSS // len(measures)))
-    if effect and not columns[0]:
-        columns = list(_null_and_alternative(design, effect))
     row = [Panel(measure, METHOD, column) for measure in measures for column in columns]
     return Chart(design, [row], None, effect=effect)
 
@@ -247,8 +255,8 @@ def _crossed(design: Design, factors: Sequence[str]) -> list[Levels]:
 
 
 def _null_and_alternative(design: Design, effect: str) -> tuple[Levels, Levels]:
-    zero = design.zero(effect) or ""
-    return {effect: [zero]}, {effect: [level for level in design.levels[effect] if level != zero]}
+    null = design.null(effect) or ""
+    return {effect: [null]}, {effect: [level for level in design.levels[effect] if level != null]}
 
 
 def _tell_apart(design: Design, factors: Sequence[str | None]) -> bool:

@@ -26,7 +26,14 @@ HEADINGS = {
     "becover": "Bias-eliminated coverage",
     "power": "Rejection of zero",
 }
-_EFFECT = re.compile(r"effect|shift|delta|diff|beta|theta|signal|^(d|mu)$", re.IGNORECASE)
+# A factor's name, as lower-case words with a space between them.
+_EFFECT = re.compile(r"effect|shift|delta|diff|beta|theta|signal|slope|coef|hypothesis|^(d|mu|ncp)$")
+_RATIO = re.compile(r"^(true )?(hr|or|rr|(hazard|odds|risk|rate) ratio)$")  # no effect is 1
+_NO_EFFECT = re.compile(
+    r"miss|censor|drop|contam|outlier|skew|kurt|noise|hetero|confound|random|overlap|inflat|dispers|corr|"
+    r"\b(rho|r|icc|tau|sd|sigma|var|variance)\d*\b"
+)
+_NULL_WORDS = ("null", "h0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +43,14 @@ class Design:
     methods: Sequence[str]
     measures: Sequence[str]
     tests: Mapping[str, str]  # the rejection rates among the measures, each with its level
+    named_effect: str | None = None  # by the protocol
 
     @classmethod
-    def of(cls, tables: Standard) -> "Design":
+    def of(cls, tables: Standard, named_effect: str | None = None) -> "Design":
         rows = (tables.performance.rows[place] for place in tables.places(tables.performance))
         conditions = {row["condition"]: row for row in rows}
-        return cls(tables, conditions, tables.levels(METHOD), tables.levels("measure"), tables.rejections())
+        methods, measures = tables.levels(METHOD), tables.levels("measure")
+        return cls(tables, conditions, methods, measures, tables.rejections(), named_effect)
 
     def narrowed(self, keeps: Callable[[Mapping[str, str]], bool]) -> "Design":
         return replace(self, conditions={name: row for name, row in self.conditions.items() if keeps(row)})
@@ -67,19 +76,25 @@ class Design:
     def is_numeric(self, factor: str) -> bool:
         return factor in self._numeric
 
-    def zero(self, factor: str) -> str | None:
-        """The factor's level that is zero, as the tables write it."""
-        numbers = self.levels[factor] if self.is_numeric(factor) else []
-        return next((level for level in numbers if not float(level)), None)
+    def null(self, factor: str) -> str | None:
+        """The level that would mean no effect, as the tables write it: 0, or 1 for a ratio, or the word null."""
+        if not self.is_numeric(factor):
+            return next((level for level in self.levels[factor] if level.lower() in _NULL_WORDS), None)
+        nothing = 1 if _RATIO.search(_words(factor)) else 0
+        return next((level for level in self.levels[factor] if float(level) == nothing), None)
 
     @cached_property
     def effect(self) -> str | None:
-        """The factor that is taken to set a test's effect: one with a level of zero, and by choice an effect's name."""
-        return max(
-            (factor for factor in self.factors if self.zero(factor)),
-            key=lambda factor: (bool(_EFFECT.search(factor)), len(self.levels[factor])),
-            default=None,
-        )
+        """The factor that is taken to set a test's effect, if it varies and has a null level.
+
+        It is the one that the protocol names; or else one with an effect's name; or else, if no factor has such a
+        name, any whose name is not that of something else, such as a correlation or a share of missing values.
+        """
+        possible = [f for f in self.tables.factors if not _NO_EFFECT.search(_words(f))]
+        likely = [f for f in possible if _EFFECT.search(_words(f)) or _RATIO.search(_words(f))]
+        named = [f for f in self.tables.factors if f.removesuffix("_") == self.named_effect]
+        usable = [f for f in named or likely or possible if f in self.factors and self.null(f)]
+        return max(usable, key=lambda factor: len(self.levels[factor]), default=None)
 
     @property
     def of_estimates(self) -> list[str]:
@@ -93,6 +108,10 @@ class Design:
         """The outputs and the author's measures. With no estimate, one may have the name of a standard measure."""
         standard = {*(HEADINGS if self.of_estimates else ["nsim"]), *self.tests}
         return [measure for measure in self.measures if measure not in standard]
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name.lower()).strip()
 
 
 def are_numbers(levels: Sequence[str]) -> bool:

@@ -48,10 +48,9 @@ def subject_of(simulation: Simulation, chart: Chart) -> str:
     if chart.is_paired:
         told = f"paired differences in {told}"
     for factor, levels in chart.scope.items():
-        sign = "=" if levels == [chart.design.zero(factor)] else "≠"
-        told += (
-            f" where {simulation.ledger.assessment.names.inline(factor.removesuffix('_'))}\u00a0{sign}\u00a00"
-        )
+        null, inline = simulation.design.null(factor) or "", simulation.ledger.assessment.names.inline
+        sign = "=" if levels == [null] else "≠"
+        told += f" where {inline(factor.removesuffix('_'))}\u00a0{sign}\u00a0{inline(null)}"
     return told
 
 

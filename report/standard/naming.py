@@ -56,6 +56,10 @@ class Naming:
             return name.replace(level, self._short[factor][level]).replace("-", "−")
         return name
 
+    def null(self, factor: str) -> str:
+        """The level at which the factor has no effect."""
+        return self.level(factor, self._design.null(factor) or "")
+
     def in_full(self, kind: str, name: str) -> str:
         spelt, row = self._ledger.name(name), self._table.rows[self._rows[kind][name]]
         if kind == METHOD or self._ledger.assessment.names.get(name) != name:
@@ -92,13 +96,13 @@ class Naming:
         return ascii_uppercase[levels.index(level)]
 
     def told(self, fixed: Mapping[str, Sequence[str]], room: float) -> str:
-        """The title of a panel that keeps to these levels, in lines of so many points. Several are all but zero."""
+        """The title of a panel that keeps to these levels, in lines of so many points. Several are all but the null."""
         told = []
         for factor, (level, *more) in fixed.items():
             if factor == METHOD:
                 told.append(self.label(METHOD, level))
             elif more:
-                told.append(f"{self.factor(factor)} ≠ 0")
+                told.append(f"{self.factor(factor)} ≠ {self.null(factor)}")
             else:
                 sizes = (fonts.width(self.level(factor, each), 8.5) for each in self._design.levels[factor])
                 spell = self.coded if max(sizes) > _LONGEST_PART else self.level
@@ -159,4 +163,6 @@ class Naming:
         is_dense = len(wanted) > listing.SHORT
         parts = listing.parts(leading, strips) if is_dense else typeset.parts(leading, strips)
         caption = escape(f"The {kind}s, by number.")
-        return typeset.captioned(self._floats, source, caption, parts, None, len(wanted) > 16)
+        return typeset.captioned(
+            self._floats, source, caption, parts, None, len(wanted) > 16, is_standard=True
+        )

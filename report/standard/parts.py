@@ -20,12 +20,14 @@ CALLS = (
     "sensitivity",
     "timing",
     "lead_figure",
+    "references",
+    "count",
     "standard_figures",
     "main_table",
     "failure_summary",
     "full_tables",
 )
-LEAD_PLACE = Markup('<div class="lead-place"></div>')
+REFERENCES_PLACE = Markup('<div class="references-place"></div>')
 
 
 class Parts:
@@ -72,7 +74,20 @@ class Parts:
 
     def lead_figure(self) -> str:
         """The place for the first page's figure, should that page have no room."""
-        return self._prose.hold(LEAD_PLACE)
+        return self._prose.hold(sections.LEAD_PLACE)
+
+    def references(self) -> str:
+        """The place for the list of cited works."""
+        return self._prose.hold(REFERENCES_PLACE)
+
+    def count(self, what: str, of: str = "") -> str:
+        """The number of a simulation's conditions or methods."""
+        if what not in ("conditions", "methods"):
+            raise ValueError(f"cannot count {what!r}; use 'conditions' or 'methods'")
+        design = self._study.simulation(of).design
+        return self._prose.hold(
+            escape(f"{len(design.conditions if what == 'conditions' else design.methods):,}")
+        )
 
     def standard_figures(self, of: str = "", estimand: str | None = None) -> str:
         return self._held(sections.results(self._study, self._study.only(of, estimand)))

@@ -114,4 +114,6 @@ def _read(ledger: Ledger, cell: Cell) -> Point | None:
     drawn = (Cell(cell.table, cell.row, column) for column in columns if column in row)
     marks = frozenset(mark for each in drawn for mark in ledger.assessment.marks(each))
     note = _WILSON.sub("", ledger.note(cell)).removesuffix("; ") if cell.note else ""
-    return Point(value, lower, upper, value, value, 1, marks, frozenset([note] if note else []))
+    late = ledger.assessment.deviations.of_word(row["condition"], cell.table)
+    notes = filter(None, [note, f"they rest on a condition that is marked {', '.join(late)}" if late else ""])
+    return Point(value, lower, upper, value, value, 1, marks, frozenset(notes))

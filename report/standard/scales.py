@@ -9,7 +9,7 @@ from statistics import median_low
 from report.drawing import fonts, labels
 from report.standard.points import Point
 
-TICK = 7.5  # points: the size of a tick's label
+TICK = 8  # points: the size of a tick's label
 _DWARFS = 1000  # a value so many times the usual one has diverged
 _BLURRED = 50  # and so has one whose interval is so many times as wide as usual
 _WIDE = 30  # a measure of spread that varies so many times over has a logarithmic scale

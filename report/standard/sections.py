@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from markupsafe import Markup, escape
 
-from prereg.tables import simulations
+from prereg.tables import Cell, Table, simulations
 from report.standard import choice, figures, tables
 from report.standard.design import METHOD
 from report.standard.simulation import Simulation, listed
 from report.standard.study import Study
 
 LEAD = "lead-figure"  # the id of the first page's figure
+LEAD_PLACE = Markup('<div class="lead-place"></div>')  # where it stands if that page has no room
 _MOST_COLUMNS = 5  # measures in one table
 _OF_ESTIMATES = ("empse", "modelse", "cover")  # after the bias, or the mean estimate
 _FURTHER = ("mse", "relprec", "relerror", "becover", "power")
-_ERRORS = "Monte Carlo standard errors are in parentheses."
 _FAILED = (
     "A replication that failed is left out of that method’s measures, which then describe only the data sets on "
     "which it worked."
@@ -29,6 +29,8 @@ def results(study: Study, simulation: Simulation) -> Markup:
     paired = list(dict.fromkeys(source.rows[row]["measure"] for row in rows))
     told, drawn = [], []
     shown = [(LEAD, first)] if first and figures.has_values(simulation, first) else []
+    if shown:
+        drawn.append(LEAD_PLACE)
     for number, chart in enumerate(choice.others(simulation.design, first, paired), 1):
         if figures.has_values(simulation, chart):
             shown.append((id := _id(simulation, f"figure-{number}"), chart))
@@ -54,7 +56,7 @@ def main_table(simulation: Simulation) -> Markup:
         told = "{} gives the main measures."
     else:
         rows = simulation.tables.rows(*(simulation.design.of_estimates or names))
-        caption = escape(f"The range of each method’s performance over the conditions. {_ERRORS}")
+        caption = Markup("The range of each method’s performance over the conditions.")
         table = tables.ranges(simulation, source, rows, caption, id)
         told = "{} gives the range of the main measures."
     return Markup(f'<p class="lead-in">{told}</p>').format(simulation.floats.reference(id)) + table
@@ -75,6 +77,9 @@ def failures(simulation: Simulation) -> Markup:
             for m, n in counts.items()
         ]
     )
+    if earlier := _printed_before(simulation, source, rows, id):
+        same = Markup("<p>The failures are the same in number and cause as in {}.{}</p>")
+        return same.format(earlier, warned) + tables.sensitivity(simulation, tables=False)
     told = Markup("<p>Replications failed for {1}{2} ({0}). {3}{4}</p>").format(
         simulation.floats.reference(id),
         where,
@@ -92,9 +97,13 @@ def failures(simulation: Simulation) -> Markup:
 def full_tables(simulation: Simulation) -> Markup:
     """Every table, less what the passages above print in full."""
     design, printed = simulation.design, _main(simulation) if _is_small(simulation) else []
+    source = simulation.tables.performance
+    kept = tables.without_repeats(simulation, source, simulation.tables.rows(*_FURTHER, *design.tests))
+    distinct = {source.rows[row]["measure"] for row in kept}
+    further = [name for name in _FURTHER if name in distinct]
     groups = {
         "Estimates and intervals.": _estimates(simulation),
-        "Further measures of the estimates.": _FURTHER if design.of_estimates else [],
+        "Further measures of the estimates.": further if design.of_estimates else [],
         "Tests: the share of p-values at or below the level.": list(design.tests),
         "The study’s own measures.": design.own_measures,
     }
@@ -103,10 +112,30 @@ def full_tables(simulation: Simulation) -> Markup:
         for words, names in groups.items()
     ]
     parts.append(tables.differences(simulation))
-    if len(tables.failing(simulation)) > tables.FEW_LINES:
-        parts.append(tables.failure_counts(simulation, only_failing=True))
-    parts += [tables.warning_counts(simulation), tables.sensitivity(simulation, sentences=False)]
+    failing, id = tables.failing(simulation), _id(simulation, "all-failures")
+    if len(failing) > tables.FEW_LINES:
+        earlier = _printed_before(simulation, simulation.tables.failures, failing, id, "in full")
+        same = Markup("<p>The failures are as in {}.</p>").format(earlier)
+        parts.append(same if earlier else tables.failure_counts(simulation, only_failing=True, id=id))
+    (warned, rows), id = simulation.further(simulations.WARNINGS), _id(simulation, "warnings")
+    if earlier := _printed_before(simulation, warned, rows, id, "in full"):
+        parts.append(Markup("<p>The warnings are as in {}.</p>").format(earlier))
+    else:
+        parts.append(tables.warning_counts(simulation, id))
+    parts.append(tables.sensitivity(simulation, sentences=False))
     return Markup().join(parts)
+
+
+def _printed_before(
+    simulation: Simulation, source: Table, rows: Sequence[int], id: str, form: str = ""
+) -> Markup:
+    """A link to another estimand's table that has these lines with these marks; or nothing, if ``id`` is the first."""
+    if not rows or simulation.among == 1 or (form and len(rows) * simulation.among > tables.MOST_LINES):
+        return Markup()
+    columns = [column for column in source.columns if column != simulations.ESTIMAND]
+    lines = tuple(simulation.ledger.in_table(Cell(source, row, column)) for row in rows for column in columns)
+    first = simulation.printed.setdefault((source.name, form, *lines), id)
+    return simulation.floats.reference(first) if first != id else Markup()
 
 
 def _estimates(simulation: Simulation) -> list[str]:
@@ -127,18 +156,16 @@ def _is_small(simulation: Simulation) -> bool:
 
 
 def _is_side_by_side(simulation: Simulation, names: Sequence[str]) -> bool:
-    design = simulation.design
-    fits = len(design.methods) <= _MOST_COLUMNS + 1 and not simulation.naming.is_numbered(METHOD)
-    return len(names) == 1 and fits and bool(design.factors)
+    return len(names) == 1 and tables.fit_side_by_side(simulation)
 
 
 def _measures(simulation: Simulation, words: str, names: Sequence[str], id: str | None = None) -> Markup:
     """A table of measures. One measure alone has a column for each method."""
     names = [name for name in names if name in simulation.design.measures]
     if _is_side_by_side(simulation, names):
-        caption = Markup("{}, by method. {}").format(simulation.heading(names[0]), _ERRORS)
+        caption = Markup("{}, by method.").format(simulation.heading(names[0]))
         return tables.side_by_side(simulation, caption, names[0], id)
-    return tables.measures(simulation, escape(f"{words} {_ERRORS}"), names, id)
+    return tables.measures(simulation, escape(words), names, id)
 
 
 def _id(simulation: Simulation, last: str) -> str:

@@ -1,7 +1,7 @@
 """One simulation, or one of its estimands, as a report speaks of it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from markupsafe import Markup, escape
@@ -28,10 +28,12 @@ class Simulation:
     tables: Standard
     naming: Naming
     among: int = 1  # so many estimands have a section each
+    # The id of the table that first had some lines. The estimands share it.
+    printed: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.tables)
+        return Design.of(self.tables, self.subject.protocol.report.effect)
 
     def heading(self, measure: str) -> str:
         if measure in self.design.tests:

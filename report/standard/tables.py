@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from markupsafe import Markup, escape
 
 from prereg.tables import Cell, Table, simulations
+from prereg.tables.deviations.marks import ordered as ordered_labels
 from report.standard import comparisons
 from report.standard.design import METHOD
 from report.standard.simulation import Simulation
@@ -14,6 +16,9 @@ from report.typesetting.typeset import Strip, TableColumn
 
 FEW_LINES = 30  # a table of no more can stand among the results
 MOST_LINES = 4000  # of one table, over all estimands: some fifty pages
+_UNBROKEN = 10  # lines: a longer table may run over a page, and so leaves no gap before it
+_ERRORS = " Monte Carlo standard errors are in parentheses."
+_MOST_SIDE_BY_SIDE = 6  # methods
 _MOST_FOR_KEYS = 0.62  # of the page's width; past it, conditions go by number
 _VALUE = [TableColumn("value", Markup())]
 
@@ -34,6 +39,13 @@ def side_by_side(simulation: Simulation, caption: Markup, measure: str, id: str 
     return _table(simulation, source, rows, _VALUE, caption, id, across=METHOD)
 
 
+def fit_side_by_side(simulation: Simulation) -> bool:
+    """Whether each method can have a column."""
+    design = simulation.design
+    is_few = len(design.methods) <= _MOST_SIDE_BY_SIDE
+    return is_few and bool(design.factors) and not simulation.naming.is_numbered(METHOD)
+
+
 def ranges(
     simulation: Simulation, source: Table, rows: Sequence[int], caption: Markup, id: str | None = None
 ) -> Markup:
@@ -45,6 +57,7 @@ def ranges(
         by_measure[_label(simulation, row)][tuple(row[name] for name in who)].append(
             Cell(source, place, "value")
         )
+    deviations = ledger.assessment.deviations
     labels, firsts, counts, values = [], [], [], []
     for label, groups in by_measure.items():
         picked = []
@@ -53,8 +66,9 @@ def ranges(
             ordered = known or cells
             picked += [ordered[0], ordered[(len(ordered) - 1) // 2], ordered[-1]]
             marks = sorted({mark for cell in cells for mark in ledger.assessment.marks(cell)})
+            late = {label for cell in cells for label in deviations.of_row(source, source.rows[cell.row])}
             count = f"{len(known):,}" + (f" of {len(cells):,}" if len(known) < len(cells) else "")
-            counts.append(escape(count) + ledger.marks(marks))
+            counts.append(escape(count) + ledger.marks(marks, ordered_labels(late)))
             labels.append(label)
             firsts.append(cells[0].row)
         values += typeset.in_column(ledger, picked)
@@ -65,10 +79,16 @@ def ranges(
     strips += [
         Strip(escape(name), "figures", values[n::3]) for n, name in enumerate(("Least", "Median", "Greatest"))
     ]
-    caption += " Each number is one condition’s; of two in the middle, the median is the lower."
+    caption += " Each number is one condition’s; of two in the middle, the median is the lower." + _ERRORS
     parts = typeset.parts(leading, strips, labels)
     return key + typeset.captioned(
-        simulation.floats, source, caption + simulation.estimand(), parts, id, len(labels) > 16
+        simulation.floats,
+        source,
+        caption + simulation.estimand(),
+        parts,
+        id,
+        len(labels) > _UNBROKEN,
+        is_standard=True,
     )
 
 
@@ -101,17 +121,17 @@ def worst_failures(simulation: Simulation, id: str) -> Markup:
     return _table(simulation, source, rows, _columns("attempted", "failed", "causes"), caption, id)
 
 
-def warning_counts(simulation: Simulation) -> Markup:
+def warning_counts(simulation: Simulation, id: str | None = None) -> Markup:
     source, rows = simulation.further(simulations.WARNINGS)
     caption = Markup(
         "Replications in which a method warned. A warning alone is no failure: the answer is used unless the method also failed."
     )
-    return _table(simulation, source, rows, _columns("attempted", "warned", "kinds"), caption)
+    return _table(simulation, source, rows, _columns("attempted", "warned", "kinds"), caption, id)
 
 
 def differences(simulation: Simulation) -> Markup:
     source, rows = simulation.further(simulations.DIFFERENCES)
-    rows = _with_values(source, rows)
+    rows = without_repeats(simulation, source, _with_values(source, rows))
     references = map(simulation.ledger.name, dict.fromkeys(source.rows[row]["reference"] for row in rows))
     caption = Markup("Paired differences: each method less {}, on the data sets where both succeeded.")
     return _table(simulation, source, rows, _VALUE, caption.format(" or ".join(references)))
@@ -126,14 +146,16 @@ def sensitivity(simulation: Simulation, sentences: bool = True, tables: bool = T
         if rows and sentences:
             parts.append(comparisons.ranking([source.rows[row] for row in rows], basis, simulation))
         if tables:
+            rows = without_repeats(simulation, source, rows)
             parts.append(_table(simulation, source, rows, _VALUE, escape(f"The measures again, {words}.")))
     return Markup().join(parts)
 
 
 def timing(simulation: Simulation) -> Markup:
     source, rows = simulation.further(simulations.TIMING)
-    caption = Markup("Each method’s mean run time on one data set.")
-    return _table(simulation, source, rows, _columns("seconds"), caption)
+    caption = Markup("Each method’s mean run time on one data set, in seconds.")
+    across = METHOD if len(rows) > FEW_LINES and fit_side_by_side(simulation) else None
+    return _table(simulation, source, rows, _columns("seconds"), caption, across=across)
 
 
 def _table(
@@ -149,7 +171,7 @@ def _table(
     if not rows:
         return Markup()
     ledger, naming, who = simulation.ledger, simulation.naming, _whose(simulation, source)
-    across = across if columns is _VALUE else None
+    across = across if columns is _VALUE or across == METHOD else None
     who = [name for name in who if name != across]
     lines = typeset.lines_of(source, rows, ["condition", *who], across)
     before = naming.constants()
@@ -175,12 +197,20 @@ def _table(
         before += naming.key("condition", conditions)
     spell = {"measure": simulation.heading, METHOD: ledger.name}.get(across or "")
     strips = typeset.value_strips(ledger, source, lines, columns, spell)
+    whole = [*where, *whose, *strips]
+    if FEW_LINES < len(lines) <= listing.SHORT and typeset.share_of_page(whole) > 1 >= listing.share_of_page(
+        whole
+    ):
+        setter = listing  # in one piece, where it would be typeset in several
     if setter is listing:
         parts = listing.parts([*where, *whose], strips, conditions)
     else:
         parts = typeset.parts([*where, *whose], strips, conditions if where and whose else None, len(where))
+    caption += _ERRORS if columns is _VALUE or source.error_column(columns[0].name) else ""
     caption += simulation.estimand() if source.name != simulation.tables.prefix + simulations.TIMING else ""
-    return before + typeset.captioned(simulation.floats, source, caption, parts, id, len(lines) > 20)
+    return before + typeset.captioned(
+        simulation.floats, source, caption, parts, id, len(lines) > _UNBROKEN, is_standard=True
+    )
 
 
 def _naming_methods(
@@ -191,6 +221,8 @@ def _naming_methods(
     strips = [
         typeset.key_column(simulation.ledger, source, rows, TableColumn(name, escape(name))) for name in who
     ]
+    if source.varying:  # the caption says so, and it is the numbers that vary
+        strips = [replace(strip, heading=escape(name)) for strip, name in zip(strips, who, strict=True)]
     if METHOD in who and naming.is_numbered(METHOD) and set(methods) <= naming.numbers[METHOD].keys():
         return naming.key(METHOD, methods), [*strips[:-1], naming.number_strip(METHOD, methods)]
     return Markup(), strips
@@ -201,8 +233,9 @@ def _label(simulation: Simulation, row: Mapping[str, str]) -> str:
     design, heading = simulation.design, simulation.heading(row["measure"])
     if row["measure"] not in design.tests or not design.effect or row["condition"] not in design.conditions:
         return heading
-    is_null = design.conditions[row["condition"]][design.effect] == design.zero(design.effect)
-    return f"{heading}, where {simulation.naming.heading(design.effect)} {'=' if is_null else '≠'} 0"
+    is_null = design.conditions[row["condition"]][design.effect] == design.null(design.effect)
+    naming, sign = simulation.naming, "=" if is_null else "≠"
+    return f"{heading}, where {naming.heading(design.effect)} {sign} {naming.null(design.effect)}"
 
 
 def _whose(simulation: Simulation, source: Table) -> list[str]:
@@ -214,6 +247,21 @@ def _whose(simulation: Simulation, source: Table) -> list[str]:
 
 def _columns(*names: str) -> list[TableColumn]:
     return [TableColumn(name, escape(name.capitalize())) for name in names]
+
+
+def without_repeats(simulation: Simulation, source: Table, rows: list[int]) -> list[int]:
+    """These rows, less those of the rejection of zero if each only repeats a test's rejection rate."""
+
+    def printed(measure: str) -> dict[tuple[str, ...], Markup]:
+        own = (Cell(source, row, "value") for row in rows if source.rows[row]["measure"] == measure)
+        keys = ("condition", *_whose(simulation, source))
+        return {tuple(source.rows[c.row][key] for key in keys): simulation.ledger.in_table(c) for c in own}
+
+    if "power" in simulation.design.measures and any(
+        printed(test) == printed("power") for test in simulation.design.tests
+    ):
+        return [row for row in rows if source.rows[row]["measure"] != "power"]
+    return rows
 
 
 def _with_values(source: Table, rows: list[int]) -> list[int]:

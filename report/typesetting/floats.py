@@ -55,13 +55,22 @@ class Floats:
         self._counts = {"Table": 0, "Figure": 0}
         self._names: dict[str, str] = {}
 
-    def table(self, source: Table, caption: Markup, content: Markup, id: str | None, is_long: bool) -> Markup:
+    def table(
+        self,
+        source: Table,
+        caption: Markup,
+        content: Markup,
+        id: str | None,
+        is_long: bool,
+        is_standard: bool = False,
+    ) -> Markup:
+        """A standard table's headings are the tool's, so its caption need not say which columns lie under them."""
         anchor, number = self._numbered("Table", id)
         columns = list(dict.fromkeys(bytes.fromhex(name).decode() for name in COLUMN.findall(content)))
         content = Markup(COLUMN.sub("", content))
         caption += self._signed_words(source, caption + content) + self._varying(source)
         caption += self._ledger.legend(source, content)
-        told = self._source(source) + self._columns(columns, content)
+        told = self._source(source) + ("" if is_standard else self._columns(columns, content))
         head, _, body = content.rpartition("</thead>")
         self.tables.append(PrintedTable(id, caption, _cells(head), _cells(body), self._counts["Table"]))
         frame = Markup('<table class="results{}"{}><caption>{} {} {}</caption>{}</table>')
@@ -104,7 +113,8 @@ class Floats:
         if drawing.missing:
             words += f" Rows with no value, and so no point: {drawing.missing}."
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
-        words += self._ledger.legend(source, " ".join(self._ledger.named))
+        shown = source if drawing.rows is None else replace(source, rows=drawing.rows)
+        words += self._ledger.legend(shown, " ".join(self._ledger.named))
         self._ledger.named = set()
         return words
 

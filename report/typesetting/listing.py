@@ -18,6 +18,7 @@ from report.typesetting.typeset import Part, Strip
 SHORT = 72  # lines: a longer table of the standard report is a listing
 _SIZE, _FACE = 6.0, "DejaVuSansMono"  # as in style.css
 _LETTER = 0.6021 * _SIZE  # points
+_LARGER, _MOST_LARGER = 7.0, 400  # a narrow table of up to so many lines has larger type
 _ROOM = int(widths.PAGE / _LETTER) - 1  # letters
 _WIDEST = 44  # letters, of a column; a longer text wraps
 _BLOCK = 12  # lines that stay on one page, where the keys do not group them
@@ -87,8 +88,10 @@ def _part(columns: list[_Column], labels: Sequence[str] | None) -> Markup:
         if len(blocks[-1]) >= _BLOCK:
             blocks.append([])
         blocks[-1] += [lines[place] for place in group]
+    is_narrow = sum(column.width + 2 for column in columns) - 2 <= _ROOM * _SIZE / _LARGER
+    style = ' class="larger"' if is_narrow and len(lines) <= _MOST_LARGER else ""
     head = _kept(line([column.padded(str(escape(column.heading))) for column in columns]))
-    body = "".join(f'<tr class="lines"><td>{_kept(chr(10).join(block))}</td></tr>' for block in blocks)
+    body = "".join(f'<tr class="lines"><td{style}>{_kept(chr(10).join(block))}</td></tr>' for block in blocks)
     notes = " ".join(
         f"{escape(column.heading)} {sign}: {note}."
         for column in columns
@@ -97,7 +100,7 @@ def _part(columns: list[_Column], labels: Sequence[str] | None) -> Markup:
     foot = f'<tr class="foot"><td>{notes}</td></tr>' if notes else ""
     sources = "".join(column.sources for column in columns)
     return Markup(
-        f'{sources}<thead><tr class="lines"><th>{head}</th></tr></thead><tbody>{body}{foot}</tbody>'
+        f'{sources}<thead><tr class="lines"><th{style}>{head}</th></tr></thead><tbody>{body}{foot}</tbody>'
     )
 
 

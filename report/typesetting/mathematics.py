@@ -128,12 +128,21 @@ def _space(row: Element) -> None:
     for place, (first, second) in reversed(list(enumerate(pairwise(row), 1))):
         if second.text in ("−", "+", "±") and first.tag == "mo" and (first.text or "") in "([{,=<>≤≥≈":
             second.set("form", "prefix")
-        is_name = first.tag == "mo" and len(first.text or "") > 1
+        is_apart = (_is_name(first) and (second.tag not in ("mo", "mspace") or _is_name(second))) or (
+            _is_name(second) and (first.tag not in ("mo", "mspace") or first.text in (")", "]"))
+        )
         is_stacked = second.tag == "mover" and "".join(second[0].itertext()) in (*_RELATIONS, "=")
         if is_stacked:
             row.insert(place + 1, Element("mspace", width="0.278em"))
-        if is_stacked or (is_name and second.tag != "mo"):
+        if is_stacked or is_apart:
             row.insert(place, Element("mspace", width="0.278em" if is_stacked else "0.167em"))
+
+
+def _is_name(element: Element) -> bool:
+    """Whether it is an operator's name, such as log, with any limits or subscript."""
+    if element.tag in ("msub", "msup", "msubsup", "munder"):
+        element = element[0]
+    return element.tag in ("mo", "mi") and (element.text or "").isalpha() and len(element.text or "") > 1
 
 
 def _symbols(element: Element) -> str:

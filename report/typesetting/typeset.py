@@ -143,14 +143,20 @@ def share_of_page(strips: Sequence[Strip]) -> float:
 
 
 def captioned(
-    floats: Floats, source: Table, caption: Markup, parts: list[Part], id: str | None, is_long: bool
+    floats: Floats,
+    source: Table,
+    caption: Markup,
+    parts: list[Part],
+    id: str | None,
+    is_long: bool,
+    is_standard: bool = False,
 ) -> Markup:
     """Each part as a numbered table. The id is that of the first."""
     is_long = is_long or any(len(text) > _LONG_CELL for part in parts for text in str(part.markup).split("<"))
     tables = []
     for n, (markup, strips) in enumerate(parts, 1):
         words = caption + f" Part {n} of {len(parts)}." if len(parts) > 1 else caption
-        tables.append(floats.table(source, words, markup, id if n == 1 else None, is_long))
+        tables.append(floats.table(source, words, markup, id if n == 1 else None, is_long, is_standard))
         # For an export. The markup leaves out a repeated key, and that of a listing has no cells.
         head = [[strip.heading for strip in strips]]
         if any(strip.over is not None for strip in strips):

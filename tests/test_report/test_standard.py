@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from dataclasses import replace
-from statistics import fmean
+from itertools import product
+from statistics import fmean, median_low
 
 import gallery
 import pypdf
@@ -89,6 +90,58 @@ def test_a_level_is_never_averaged_with_a_power(tables):
     for chart in charts(tables(Example(factors, ["t"], {"": "test"}, 5))):
         for panel in chart.panels:
             assert panel.x == "shift" or "shift" in {**panel.fixed, **chart.scope}
+
+
+@pytest.mark.parametrize(
+    ("factors", "named", "expected"),
+    [
+        ({"rho": [0, 0.3, 0.6], "share_missing": [0, 0.2]}, None, None),
+        ({"rho": [0, 0.3, 0.6], "slope": [0, 1]}, None, ("slope", "0")),
+        ({"rho": [0, 0.3]}, "rho", ("rho", "0")),
+        ({"gamma": [0, 1], "effect": [0.5]}, None, None),
+        ({"gamma": [0, 1], "random_effect_sd": [0, 1, 2]}, None, ("gamma", "0")),
+        ({"gamma": [0, 1], "hazard_ratio": [0.7, 1]}, None, ("hazard_ratio", "1")),
+        ({"scenario": ["null", "weak"]}, None, ("scenario", "null")),
+    ],
+)
+def test_a_zero_that_is_no_effect_is_not_taken_for_one(tables, factors, named, expected):
+    own = replace(design(tables(Example(factors, ["a"], {"": "outputs"}, 3))), named_effect=named)
+    assert (own.effect and (own.effect, own.null(own.effect))) == expected
+
+
+@pytest.mark.parametrize("asked", [{}, {"x": "n", "panels": ()}, {"x": "n", "panels": ("a",)}])
+def test_no_first_figure_averages_a_level_with_a_power(tables, asked):
+    example = Example({"n": [9, 20], "a": [1, 2], "b": [1, 2], "shift": [0, 1]}, ["t"], {"": "test"}, 5)
+    first, *_ = charts(tables(example), **asked)
+    for chart in filter(None, (first, choice.in_brief(first))):
+        assert {tuple(panel.fixed["shift"]) for panel in chart.panels} == {("0",), ("1",)}
+
+
+def test_the_ranges_are_those_of_the_table(tables):
+    folder = tables(THREE)
+    study = about(folder, "[report]\nfigure = false\ndecimals = 5", "{{ main_table() }}")
+    (table,) = document.compose(study).tables
+    with (folder / "performance.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    for line, key in zip(table.rows, product(("bias", "empse", "cover"), "abc"), strict=True):
+        values = [float(row["value"]) for row in rows if (row["measure"], row["method"]) == key]
+        printed = [float(text(cell).split()[0].replace("−", "-")) for cell in line[2:]]
+        assert printed == pytest.approx([42, min(values), median_low(values), max(values)], abs=6e-6)
+
+
+def test_failures_that_estimands_share_are_printed_once(tables):
+    example = Example({"n": [9, 20]}, ["a", "b"], {"ATE": "estimate", "ATT": "estimate"}, 20, fails=True)
+    template = "{{ failure_summary('', 'ATT') }}{{ failure_summary('', 'ATE') }}"
+    composed = document.compose(about(tables(example), "[report]\nfigure = false", template))
+    assert len(composed.tables) == 1
+    assert "The failures are the same in number and cause as in Table 1." in text(composed.html)
+
+
+def test_a_template_can_count_the_conditions(tables):
+    study = about(
+        tables(THREE), "[report]\nfigure = false", "<p>In {{ count('conditions') }} conditions.</p>"
+    )
+    assert "In 42 conditions." in text(document.compose(study).html)
 
 
 def test_a_mean_carries_the_errors_the_range_and_the_marks_of_its_conditions(tables):
@@ -179,12 +232,38 @@ def test_the_figure_cannot_choose_its_conditions_by_their_results():
 def test_the_figure_gives_way_before_any_failure(tables):
     check = "[[check]]\nid = 'c{}'\ntitle = 'Never'\ntable = 'failures'\nrule = 'failed < 0'\n"
     study = about(
-        tables(EXAMPLES["two"]), "".join(map(check.format, range(16))), "<p>Before.</p>{{ lead_figure() }}"
+        tables(EXAMPLES["two"]), "".join(map(check.format, range(18))), "<p>Before.</p>{{ lead_figure() }}"
     )
     first, second, *_ = pages(io.BytesIO(pdf.write(document.compose(study))))
-    assert first.count("Not met") == 16
+    assert first.count("Not met") == 18
     assert "Figure" not in first
     assert re.search(r"Before\..*Figure.1", second)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("failures", "findings", "label", "is_continued"),
+    [
+        (3, 4, "Figure 1. Bias", False),
+        (11, 4, "Figure 1 in brief.", False),
+        (3, 40, "Figure 1 in brief.", True),
+    ],
+)
+def test_the_figure_is_made_for_the_room_on_the_first_page(tables, failures, findings, label, is_continued):
+    check = "[[check]]\nid = 'c{}'\ntitle = 'Never'\ntable = 'failures'\nrule = 'failed < 0'\n"
+    finding = (
+        "[[finding]]\nid = 'f{}'\ntable = 'performance'\ncase = [{{ text = 'It covers {{value}}.' }}]\n"
+        "where = \"measure == 'cover' and n == 10 and errors == 'normal' and method == 'OLS'\"\n"
+    )
+    extra = "".join([*map(check.format, range(failures)), *map(finding.format, range(findings))])
+    study = about(tables(EXAMPLES["small"]), extra, "{{ standard_figures() }}")
+    first, second, *_ = (" ".join(p.split()) for p in pages(io.BytesIO(pdf.write(document.compose(study)))))
+    assert first.count("Not met") == failures + 1
+    assert label in first
+    assert "follows in [brackets]" in first  # its last words
+    assert first.count("It covers") + second.count("It covers") == findings
+    assert (f"{second.count('It covers')} more findings follow" in first) == is_continued
+    assert bool(re.search(r"Figure 1 shows.*Figure 1\. Bias", second)) == ("brief" in label)
 
 
 def test_a_long_table_is_printed_whole_with_its_marks(tables):

@@ -177,6 +177,18 @@ def test_sign_finds_a_numeral_that_a_loop_prints():
     assert "87 is not a value" in refusals(about("{% for n in [20, 87] %}{{ n }} {% endfor %}"))
 
 
+@pytest.mark.parametrize(
+    ("tex", "spaced"),
+    [
+        (r"\operatorname{logit}\Pr(Y)", r"\mathrm{logit}\,\mathrm{Pr}(Y)"),
+        (r"2\log_2 n", r"2\,\mathrm{log}_2\,n"),
+    ],
+)
+def test_an_operators_name_stands_apart(tex, spaced):
+    close = mathematics.formula(spaced.replace("\\,", " "), False).width
+    assert mathematics.formula(tex, False).width >= close + 0.15 * spaced.count("\\,")
+
+
 def test_formulas_may_hold_notation_and_values():
     assert (
         refusals(
