@@ -105,17 +105,19 @@ def lead(design: Design, asked: LeadFigure) -> Chart | None:
     return chart
 
 
-def in_brief(chart: Chart) -> Chart | None:
-    """The same measures in one row of panels, averaged over the factors that do not fit. None if it has one row."""
-    if len(chart.rows) == 1:
-        return None
-    design, first = chart.design, chart.panels[0]
+def in_brief(chart: Chart) -> list[Chart]:
+    """Lower forms of a chart: its measures in one row of panels, and then with no panels that an effect does not need."""
+    design, first, forms = chart.design, chart.panels[0], [chart]
     wanted = sorted(first.fixed, key=lambda factor: factor != chart.effect)
-    factors = _fitting(design, wanted, _MOST_ACROSS // len(chart.measures))
-    columns = _crossed(design, factors)
-    if chart.effect in first.fixed and chart.effect not in factors:
-        columns = list(_null_and_alternative(design, chart.effect))
-    return replace(chart, rows=[[Panel(m, first.x, column) for m in chart.measures for column in columns]])
+    for room in (_MOST_ACROSS // len(chart.measures), 1):
+        factors = _fitting(design, wanted, room)
+        columns = _crossed(design, factors)
+        if chart.effect in first.fixed and chart.effect not in factors:
+            columns = list(_null_and_alternative(design, chart.effect))
+        row = [Panel(measure, first.x, column) for measure in chart.measures for column in columns]
+        if [row] != forms[-1].rows:
+            forms.append(replace(chart, rows=[row]))
+    return forms[1:]
 
 
 def _in_little_room(

@@ -59,12 +59,12 @@ class FirstFigure:
             self._whole = Form(self.markup, drawn, floats)
 
     def forms(self) -> Iterator[Form]:
-        """The whole figure, and then, only if it is asked for, the figure in brief."""
+        """The whole figure, and then the figure in brief. Each is drawn only once it is asked for."""
         if not (self._lead and self._whole):
             return
         yield self._whole
         simulation, chart, remark = self._lead
-        if brief := choice.in_brief(chart):
+        for brief in choice.in_brief(chart):
             floats, drawn = simulation.floats, _drawn(simulation, brief, remark.replace(REGISTERED, ""))
             yield Form(floats.figure_in_brief(drawn.source, drawn.words, drawn.drawing, LEAD), drawn, floats)
 

@@ -139,10 +139,11 @@ def _space(row: Element) -> None:
 
 
 def _is_name(element: Element) -> bool:
-    """Whether it is an operator's name, such as log, with any limits or subscript."""
-    if element.tag in ("msub", "msup", "msubsup", "munder"):
+    """Whether it is an operator's name, such as log, or its large sign, with any limits or subscript."""
+    if element.tag in ("msub", "msup", "msubsup", "munder", "munderover"):
         element = element[0]
-    return element.tag in ("mo", "mi") and (element.text or "").isalpha() and len(element.text or "") > 1
+    text = element.text or ""
+    return element.tag in ("mo", "mi") and (text in ("∑", "∏", "∫") or (text.isalpha() and len(text) > 1))
 
 
 def _symbols(element: Element) -> str:

@@ -113,7 +113,7 @@ def test_a_zero_that_is_no_effect_is_not_taken_for_one(tables, factors, named, e
 def test_no_first_figure_averages_a_level_with_a_power(tables, asked):
     example = Example({"n": [9, 20], "a": [1, 2], "b": [1, 2], "shift": [0, 1]}, ["t"], {"": "test"}, 5)
     first, *_ = charts(tables(example), **asked)
-    for chart in filter(None, (first, choice.in_brief(first))):
+    for chart in (first, *choice.in_brief(first)):
         assert {tuple(panel.fixed["shift"]) for panel in chart.panels} == {("0",), ("1",)}
 
 
