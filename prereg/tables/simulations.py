@@ -67,15 +67,21 @@ class Standard:
             table = tables[self.prefix + kind] if tables.has(self.prefix + kind) else None
         except RuleError:
             return None
-        return table if table and _is_further(table, kind) else None
+        is_ours = table and _is_further(table, kind) and set(_factors(table)) <= set(self.factors)
+        return table if is_ours else None
 
 
 def _is_further(table: Table, kind: str) -> bool:
-    return tuple(name for name in table.columns if name != ESTIMAND) == (
-        "condition",
-        "method",
-        *_FURTHER[kind],
-    )
+    """``differences`` may have the factors after the condition. In format v1 it has none."""
+    others = (ESTIMAND, *_factors(table)) if kind == DIFFERENCES else (ESTIMAND,)
+    columns = tuple(name for name in table.columns if name not in others)
+    return columns == ("condition", "method", *_FURTHER[kind])
+
+
+def _factors(table: Table) -> list[str]:
+    """The columns between a table's first and the method, less any of estimands."""
+    before = table.columns[1 : table.columns.index("method")] if "method" in table.columns else ()
+    return [name for name in before if name != ESTIMAND]
 
 
 def keys(table: Table) -> list[str] | None:

@@ -108,7 +108,10 @@ def _mend(element: Element) -> None:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)
-        if element[1].get("stretchy") != "false":
+        if accent == "^" and element.get("accent") == "true":  # \hat, where \widehat would stretch
+            element[1].set("stretchy", "false")
+            element[1].text = _ACCENTS[accent]
+        elif element[1].get("stretchy") != "false":
             element[1].text = _ACCENTS.get(accent, accent)
         elif accent == "^":
             element[1].text = "\u02c6"
