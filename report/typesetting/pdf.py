@@ -1,6 +1,7 @@
 """HTML to PDF/A with WeasyPrint, which may fetch nothing but the report's own figures."""
 
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -63,6 +64,17 @@ def _strictly() -> Iterator[None]:
         )
 
 
+@contextlib.contextmanager
+def _rarely_collecting() -> Iterator[None]:
+    """Layout makes millions of objects that last until it ends, and Python would search them all again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _without_cid_sets(document: Any, pdf: Any) -> None:
     """Remove the fonts' CIDSet entries.
 
@@ -94,8 +106,10 @@ def write(document: Document, study: bytes | None = None) -> bytes:
     os.environ["SOURCE_DATE_EPOCH"] = str(int(document.dated.timestamp()))  # for the embedded fonts
     # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
     options = {"pdf_version": "1.4", "pdf_variant": "pdf/a-3a", "attachments": attached}
-    with _strictly():
-        source = weasyprint.HTML(string=document.html, url_fetcher=Assets())
+    # A listing's spaces are entities, which the parser reads far more slowly than the characters themselves.
+    html = document.html.replace("&#32;", " ").replace("&#10;", "\n")
+    with _strictly(), _rarely_collecting():
+        source = weasyprint.HTML(string=html, url_fetcher=Assets())
         overflow.let_long_words_break(source.etree_element)
         laid_out = source.render(font_config=fonts.for_pages(), **options)
         overflow.refuse(laid_out.pages)
