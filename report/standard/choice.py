@@ -17,6 +17,7 @@ from report.standard.design import METHOD, Design
 Levels = Mapping[str, Sequence[str]]  # of some factors, or of the method
 _Item = TypeVar("_Item")
 
+MOST_PLACES = 40  # levels on an axis
 _MOST_SERIES = 8  # methods in one panel; more get a panel or a line each
 _MOST_ACROSS, _MOST_DOWN = 5, 6  # panels
 _USUAL_DOWN = 4  # measures share a figure up to so many rows; a taller one leaves gaps in the pages
@@ -112,7 +113,7 @@ def in_brief(chart: Chart) -> list[Chart]:
     for room in (_MOST_ACROSS // len(chart.measures), 1):
         factors = _fitting(design, wanted, room)
         columns = _crossed(design, factors)
-        if chart.effect in first.fixed and chart.effect not in factors:
+        if chart.effect and chart.effect in first.fixed and chart.effect not in factors:
             columns = list(_null_and_alternative(design, chart.effect))
         row = [Panel(measure, first.x, column) for measure in chart.measures for column in columns]
         if [row] != forms[-1].rows:
@@ -263,6 +264,8 @@ def _null_and_alternative(design: Design, effect: str) -> tuple[Levels, Levels]:
 
 def _tell_apart(design: Design, factors: Sequence[str | None]) -> bool:
     known = [factor for factor in factors if factor and factor != METHOD]
+    if any(len(design.levels[factor]) > MOST_PLACES for factor in known):  # its levels are drawn in runs
+        return set(known) >= set(design.factors)
     return len({tuple(row[f] for f in known) for row in design.conditions.values()}) == len(design.conditions)
 
 

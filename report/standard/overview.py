@@ -43,8 +43,8 @@ class Form:
         if room >= self.height:
             return self.markup
         old, new = self.drawn.drawing, self.drawn.drawer.draw(lower_by=(self.height - room) / 72)
-        source = Markup('src="{}"')
-        return self.markup.replace(*(source.format(self.floats.asset(each.svg)) for each in (old, new)))
+        before, after = (Markup('src="{}"').format(self.floats.asset(each.svg)) for each in (old, new))
+        return self.markup.replace(before, after)
 
 
 class FirstFigure:

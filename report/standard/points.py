@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from prereg import rules
 from prereg.tables import Cell, Table
 from report.citing.ledger import Ledger
-from report.standard.choice import Chart, Panel
+from report.standard.choice import MOST_PLACES, Chart, Panel
 from report.standard.design import METHOD
 
 _Z = 1.959963984540054  # a 95% interval reaches so many errors to each side
-_MOST_PLACES, RUNS = 40, 20  # a factor with more levels than the first is shown in so many runs of them
+RUNS = 20  # a factor with too many levels for an axis is shown in so many runs of them
 _WILSON = re.compile(r"Wilson [\d.]+ to [\d.]+(; |$)")  # the bar says this already
 _PARTIAL = "the mean leaves out conditions that have no value"
 
@@ -55,7 +55,7 @@ class Points:
     def runs(self, factor: str) -> list[Sequence[str]]:
         """The levels at each place of a factor's axis: one, or a run of neighbours where there are very many."""
         levels = self._chart.design.levels[factor]
-        count = RUNS if len(levels) > _MOST_PLACES and factor != METHOD else len(levels)
+        count = RUNS if len(levels) > MOST_PLACES and factor != METHOD else len(levels)
         return [levels[n * len(levels) // count : (n + 1) * len(levels) // count] for n in range(count)]
 
     def _in_panel(self, panel: Panel) -> dict[str, dict[int, Point]]:

@@ -80,6 +80,13 @@ def test_each_kind_of_study_gets_its_figures(tables, name, expected):
     assert [told(chart) for chart in charts(tables(EXAMPLES[name]))] == expected
 
 
+def test_factors_that_are_drawn_at_random_each_get_an_axis(tables):
+    example = Example({"n": range(20, 70), "p": range(50)}, ["a"], replications=3, is_crossed=False)
+    first, second = charts(tables(example))
+    assert not first.shows_each_condition
+    assert {panel.x for panel in second.panels} == {"n", "p"}
+
+
 def test_no_result_changes_the_choice(tables):
     broken = replace(THREE, diverges=True, fails=True)
     assert [c.rows for c in charts(tables(THREE))] == [c.rows for c in charts(tables(broken))]
