@@ -108,13 +108,11 @@ def _mend(element: Element) -> None:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)
-        if accent == "^" and element.get("accent") == "true":  # \hat, where \widehat would stretch
-            element[1].set("stretchy", "false")
-            element[1].text = _ACCENTS[accent]
+        is_narrow = element[1].get("stretchy") == "false" or element.get("accent") == "true"
+        if accent == "^" and is_narrow:  # \hat, where \widehat stretches
+            element[1].text = "\u02c6"
         elif element[1].get("stretchy") != "false":
             element[1].text = _ACCENTS.get(accent, accent)
-        elif accent == "^":
-            element[1].text = "\u02c6"
     if element.tag == "mtr" and len(element):  # a strut, or two lines of small letters would touch
         strut = Element("mphantom")
         ElementTree.SubElement(ElementTree.SubElement(strut, "mpadded", width="0em"), "mtext").text = "("

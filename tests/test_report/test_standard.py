@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from itertools import product
 from statistics import fmean, median_low
+from types import SimpleNamespace
 
 import gallery
 import pypdf
@@ -19,6 +20,7 @@ from prereg.evidence.records.runs import Origin, StepOutcome
 from prereg.protocol.report_settings import LeadFigure
 from prereg.tables import simulations
 from prereg.tables.checks import Assessment
+from prereg.tables.deviations.marks import Marks
 from report import document
 from report.citing.ledger import Ledger
 from report.document import provenance
@@ -166,6 +168,15 @@ def test_a_mean_carries_the_errors_the_range_and_the_marks_of_its_conditions(tab
             1.96 * fmean(float(r["mcse"]) for r in own), rel=1e-4
         )
         assert point.marks == ({1} if method == "b" else set())
+
+
+def test_only_the_points_of_a_late_condition_are_starred(tables):
+    folder = tables(EXAMPLES["two"])
+    (chart,), study = charts(folder), about(folder)
+    ledger = Ledger(Assessment(study.protocol, study.tables))
+    ledger.assessment.disclose(Marks([SimpleNamespace(label="D2", targets=[("condition", "n=200")])]))
+    early, late = Points(ledger, study.tables["performance"], chart).of[0]["mean"].values()
+    assert (early.notes, late.notes) == (set(), {"they rest on a condition that is marked D2"})
 
 
 def test_a_diverging_method_is_named_and_flattens_no_other(tables):

@@ -301,7 +301,7 @@ def test_the_manuals_example_is_reported_audited_and_drafted(tmp_path):
     estimands, publish, tables, draw, bib, paper = re.findall(r"(?ms)^```\w+\n(.*?)^```$", manual)[:6]
     folder = tmp_path / "study"
     prereg("init", folder)
-    text = re.sub(r'(?ms)^estimands = """.*?"""', lambda _: estimands, (folder / "protocol.toml").read_text())
+    text = re.sub(r"(?ms)^estimands = '''.*?'''", lambda _: estimands, (folder / "protocol.toml").read_text())
     text = text.replace("[files]\n", "[files]\n" + publish).replace(
         "replications = 2000", "replications = 20"
     )

@@ -58,8 +58,9 @@ def test_the_python_example_reaches_a_report_an_audit_and_a_manuscript(tmp_path)
     )
     assert numbers[key]["value"] == signed["value"]
     macros = (study / "export/numbers.tex").read_text()
-    assert f"\\preregset{{value}}{{{key}}}{{{float(signed['value']):.3f}}}" in macros
-    assert re.search(r"n=10/=\(24\)odd_\(25\)/nsim\}\{\d+\\preregmark\{F1\}\}", macros)
+    assert f"{{{float(signed['value']):.3f}}}{{{float(signed['mcse']):.3f}}}" in macros
+    odd = numbers["performance/errors=normal,n=10/=<U+24>odd_<U+25>/nsim"]
+    assert f"{{{odd['printed']}\\preregmark{{F1}}}}" in macros
     assert (study / "export/figure-1-lead-figure.pdf").read_bytes().startswith(b"%PDF")
 
 
