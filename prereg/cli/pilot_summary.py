@@ -49,7 +49,9 @@ def as_text(pilot: Pilot, wanted: Mapping[str, float]) -> Iterator[str]:
     if wanted and not sets:
         raise BadInput("--mcse needs the tables of sim.simulate, or of a `prereg summarise` step. Add one.")
     assessed = Assessment(plan, pilot.tables)
-    yield from (assessed.plain(statement) for statement in assessed.statements if not statement.is_evaluated)
+    yield from (
+        f"Mend this before you sign. {assessed.plain(s)}" for s in assessed.statements if not s.is_evaluated
+    )
     for failure in assessed.failures:
         opening = "Mend this check before you sign" if failure.obstacle else "Check not met at this size"
         yield f"{opening}: {failure.check.title}. {assessed.extent(failure)}"

@@ -86,6 +86,12 @@ def _outlook(status: Status) -> Iterator[str]:
         yield _time(status.steps)
         if any(map(_may_reuse_cells, status.steps)):
             yield "A simulation may reuse its earlier replications, and then takes less."
+    if status.blurs_methods:
+        yield (
+            "The code has changed together with the replications or the seed, so the report will mark every method: "
+            "“may have changed”. To have only what did change marked, first run the new code with the old "
+            "replications and seed, and then change those in a second amendment."
+        )
     yield f"Next: {_next(status)}"
 
 

@@ -9,7 +9,8 @@ from prereg.cli import author_summary, deviation_summary, verdicts
 from prereg.errors import AlteredPages
 from prereg.evidence import beacon
 from prereg.evidence.grades import Audited
-from prereg.folder import environment, privacy
+from prereg.evidence.records import Record, Registration
+from prereg.folder import environment, pilot_log, privacy
 from prereg.protocol import legibility
 from prereg.protocol.questions import QUESTIONS
 from prereg.verify import seeds
@@ -59,6 +60,7 @@ def of_signing(signing: "Signing") -> Iterator[str]:
     yield f"  registration  {record.digest}"
     yield f"  key           {record.fingerprint}"
     if study is None:
+        yield from of_unevaluated(record)
         return
     yield from author_summary.of_signing(signing)
     if change := record.predicate.amendment:
@@ -93,6 +95,17 @@ def of_signing(signing: "Signing") -> Iterator[str]:
         )
         yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
     yield "Before you run, deposit the PDF of `prereg plan`, or the digest above, where you cannot edit it. Readers can then check that the results come from this plan."
+    yield from of_unevaluated(record)
+
+
+def of_unevaluated(registration: Record[Registration]) -> Iterator[str]:
+    """A warning, if a pilot found that the registered rules do not fit the study's tables."""
+    if names := pilot_log.unevaluated(registration):
+        yield (
+            f"Warning: the pilot of these very files could not evaluate: {', '.join(names)}. The report would print "
+            "that error on page 1. `prereg pilot` gives the cause. Mend it, and `prereg amend` before you run; "
+            "after a run, the same change is marked as a deviation."
+        )
 
 
 def of_verification(study: Verified, altered: AlteredPages | None = None) -> dict[str, Any]:

@@ -28,9 +28,17 @@ class LoggedPilot(BaseModel):
     results: Digest | None = None  # of what it made
     after_registering: bool
     outcome: Literal["unfinished", "failed", "complete", "repeatable", "not repeatable"]
+    unevaluated: tuple[str, ...] = ()  # the checks and findings that could not be evaluated, as "check ID"
 
     def is_of(self, signed: Mapping[str, str]) -> bool:
         return self.files == digest(signed)
+
+
+def unevaluated(registration: Record[Registration]) -> tuple[str, ...]:
+    """The checks and findings that could not be evaluated in the last finished pilot of these very files."""
+    pilots = (pilot for pilot in disclosed([registration], {}) if pilot.is_of(registration.files))
+    ended = [pilot for pilot in pilots if pilot.outcome not in ("unfinished", "failed")]
+    return ended[-1].unevaluated if ended else ()
 
 
 def digest(hashes: Mapping[str, str]) -> str:

@@ -20,6 +20,9 @@ from prereg.run.replay.repetition import Repetition, repeat
 from prereg.run.replay.replayer import Replayer
 from prereg.step import Forecast, Given, Watcher
 from prereg.tables import Tables
+from prereg.tables.checks import Assessment
+
+_MOST_LOGGED = 20  # checks and findings
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,26 @@ def pilot(root: Path, options: PilotOptions, watch: Watcher) -> Pilot:
         forecasts = {step.name: Forecast.read(space.forecast(step)) for step in plan.steps}
         paths, digests = outputs(folder)
         del digests[f"{RESULTS}/PILOT.txt"]
-        entry = entry.model_copy(update={"results": pilot_log.results_digest(plan, digests)})
+        tables = Tables(paths, digests, plan.varying)
+        entry = entry.model_copy(
+            update={
+                "results": pilot_log.results_digest(plan, digests),
+                "unevaluated": _unevaluated(Assessment(plan, tables)),
+            }
+        )
         log("complete")
         first, repeated = Outputs(paths, digests), None
         if options.repeat:
             other = replace(options.resources, jobs=1 if options.resources.cores > 1 else 2)
             repeated = repeat(Replayer(space, plan, plan.steps, given(other), first, TOLERANCE, watch))
             log("repeatable" if repeated.holds else "not repeatable")
-    return Pilot(
-        study, seed, size, folder, Tables(paths, digests, plan.varying), done.steps, forecasts, repeated
-    )
+    return Pilot(study, seed, size, folder, tables, done.steps, forecasts, repeated)
+
+
+def _unevaluated(assessed: Assessment) -> tuple[str, ...]:
+    checks = (f"check {failure.check.id}" for failure in assessed.failures if failure.obstacle)
+    findings = (f"finding {said.finding.id}" for said in assessed.statements if not said.is_evaluated)
+    return tuple(dict.fromkeys((*checks, *findings)))[:_MOST_LOGGED]
 
 
 def _clear(folder: Path, seed: str) -> None:

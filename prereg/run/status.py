@@ -1,21 +1,24 @@
 """Where a study stands, for its author. Nothing is signed or changed in finding that out."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prereg import protocol
+from prereg import files, protocol
 from prereg.errors import BadInput, PreregError
 from prereg.evidence import trust_rules
 from prereg.evidence.chain import Chain
 from prereg.evidence.seal import REPORT
-from prereg.folder import keyring, manifest, store
+from prereg.folder import history, keyring, manifest, store
 from prereg.folder.selection import RESULTS, STATE
 from prereg.protocol import Protocol
 from prereg.run import late_inputs, open_attempts, runner, workspace
 from prereg.run.execution import Resources
 from prereg.run.reuse import foresight
 from prereg.run.reuse.foresight import Foreseen
+from prereg.tables.deviations import sources
+from prereg.tables.deviations.rows import Version
 from prereg.verify import verification
 from prereg.verify.inspection import inspect_sources
 
@@ -33,6 +36,7 @@ class Status:
     has_report: bool = False
     waits_for: list[str] = field(default_factory=list)  # options that the next run needs
     steps: list[Foreseen] = field(default_factory=list)  # of the next run, if one is due
+    blurs_methods: bool = False  # whether that run has new code together with a new seed or size
 
 
 def of(root: Path, trusted: trust_rules.Signers, key_file: Path | None, resources: Resources) -> Status:
@@ -66,6 +70,7 @@ def _of_an_edited_study(root: Path, chain: Chain, status: Status, resources: Res
     """No step is started, since nobody has signed these files."""
     study = manifest.build(root, chain.newest.predicate.folders)
     status.plan = plan = study.protocol
+    status.blurs_methods = _blurs_methods(root, chain, plan, study.files)
     seed = plan.promised_seed[0]
     if seed is None and plan.promised_seed[1] == chain.newest.predicate.beacon_round:
         seed = _drawn(root, plan)
@@ -86,6 +91,7 @@ def _of_a_signed_study(
                 status.has_report = verification.verify(root, expected).report is not None
         return
     runner.require_every_file(study)
+    status.blurs_methods = _blurs_methods(root, chain, plan, newest.files)
     seed = study.witnesses.seed or _drawn(root, plan)
     if seed is None:
         status.waits_for.append("--beacon download")
@@ -98,6 +104,20 @@ def _of_a_signed_study(
             space.command(step)
         space.copy_evidence(study.evidence, study.challenge)
         status.steps = foresight.foresee(space, chain, plan, seed, own, resources)
+
+
+def _blurs_methods(root: Path, chain: Chain, plan: Protocol, digests: Mapping[str, str]) -> bool:
+    """Whether the next run's tables could not show which methods the changed code has left alone."""
+    complete = [attempt.registration for attempt in chain.attempts if attempt.outcome == "complete"]
+    before = history.protocol_of(root, complete[-1]) if complete else None
+    if not before or (before.seed, before.replications) == (plan.seed, plan.replications):
+        return False
+    signed, texts = complete[-1].files, {}
+    for name, digest in signed.items() ^ digests.items():
+        places = [name] if digests.get(name) == digest else []
+        if path := history.locate(root, digest, places, history.LARGEST_TEXT):
+            texts[digest] = files.read(path, history.LARGEST_TEXT)
+    return sources.code_changed(Version(1, before, "", signed, texts), Version(2, plan, "", digests, texts))
 
 
 def _drawn(root: Path, plan: Protocol) -> str | None:

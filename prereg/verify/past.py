@@ -4,7 +4,6 @@ All that is read here travels in the report, so a folder and its PDF give the sa
 """
 
 import re
-from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -230,7 +229,7 @@ class _Reader:
             )
             lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
             is_complete = attempt.outcome == "complete"
-            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _origins(attempt)))
+            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _pictures(attempt)))
         return sorted(runs, key=lambda run: run.number)
 
     def _tables(self, attempt: Attempt, located: dict[str, Path], own: Protocol | None) -> Tables:
@@ -248,9 +247,6 @@ class _Reader:
         return True
 
 
-def _origins(attempt: Attempt) -> Counter[tuple[str, str, int]]:
-    counts: Counter[tuple[str, str, int]] = Counter()
-    for step in attempt.end.predicate.steps if attempt.end else ():
-        for origin in step.origins:
-            counts[origin.campaign, origin.method, origin.run] += origin.replications
-    return counts
+def _pictures(attempt: Attempt) -> dict[str, str]:
+    made = attempt.end.files if attempt.end else {}
+    return {name: digest for name, digest in made.items() if name.lower().endswith((".png", ".svg", ".pdf"))}

@@ -15,10 +15,17 @@ from prereg.tables.deviations.table import Deviations
 from prereg.verify.verification import Verified
 from report.citing import passage_marks
 from report.citing.apart import set_apart
+from report.citing.reference_marks import ChangedReferences
 
 COLUMN = re.compile(r"<!--column:(\w*)-->")  # before each cell of a table, for its caption to take out
 _LABEL = re.compile(r"(?:#deviation-|\[|,)(D\d+)(?=[\",\]])")
 _MOST_EXPLAINED = 6  # marks, in one caption
+_BODY = {  # what stands above a template's pages, by the change to it
+    "added": "The author wrote these pages, and chose which results they show, {}.",
+    "removed": "The author’s own pages were withdrawn {}, and the standard report took their place.",
+    "changed": "The author changed what these pages show {}, in ways that have no mark of their own.",
+    "unknown": "An earlier text of these pages cannot be shown, so any part may have changed {}.",
+}
 
 
 class Ledger:
@@ -30,6 +37,7 @@ class Ledger:
         self.deviations = study.past.deviations if study else Deviations()
         self._late = self.deviations.marks
         assessment.disclose(self._late)
+        self._references = ChangedReferences(study.past.versions if study else (), self._late)
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
         self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
@@ -130,13 +138,29 @@ class Ledger:
         found, lost = passage_marks.find(pieces, self.deviations.passages)
         for place, own in found.items():
             pieces[place] = pieces[place].rstrip() + str(self.marks((), ordered(own)))
-        labels, opening = ordered(everywhere | lost), Markup()
-        if labels:
-            told = Markup(
-                '<div class="notices"><p>{} The choice of what these pages print, or the wording of any part.</p></div>'
-            )
-            opening = told.format(self._standing(self._late.spelt_out(labels), labels))
+        told = [self._of_the_body(ordered(own)) for own in self._by_change(everywhere | lost)]
+        opening = (
+            Markup('<div class="notices"><p>{}</p></div>').format(Markup(" ").join(told)) if told else ""
+        )
         return opening + Markup("".join(pieces))
+
+    def _by_change(self, labels: set[str]) -> list[list[str]]:
+        groups = ([own for own in labels if self._late.rows[own].change == change] for change in _BODY)
+        return [group for group in groups if group]
+
+    def _of_the_body(self, labels: Labels) -> Markup:
+        rows = [self._late.rows[label] for label in labels]
+        return (
+            self._standing(f"[{','.join(labels)}]", labels) + " " + _BODY[rows[0].change].format(when(rows))
+        )
+
+    def reference_mark(self, key: str) -> Markup:
+        """What follows an entry in the list of references, if it changed after results were known."""
+        return self.marks((), ordered(self._references.of(key)))
+
+    def picture_legend(self, output: str) -> Markup:
+        """For the caption of a figure that a step drew: the changes after which its bytes differed."""
+        return self._explained(self._late.of_picture(output), "Redrawn ")
 
     def legend(self, source: Table, shown: str) -> Markup:
         """For a caption: what the marks of deviations mean that this table or figure shows."""
@@ -147,15 +171,12 @@ class Ledger:
         else:  # a figure, of which any row may be drawn, with or without its name
             labels = {label for row in source.rows for label in self._late.of_row(source, row)}
             labels.update(label for word in self.named for label in self._late.of_word(word))
-        told = []
-        for label in ordered({*labels, *self._late.of_table(source)}, _MOST_EXPLAINED):
-            row = self._late.rows[label]
-            change = "cannot be compared" if row.change == "unknown" else row.change
-            told.append((row, f"{label}, {legibility.bounded(row.what, 120)} {change}"))
-        if not told:
-            return Markup()
-        words = f"{when(row for row, _ in told).capitalize()}: {'; '.join(text for _, text in told)}."
-        return " " + self._standing(words, (told[0][0].label,))
+        return self._explained(ordered({*labels, *self._late.of_table(source)}, _MOST_EXPLAINED))
+
+    def _explained(self, labels: Labels, opening: str = "") -> Markup:
+        rows = [self._late.rows[label] for label in labels]
+        words = f"{(opening + when(rows)).capitalize()}: {'; '.join(row.told for row in rows)}."
+        return " " + self._standing(words, labels) if rows else Markup()
 
     def note(self, cell: Cell) -> str:
         return self.assessment.note(cell)

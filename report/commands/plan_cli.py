@@ -60,5 +60,7 @@ def _tell(done: "Written", path: Path) -> None:
             say("It is the one that you made before the run.")
         else:
             say("Before you run, deposit it where you cannot edit it, or send it to the journal.")
+        for line in summary.of_unevaluated(newest):
+            say(line)
     if done.replaced:
         say(f"The plan that stood there is kept as {done.replaced}.")

@@ -1,13 +1,13 @@
 """What a report shows of the changes to its study."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 from prereg.protocol import legibility
 from prereg.tables.deviations import differences, notices
-from prereg.tables.deviations.rows import WHEN, Deviation, theirs, when
+from prereg.tables.deviations.rows import WHEN, Deviation, Run, theirs, when
 from report.citing.ledger import Ledger
 from report.citing.subject import Subject
 from report.drawing import fonts
@@ -33,7 +33,7 @@ _DIFF_LINES, _ALL_DIFF_LINES = 60, 400  # of one file, and of all
 _CONTEXT = 2  # lines
 _LONGEST_LINE = 220
 _COUNTED = {
-    "failed": ("check failed in an earlier run", "failures of checks in earlier runs"),
+    "failed": ("check failed in an earlier run", "checks failed in earlier runs"),
     "check": ("check was changed or removed", "checks were changed or removed"),
     "finding": ("finding was changed or removed", "findings were changed or removed"),
     "dropped": ("part of the study was dropped", "parts of the study were dropped"),
@@ -56,6 +56,8 @@ class Diff:
     heading: str
     lines: list[tuple[str, str]]  # each with its sign: "-", "+", " ", or "@" before a stretch
     left_out: int
+    removed: int  # lines, in all
+    added: int
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Shown:
     lines: int  # an estimate of what all that takes of page 1
     has_late_findings: bool
     has_late_checks: bool
-    notices: list[str]
+    repeats: int  # complete runs whose tables are those of the one before
+    notices: list[str]  # those that page 1 does not print whole
     amendments: list[Amendment]
     unlisted: list[str]  # the labels of rows past the limit, "" for a quiet one
     diffs: list[Diff]
@@ -90,6 +93,8 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
     first_page, elsewhere = _fitting(told)
     listed = sorted(found.rows, key=lambda row: not row.label)[:_MOST_ROWS]
     kept = set(map(id, listed))
+    diffs = dict(_diffs([row for row in found.rows if id(row) in kept]))
+    whole = (_printable(notice.text) for notice in told)
     return Shown(
         band=band and f"{band}: see below.",
         opening=_opening(late),
@@ -98,10 +103,11 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
         lines=sum(map(_lines, [*first_page, elsewhere, _opening(late)])) + 2 if late or told else 0,
         has_late_findings=any(found.marks.of("finding", finding.id) for finding in plan.findings),
         has_late_checks=any(row.kind in ("check", "protocol", "results") for row in late) or bool(failed),
-        notices=[_printable(notice.text) for notice in told[:_MOST_NOTICES]],
-        amendments=list(_amendments(subject, [row for row in found.rows if id(row) in kept])),
+        repeats=_repeats(subject.study.past.runs if subject.study else ()),
+        notices=[text for text in whole if text not in first_page][:_MOST_NOTICES],
+        amendments=list(_amendments(subject, [row for row in found.rows if id(row) in kept], diffs)),
         unlisted=[row.label for row in found.rows if id(row) not in kept],
-        diffs=list(_diffs(found.rows)),
+        diffs=list(diffs.values()),
     )
 
 
@@ -113,8 +119,7 @@ def _opening(late: Sequence[Deviation]) -> str:
     waiting = sorted(late, key=lambda row: ranks.get(row.kind, len(ranks)))
     told: list[str] = []
     for row in waiting:
-        change = "may have changed" if row.change == "unknown" else row.change
-        part = _printable(f"{row.label}, {legibility.bounded(row.what, 90)} {change}")
+        part = _printable(row.told)
         if told and _lines("; ".join([*told, part])) > _OPENING_LINES:
             break
         told.append(part)
@@ -122,6 +127,11 @@ def _opening(late: Sequence[Deviation]) -> str:
         kinds = dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in rest)
         told.append(f"and {len(rest)} more ({', '.join(kinds)})")
     return f"{when(late).capitalize()}: {'; '.join(told)}. See the table of deviations."
+
+
+def _repeats(runs: Sequence[Run]) -> int:
+    signed = ({name: run.tables.digest(name) for name in run.tables.names} for run in runs if run.is_complete)
+    return sum(bool(after) and before == after for before, after in pairwise(signed))
 
 
 def _counted(kind: str, count: int) -> str:
@@ -146,21 +156,38 @@ def _fitting(told: Sequence[notices.Notice]) -> tuple[list[str], str]:
     return [chosen[place] for place in sorted(chosen)], counts and f"Also, under “Deviations”: {counts}."
 
 
-def _amendments(subject: Subject, rows: Sequence[Deviation]) -> Iterator[Amendment]:
+def _amendments(
+    subject: Subject, rows: Sequence[Deviation], diffs: Mapping[int, Diff]
+) -> Iterator[Amendment]:
     by_number = {number: list(own) for number, own in groupby(rows, lambda row: row.registration)}
     for version in subject.study.past.versions if subject.study else ():
         own = by_number.get(version.number, [])
         if own or 1 < version.number <= _MOST_ROWS:
             timing = f", {WHEN[version.known]}" if version.number > 1 else ""
-            cells = [
-                {k: _printable(v) if isinstance(v, str) else v for k, v in r.as_dict().items()} for r in own
-            ]
+            cells = [_cells(row, diffs.get(id(row))) for row in own]
             reason = _printable(theirs(version.reason, 2000)) if version.reason else ""
             yield Amendment(f"Registration {version.number}{timing}", reason, cells)
 
 
-def _diffs(rows: Sequence[Deviation]) -> Iterator[Diff]:
-    """Those of late changes first, since the room may not hold all."""
+def _cells(row: Deviation, diff: Diff | None) -> dict[str, str | int]:
+    """Lines that are printed under "Changed text" are not also in the table."""
+    if diff:
+        counts = (
+            f"{count:,} {verb}" for verb, count in (("removed", diff.removed), ("added", diff.added)) if count
+        )
+        row = replace(
+            row,
+            before="",
+            after="",
+            note=f"Lines: {', '.join(counts) or 'other endings'}. See “Changed text”.",
+        )
+    return {
+        key: _printable(value) if isinstance(value, str) else value for key, value in row.as_dict().items()
+    }
+
+
+def _diffs(rows: Sequence[Deviation]) -> Iterator[tuple[int, Diff]]:
+    """Each with the id of its row. Those of late changes come first, since the room may not hold all."""
     room = _ALL_DIFF_LINES
     for row in sorted((row for row in rows if row.texts), key=lambda row: not row.label):
         if room <= 0 or not row.texts:
@@ -169,10 +196,17 @@ def _diffs(rows: Sequence[Deviation]) -> Iterator[Diff]:
         most = min(room, _DIFF_LINES)
         room -= min(most, len(lines)) + 3
         heading = f"{row.label} {row.what}, {row.change} in registration {row.registration}".strip()
-        yield Diff(
-            _printable(heading[0].upper() + heading[1:]),
-            [(sign, _line(text)) for sign, text in lines[:most]] or [("@", "Only its line endings differ.")],
-            sum(sign in "+-" for sign, _ in lines[most:]),
+        if row.kind != "template" and row.before:
+            heading += f" (was {row.before})"
+        yield (
+            id(row),
+            Diff(
+                _printable(heading[0].upper() + heading[1:]),
+                [(sign, _line(text)) for sign, text in lines[:most]]
+                or [("@", "Only its line endings differ.")],
+                sum(sign in "+-" for sign, _ in lines[most:]),
+                *(sum(sign == own for sign, _ in lines) for own in "-+"),
+            ),
         )
 
 

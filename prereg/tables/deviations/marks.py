@@ -21,12 +21,15 @@ class Marks:
         for row in self.rows.values():
             for target in row.targets:
                 self._labels.setdefault(target, []).append(row.label)
-                if target[0] in LEVELS:  # (column, word, table), and so that word in any table
+                if target[0] in (*LEVELS, "measure"):  # (column, word, table), and so that word in any table
                     self._labels.setdefault(target[:2], []).append(row.label)
 
     def of(self, kind: str, name: str) -> Labels:
         """Of a check, a finding, or a passage of the protocol."""
         return self._among([(kind, name), EVERY_RULE])
+
+    def of_picture(self, output: str) -> Labels:
+        return self._among([("picture", output)])
 
     def of_word(self, word: str, table: Table | None = None) -> Labels:
         """Of a method, a condition or an estimand, and of any word whose name for readers changed."""
@@ -42,8 +45,8 @@ class Marks:
 
     def of_cell(self, cell: Cell) -> Labels:
         """Of a cell that is cited alone."""
-        if cell.number is None and cell.column in LEVELS:
-            return self.of_word(cell.raw, cell.table)
+        if (own := self._of_key(cell)) is not None:
+            return own
         named = self._among([("name", cell.raw)])
         return ordered(
             [*named, *self.of_table(cell.table), *self.of_row(cell.table, cell.table.rows[cell.row])]
@@ -53,7 +56,7 @@ class Marks:
         """Of a cell in a printed table. A result has its row's marks, since a table need not print its keys."""
         if not self._labels:
             return ()
-        if cell.column in LEVELS:
+        if cell.column in (*LEVELS, "reference"):
             return self.of_word(cell.raw, cell.table)
         named = self._among([("name", cell.raw)])
         return named if is_key else ordered([*named, *self.of_row(cell.table, cell.table.rows[cell.row])])
@@ -70,6 +73,17 @@ class Marks:
     def spelt_out(self, labels: Labels) -> str:
         """As ``[D2: changed after results were known]``."""
         return f"[{','.join(labels)}: {self.meaning(labels)}]" if labels else ""
+
+    def _of_key(self, cell: Cell) -> Labels | None:
+        """Of a cell that says what its row is about, and so has no mark of the row's results. None for a result."""
+        if cell.number is None and cell.column in (*LEVELS, "reference"):
+            return self.of_word(cell.raw, cell.table)
+        named, condition = ("name", cell.raw), cell.table.rows[cell.row].get("condition", "")
+        if cell.number is None and cell.column == "measure":
+            return self._among([named, ("measure", cell.raw, *self._scope(cell.table))])
+        if self._scope(cell.table) and f"{cell.column}={cell.raw}" in condition.split(", "):
+            return self._among([named, ("condition", condition, *self._scope(cell.table))])
+        return None
 
     def _scope(self, table: Table) -> tuple[str, ...]:
         return (leader(table.name),) if leader(table.name) in self._compared else ()

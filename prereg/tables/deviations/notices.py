@@ -1,19 +1,19 @@
 """What a reader must be told of a study's past before its findings: sentences for page 1, and for ``verify``."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, get_args
 
 from prereg import rules
 from prereg.protocol import Check, Finding, Protocol, legibility, tables_meant
-from prereg.tables.checks import Assessment, Statement
+from prereg.tables.checks import Assessment, CheckOutcome, Statement
 from prereg.tables.deviations import protocols, sources
 from prereg.tables.deviations.marks import LEVELS, Marks, bracketed
 from prereg.tables.deviations.rows import MISSING, NOT_KEPT, Deviation, Run, Version, theirs, when
 
-Kind = Literal[
-    "missing", "seed", "failed", "check", "finding", "statement", "dropped", "otherwise", "extended"
-]
+Kind = Literal["missing", "seed", "failed", "check", "finding", "statement", "dropped", "otherwise"]
 _GAPS = {
     "protocol": (
         "An earlier protocol is",
@@ -65,22 +65,13 @@ def notices(
     for row in rows:
         if row.label and row.change == "removed" and row.kind in (*LEVELS, "measure", "table"):
             told.append(Notice("dropped", f"Dropped after results were known [{row.label}]: {row.what}."))
-    if extended := [row.what for row in rows if row.change == "extended"]:
-        more = " and others" if extended[1:] else ""
-        told.append(
-            Notice(
-                "extended",
-                f"The code changed as replications were added. That it left the {extended[0]}{more} alone "
-                "rests on the run’s own record of reuse; the tables could expose only a large change.",
-            )
-        )
     return sorted(told, key=lambda notice: (get_args(Kind).index(notice.kind), not notice.is_adverse))
 
 
 def _of_gaps(rows: Sequence[Deviation]) -> Iterator[Notice]:
     for kind, (what, upshot) in _GAPS.items():
         if gaps := [row for row in rows if row.label and (row.kind, row.change) == (kind, "unknown")]:
-            is_v1 = all((row.before + row.after).endswith(NOT_KEPT) for row in gaps)
+            is_v1 = all(row.note.endswith(f"{NOT_KEPT}.") for row in gaps)
             labels = bracketed(tuple(row.label for row in gaps[:4]))
             yield Notice("missing", f"{what} {NOT_KEPT if is_v1 else MISSING}{labels}. So {upshot}.")
 
@@ -132,35 +123,78 @@ def _test(rule: Check | Finding) -> object:
 
 
 def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[Notice]:
-    """Checks that failed, and findings that came out otherwise. The same rule on the same table is told once."""
+    """Checks that failed, and findings that came out otherwise. Each is told once, with all its runs.
+
+    A failure is left out if the same rule still fails there, since page 1 declares that.
+    """
     plan = present.version.plan if present else None
-    seen = {(_test(rule), _grounds(rule, present)) for rule in plan.rules} if plan and present else set()
+    in_force = {_test(rule) for rule in plan.rules} if plan else set()
+    known: dict[object, Assessment] = {}
+
+    def assessed(own: Protocol, rule: Check | Finding, run: Run) -> Assessment:
+        key = rule.model_dump_json(), _grounds(rule, run), own.report.model_dump_json()
+        if key not in known:
+            known[key] = _alone(own, rule, run)
+        return known[key]
+
+    failed: dict[
+        object, tuple[list[int], str, str]
+    ] = {}  # by test: its runs, its title, and the first failure
+    said: dict[
+        object, tuple[list[int], str, str]
+    ] = {}  # by wording: its runs, its finding, and the first sentence
     for run in earlier:
         own = run.version.plan
         for rule in own.rules if own else ():
-            key, meant = (_test(rule), _grounds(rule, run)), tables_meant(rule.table, run.tables.names)
-            if not own or key in seen or any(name in run.lacking for name in meant):
+            meant = tables_meant(rule.table, run.tables.names)
+            if not own or any(name in run.lacking for name in meant) or not (meant or run.is_complete):
                 continue
-            if not meant and not run.is_complete:
-                continue
-            seen.add(key)
-            then = _alone(own, rule, run)
+            then, now = assessed(own, rule, run), assessed(own, rule, present) if present else None
+            declared = now.failures if now and _test(rule) in in_force else []
             for failure in then.failures:
-                if failure.failing or run.is_complete:  # a run that broke off may have left half a table
-                    title, extent = (
-                        theirs(failure.check.title, 80),
-                        legibility.bounded(then.extent(failure), 90),
-                    )
-                    yield Notice(
-                        "failed",
-                        f"In run {run.number}, the check {title} failed. {extent} The rule: {failure.rule}",
-                    )
-            if present and then.statements:
-                now = {_wording(statement) for statement in _alone(own, rule, present).statements}
-                if gone := [s for s in then.statements if s.is_evaluated and _wording(s) not in now]:
-                    yield Notice(
-                        "otherwise", f"A finding came out otherwise in run {run.number}: {_said(then, gone)}"
-                    )
+                is_real = (
+                    failure.failing or run.is_complete
+                )  # a run that broke off may have left half a table
+                if is_real and not any(_is_within(failure, other) for other in declared):
+                    told = f"{legibility.bounded(then.extent(failure), 90)} The rule: {failure.rule}"
+                    failed.setdefault(_test(rule), ([], failure.check.title, told))[0].append(run.number)
+            standing = {_wording(statement) for statement in now.statements} if now else set()
+            for gone in (
+                s for s in then.statements if now and s.is_evaluated and _wording(s) not in standing
+            ):
+                said.setdefault((rule.id, _wording(gone)), ([], rule.id, then.plain(gone)))[0].append(
+                    run.number
+                )
+    for runs, title, told in failed.values():
+        first = f"In run {runs[0]}: " if runs[0] != runs[-1] else ""
+        yield Notice("failed", f"In {_runs(runs)}, the check {theirs(title, 80)} failed. {first}{told}")
+    sentences: dict[tuple[str, str, int], list[str]] = {}
+    for runs, finding, sentence in said.values():
+        sentences.setdefault((finding, _runs(runs), runs[0]), []).append(sentence)
+    for (_, named, number), own_sentences in sentences.items():
+        first = ":" if named == f"run {number}" else f". Run {number} said:"
+        yield Notice("otherwise", f"A finding came out otherwise in {named}{first} {_said(own_sentences)}")
+
+
+def _is_within(earlier: CheckOutcome, present: CheckOutcome) -> bool:
+    """Whether a check still fails wherever it failed."""
+
+    def places(outcome: CheckOutcome) -> Counter[tuple[str | None, ...]]:
+        return Counter(
+            tuple(map(row.get, (*LEVELS, "measure", *outcome.check.by))) for row in outcome.failing
+        )
+
+    is_alike = (earlier.check.table, earlier.obstacle) == (present.check.table, present.obstacle)
+    return is_alike and places(earlier) <= places(present)
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """As "run 2", or "runs 1 to 3 and 5"."""
+    every, parts = list(dict.fromkeys(numbers)), []
+    for _, pairs in groupby(enumerate(every), lambda pair: pair[1] - pair[0]):
+        own = [str(number) for _, number in pairs]
+        parts += [f"{own[0]} to {own[-1]}"] if own[2:] else own
+    return f"run{'s' if every[1:] else ''} " + " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
 def _wording(statement: Statement) -> tuple[str, ...]:
@@ -171,9 +205,9 @@ def _wording(statement: Statement) -> tuple[str, ...]:
     )
 
 
-def _said(assessment: Assessment, statements: Sequence[Statement]) -> str:
-    more = f" (and {len(statements) - 6} more sentences)" if statements[6:] else ""
-    return theirs(" ".join(map(assessment.plain, statements[:6])), 1200) + more
+def _said(sentences: Sequence[str]) -> str:
+    more = f" (and {len(sentences) - 6} more sentences)" if sentences[6:] else ""
+    return theirs(" ".join(sentences[:6]), 1200) + more
 
 
 def _of_original_rules(
@@ -207,10 +241,14 @@ def _of_original_rules(
                 # Those that the rule in force does not print come first, since page 1 may cut the rest.
                 standing = [finding for finding in newest.findings if finding.id == rule.id]
                 printed = {_wording(s) for f in standing for s in _alone(newest, f, present).statements}
-                said = _said(assessed, sorted(assessed.statements, key=lambda s: _wording(s) in printed))
+                first_new = sorted(assessed.statements, key=lambda s: _wording(s) in printed)
+                said = f"says: {_said([assessed.plain(s) for s in first_new])}"
+                if first_new and not first_new[0].is_evaluated and not first_new[1:]:
+                    why = str(first_new[0].parts[0]).partition("evaluated: ")[2]
+                    said = f"cannot be evaluated: {legibility.bounded(why, 300)}"
                 yield Notice(
                     "finding",
-                    f"The finding {theirs(rule.id)} {fate}. Its {original} says: {said}",
+                    f"The finding {theirs(rule.id)} {fate}. Its {original} {said}",
                     any(_wording(s) not in printed for s in assessed.statements),
                 )
             for outcome in assessed.outcomes:

@@ -1,6 +1,7 @@
 """Which methods, conditions and tables were added, removed or changed, by the signed tables of two runs."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from prereg import rules
 from prereg.protocol import Varying
@@ -10,6 +11,23 @@ from prereg.tables.deviations.cells import Key, Values, words
 from prereg.tables.deviations.marks import LEVELS, leader
 from prereg.tables.deviations.rows import Change, Deviation, Run, Version, listed, theirs
 from prereg.tables.reading import BY_CONDITION, Table
+
+_MOST_NAMED = 3  # in a row's heading
+_LONGEST_LEVELS = 70  # characters, of the levels by which a heading names conditions
+_SPELT = {  # the words of the standard tables, for readers
+    "nsim": "replications used",
+    "thetamean": "mean estimate",
+    "thetamedian": "median estimate",
+    "se2mean": "mean variance",
+    "se2median": "median variance",
+    "empse": "empirical SE",
+    "modelse": "model SE",
+    "cover": "coverage",
+    "becover": "bias-eliminated coverage",
+    "mcse": "Monte Carlo error",
+    "lower": "lower limit",
+    "upper": "upper limit",
+}
 
 
 def compare(earlier: Run, later: Run, varying: Sequence[Varying]) -> tuple[list[Deviation], set[str]]:
@@ -44,17 +62,9 @@ def compare(earlier: Run, later: Run, varying: Sequence[Varying]) -> tuple[list[
             whole["changed"].append(name)
     for change, names in whole.items():
         if names:
-            told = {"added": "", "removed": f"as in run {earlier.number}", "changed": "other values"}
-            rows.append(
-                Deviation(
-                    "table",
-                    _named("table", names),
-                    change,
-                    "" if change == "added" else told["removed"],
-                    "" if change == "removed" else told[change],
-                    tuple(("table", name) for name in names),
-                )
-            )
+            targets = tuple(("table", name) for name in names)
+            note = f"{listed(names)}." if len(names) > _MOST_NAMED else ""
+            rows.append(Deviation("table", _named("table", names), change, targets=targets, note=note))
     return rows, compared
 
 
@@ -117,7 +127,12 @@ class _Runs:
                 k for k in keys if cells.first_difference(before.get(k, {}), after.get(k, {})) is not None
             )
             rest = [word for word in dict.fromkeys(key[side] for key in moved) if word not in marked]
-            yield from self._untold(column, rest, pair[1].name, is_standard)
+            if rest:
+                why = (
+                    f"The code changed together with the {'number of replications' if self._is_same_seed else 'seed'}, "
+                    "so the tables cannot show whether it changed these results."
+                )
+                yield _row(column, rest, pair[1], "unknown", why)
 
     def _add_companions(self, pair: tuple[Table, Table], before: Values, after: Values) -> None:
         """Add the counts of failures, and the comparisons with a reference that has not itself changed."""
@@ -135,29 +150,52 @@ class _Runs:
                 for key in side.keys() & more.keys():
                     side[key] |= {opening + name: text for name, text in more[key].items()}
 
-    def _untold(self, column: str, rest: Sequence[str], table: str, is_standard: bool) -> Iterator[Deviation]:
-        """Of results that new code may have changed, under cover of a new seed or size."""
-        earlier, later = self._earlier.origins, self._later.origins
-        redone = {origin[1] for origin, count in earlier.items() if later.get(origin, 0) < count}
-        reused = {origin[1] for origin in earlier} - redone if is_standard and self._is_same_seed else set()
-        if kept := [word for word in rest if word in reused]:
-            told = f"the run's record says that it reused every replication of run {self._earlier.number}"
-            yield Deviation(column, _named(column, kept, table), "extended", listed(kept), told)
-        if others := [word for word in rest if word not in reused]:
-            told = "the code changed with the seed or the size, so their effects cannot be told apart"
-            targets = tuple((column, word, table) for word in others)
-            yield Deviation(column, _named(column, others, table), "unknown", listed(others), told, targets)
-
 
 def _replications(version: Version) -> int | None:
     return version.plan.replications if version.plan else None
 
 
-def _named(kind: str, names: Collection[str], table: str = simulations.PERFORMANCE) -> str:
-    where = "" if table == simulations.PERFORMANCE else f" in {theirs(table)}"
-    if len(names) > 3:
-        return f"{len(names):,} {kind}s{where}"
-    return f"{kind}{'s' if len(names) > 1 else ''} {listed(names)}{where}"
+def _named(kind: str, names: Collection[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{len(names):,} {kind}s"
+    return f"{kind}{'s' if len(names) > 1 else ''} {listed(names)}"
+
+
+def _row(column: str, names: Sequence[str], table: Table, change: Change, note: str = "") -> Deviation:
+    """The row for these methods, conditions, estimands or measures of a table."""
+    what = _named(column, names)
+    if column == "condition" and names[1:] and (levels := _shared_levels(table, set(names))):
+        what = f"{len(names):,} conditions with {theirs(levels, _LONGEST_LEVELS)}"
+    elif len(names) > _MOST_NAMED:
+        note = f"{listed(names)}. {note}".strip()
+    if table.name != simulations.PERFORMANCE:
+        what += f" in {theirs(table.name)}"
+    targets = () if change == "removed" else tuple((column, word, table.name) for word in names)
+    return Deviation(column, what, change, targets=targets, note=note)
+
+
+def _shared_levels(table: Table, chosen: set[str]) -> str:
+    """The levels that exactly these conditions have, as "n = 80 or shift = 0.6"; empty if there are none."""
+    if not simulations.is_performance(table):
+        return ""
+    ahead = table.columns[: table.columns.index("method")]
+    rows = {row["condition"]: row for row in table.rows}
+    having: dict[str, dict[str, set[str]]] = {c: {} for c in ahead if c not in LEVELS}  # by factor and level
+    for condition, row in rows.items():
+        for factor, levels in having.items():
+            levels.setdefault(row[factor], set()).add(condition)
+    whole = {f: [level for level, own in having[f].items() if own <= chosen] for f in having}
+    met = {f: [level for level, own in having[f].items() if own & chosen] for f in having}
+    for picked, holds, between in ((whole, any, " or "), (met, all, " and ")):
+        telling = {
+            factor: levels for factor, levels in picked.items() if 0 < len(levels) < len(having[factor])
+        }
+        told = between.join(f"{factor} = {', '.join(levels)}" for factor, levels in telling.items())
+        if len(told) > _LONGEST_LEVELS:
+            continue
+        if chosen == {c for c, row in rows.items() if holds(row[f] in telling[f] for f in telling)}:
+            return told
+    return ""
 
 
 def _levels(old: Table, new: Table) -> Iterator[Deviation]:
@@ -167,10 +205,9 @@ def _levels(old: Table, new: Table) -> Iterator[Deviation]:
         if is_standard and column == "measure":  # it comes and goes with a second method
             before, after = ({word: None for word in some if word != "relprec"} for some in (before, after))
         if gone := [word for word in before if word not in after]:
-            yield Deviation(column, _named(column, gone, new.name), "removed", listed(gone))
+            yield _row(column, gone, old, "removed")
         if come := [word for word in after if word not in before]:
-            targets = tuple((column, word, new.name) for word in come)
-            yield Deviation(column, _named(column, come, new.name), "added", "", listed(come), targets)
+            yield _row(column, come, new, "added")
     was, now = (list(filter(None, words(table, "reference"))) for table in (old, new))
     if is_standard and was and now and was != now:
         differences = new.name.removesuffix(simulations.PERFORMANCE) + simulations.DIFFERENCES
@@ -192,13 +229,24 @@ def _changed(
         if not names:
             continue
         key = next(key for key in differing if key[side] == names[0])
-        was, now = (_example(key, differing[key], values) for values in (before, after))
-        if names[1:]:
-            was = f"{listed(names)}, as in {was}"
-        targets = tuple((column, word, table.name) for word in names)
-        yield Deviation(column, _named(column, names, table.name), "changed", was, now, targets)
+        name = differing[key]
+        spelt = " ".join(
+            _SPELT.get(word, word.replace("reject_", "rejection rate at ")) for word in name.split()
+        )
+        whose = "".join(
+            f" {word} {theirs(own, 100)}" for word, own in (("of", key[1]), ("in", key[0])) if own
+        )
+        was, now = _apart(*(values.get(key, {}).get(name) or "none" for values in (before, after)))
+        row = _row(
+            column, names, table, "changed", f"The results differ. One example is {theirs(spelt)}{whose}:"
+        )
+        yield replace(row, before=was, after=now)
 
 
-def _example(key: Key, name: str, values: Values) -> str:
-    number = rules.as_number(text := values.get(key, {}).get(name) or "none")
-    return f"{' '.join(filter(None, [*reversed(key), name]))}: {text if number is None else format(number, '.7g')}"
+def _apart(old: str, new: str) -> tuple[str, str]:
+    """Two results, with no more digits than tell them apart, and at least three."""
+    a, b = rules.as_number(old), rules.as_number(new)
+    if a is None or b is None or (a.is_integer() and b.is_integer()):
+        return old, new
+    digits = next((n for n in range(3, 17) if f"{a:.{n}g}" != f"{b:.{n}g}"), 17)
+    return f"{a:.{digits}g}", f"{b:.{digits}g}"

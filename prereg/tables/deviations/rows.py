@@ -8,12 +8,12 @@ from prereg.protocol import Protocol, legibility
 from prereg.tables.reading import Tables
 
 Known = Literal["yes", "possibly", "no"]
-Change = Literal["added", "removed", "changed", "spelling", "layout", "extended", "unknown"]
+Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
 Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
 
 EVERY_RULE: Target = ("every rule and passage",)
 NOT_KEPT, MISSING = "unknown, as format v1 kept no copy", "missing or withheld"
-_QUIET = ("spelling", "layout", "extended")
+_QUIET = ("spelling", "layout")
 LONGEST = 600  # characters, of a cell
 WHEN = {
     "yes": "after results were known",
@@ -63,8 +63,7 @@ class Run:
     is_complete: bool
     tables: Tables
     lacking: tuple[str, ...] = ()  # tables that should be at hand, and are not
-    # As its record says: how many of its replications came from where, by campaign, method and run.
-    origins: Mapping[tuple[str, str, int], int] = field(default_factory=dict)
+    pictures: Mapping[str, str] = field(default_factory=dict)  # the hashes of those that it drew, by name
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,7 @@ class Deviation:
     after: str = ""
     targets: tuple[Target, ...] = ()
     texts: tuple[str, str] | None = None  # a file's, before and after
+    note: str = ""  # the tool's sentences on it, which stand above ``before`` and ``after``
     registration: int = 0
     reason: str = ""
     known: Known = "no"
@@ -90,6 +90,12 @@ class Deviation:
         """Whether it is a change of substance, made when results were or may have been known."""
         return self.known != "no" and self.is_of_substance
 
+    @property
+    def told(self) -> str:
+        """In a few words, as: D2, method “t” added."""
+        change = "may have changed" if self.change == "unknown" else self.change
+        return f"{self.label}, {legibility.bounded(self.what, 120)} {change}"
+
     def as_dict(self) -> dict[str, str | int]:
         return {
             "label": self.label,
@@ -97,6 +103,7 @@ class Deviation:
             "kind": self.kind,
             "what": legibility.bounded(self.what, 200),
             "change": self.change,
+            "note": legibility.bounded(self.note, 2 * LONGEST),
             "before": legibility.bounded(self.before, LONGEST),
             "after": legibility.bounded(self.after, LONGEST),
             "reason": legibility.bounded(self.reason, LONGEST),
@@ -111,17 +118,17 @@ def amended(registration: int, known: str, reason: str) -> str:
 
 def as_lines(row: Mapping[str, Any]) -> Iterator[str]:
     """A row from ``Deviation.as_dict``, for a terminal."""
-    change = {"layout": "layout or comments", "unknown": "cannot be compared"}.get(
-        row["change"], row["change"]
-    )
+    change = {"layout": "layout or comments", "unknown": "may have changed"}.get(row["change"], row["change"])
     opening = f"  {row['label']:4} {change}: {row['what']}"
     if row["change"] == "spelling":
         pairs = zip(row["before"].split(", "), row["after"].split(", "), strict=False)
         yield f"{opening} ({', '.join(map(' to '.join, pairs))})"
         return
     yield opening
+    if row["note"]:
+        yield f"         {row['note']}"
     for word, key in () if row["change"] == "layout" else (("from", "before"), ("to", "after")):
-        if row[key] and row[key] not in row["what"]:
+        if row[key]:
             yield f"         {word:4}  {row[key]}"
 
 

@@ -7,8 +7,7 @@
    comment, a document such as a README, and the list of authors do not.
 4. What cannot be compared counts as changed. A missing protocol marks every check, finding and passage, a
    missing template every passage of it, and a missing table all that rests on it or on its successor.
-5. Methods and conditions are compared in the signed tables. Only where the code changed together with the
-   number of replications does a run's own record of reuse count, and page 1 then says so.
+5. Methods and conditions are compared in the signed tables. What a run's record says of reuse removes no mark.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -17,7 +16,7 @@ from itertools import pairwise
 
 from prereg.protocol import FILE, tables_meant
 from prereg.tables.deviations import differences, passages, protocols, results, sources
-from prereg.tables.deviations.marks import Labels, Marks, leader
+from prereg.tables.deviations.marks import LEVELS, Labels, Marks, leader
 from prereg.tables.deviations.notices import Notice, notices
 from prereg.tables.deviations.rows import (
     EVERY_RULE,
@@ -52,7 +51,8 @@ def compute(
     names = _names(runs) if versions[1:] else set()
     of_template, followed = _of_template(versions, names)
     of_runs, compared = _of_runs(versions, runs)
-    found = [*_of_protocols(versions, names), *of_template, *_of_files(versions), *of_runs]
+    found = _once([*_of_protocols(versions, names), *of_template, *_of_files(versions), *of_runs], versions)
+    _follow_pictures(found, versions, runs)
     rows, count = [], 0
     for row in sorted(found, key=lambda row: row.registration):
         count += row.is_late
@@ -76,6 +76,46 @@ def _names(runs: Sequence[Run]) -> set[str]:
     }
 
 
+def _once(rows: list[Deviation], versions: Sequence[Version]) -> list[Deviation]:
+    """Without the setting that names a new template or bibliography, where the file's own row tells of it."""
+    told: set[tuple[int, Target]] = set()
+    for row in rows:
+        plan = versions[row.registration - 1].plan
+        if row.kind == "template" and row.change in ("added", "removed"):
+            told.add((row.registration, ("setting", "report.template")))
+        elif row.change == "added" and plan and ("file", plan.report.bibliography) in row.targets:
+            told.add((row.registration, ("setting", "report.bibliography")))
+    return [
+        row
+        for row in rows
+        if row.change == "changed" or not any((row.registration, target) in told for target in row.targets)
+    ]
+
+
+def _follow_pictures(rows: list[Deviation], versions: Sequence[Version], runs: Sequence[Run]) -> None:
+    """Give each picture whose bytes changed to the rows that can have changed it: those of results, if there are any."""
+    for earlier, later in pairwise(run for run in runs if run.is_complete):
+        redrawn = [name for name, digest in later.pictures.items() if earlier.pictures.get(name) != digest]
+        between = [
+            place
+            for place, row in enumerate(rows)
+            if redrawn and row.is_late and earlier.version.number < row.registration <= later.version.number
+        ]
+        of_results = [place for place in between if rows[place].kind in (*LEVELS, "measure", "table", "seed")]
+        of_code = [place for place in between if _may_compute(rows[place], versions)]
+        for place in of_results or of_code or between:
+            targets = (*rows[place].targets, *(("picture", name) for name in redrawn))
+            rows[place] = replace(rows[place], targets=targets)
+
+
+def _may_compute(row: Deviation, versions: Sequence[Version]) -> bool:
+    """Whether a row is about something that steps compute with."""
+    kind, name = row.targets[0] if row.kind in ("file", "setting") and row.targets else (row.kind, "")
+    if kind == "file":
+        return not sources.is_prose(name, *versions[row.registration - 2 : row.registration])
+    return kind in ("step", "protocol") or (kind == "setting" and not name.startswith("report."))
+
+
 def _at(version: Version, row: Deviation) -> Deviation:
     return replace(row, registration=version.number, reason=version.reason, known=version.known)
 
@@ -84,16 +124,16 @@ def _of_protocols(versions: Sequence[Version], names: Collection[str]) -> Iterat
     first = next(version.plan for version in versions if version.plan)
     comparison = protocols.Comparison(first, names)
     if versions[0].known != "no":
-        told = "first registered after a pilot that had its seed or gave its results"
-        yield _at(versions[0], Deviation("protocol", FILE, "added", "", told, (EVERY_RULE,)))
+        told = "It was first registered after a pilot that had its seed or gave its results."
+        yield _at(versions[0], Deviation("protocol", FILE, "added", targets=(EVERY_RULE,), note=told))
     for old, new in pairwise(versions):
         rows = [Deviation("seed", "seed", "changed", old.seed, new.seed)] if old.seed != new.seed else []
         if old.files[FILE] != new.files[FILE]:
-            if not old.plan:
-                told = f"its earlier text is {old.absence}"
-                rows.append(Deviation("protocol", FILE, "unknown", told, "", (EVERY_RULE,)))
-            elif not new.plan:
-                rows.append(Deviation("protocol", FILE, "unknown", "", new.absence, (EVERY_RULE,)))
+            if not (old.plan and new.plan):
+                told = (
+                    f"Its new text is {new.absence}." if old.plan else f"Its earlier text is {old.absence}."
+                )
+                rows.append(Deviation("protocol", FILE, "unknown", targets=(EVERY_RULE,), note=told))
             if new.plan:
                 rows += comparison.rows(new.plan, new.known != "no")
             rows = rows or [Deviation("protocol", FILE, "layout")]
@@ -115,14 +155,20 @@ def _of_template(
         if followed is None or before is None:
             followed = passages.unchanged(before or "")
         revision = passages.revise(followed, after or "", new.number, names)
-        followed = revision.passages if new.known != "no" else passages.unchanged(after or "")
+        # A new template is marked once, above the whole body, and not at each of its passages.
+        followed = revision.passages if was and new.known != "no" else passages.unchanged(after or "")
         has_new_logic = passages.logic(before or "") != passages.logic(after or "")
         everywhere = (("template", "logic"),)
         if before is None or after is None:
-            row = Deviation("template", what, "unknown", f"its text is {old.absence}", "", everywhere)
+            row = Deviation(
+                "template", what, "unknown", targets=everywhere, note=f"Its text is {old.absence}."
+            )
+        elif name and not was:
+            note = "It takes the place of the standard report."
+            row = Deviation("template", what, "added", targets=everywhere, note=note)
         elif revision.before or revision.after or has_new_logic:
             sides = differences.excerpts(" ¶ ".join(revision.before), " ¶ ".join(revision.after))
-            targets = everywhere if has_new_logic or not (was and name) else ()
+            targets = everywhere if has_new_logic or not name else ()
             row = Deviation("template", what, change_of(was, name), *sides, targets, (before, after))
         else:
             row = protocols.corrected("template", what, revision.corrections)
@@ -146,7 +192,11 @@ def _of_files(versions: Sequence[Version]) -> Iterator[Deviation]:
         if rest := rows[_MOST_FILES:]:
             kind = "file" if rest[0][1].is_late else "document"
             names = listed(name for name, _ in rest)
-            yield _at(new, Deviation(kind, f"{len(rest):,} more files", "changed", "", names))
+            targets = tuple(("file", name) for name, _ in rest)
+            yield _at(
+                new,
+                Deviation(kind, f"{len(rest):,} more files", "changed", targets=targets, note=f"{names}."),
+            )
 
 
 def _of_file(name: str, old: Version, new: Version) -> Deviation:
@@ -163,7 +213,9 @@ def _of_file(name: str, old: Version, new: Version) -> Deviation:
     if sources.has_same_code(name, old, new):
         change = "layout"
     kind = "document" if sources.is_document(name) and sources.is_prose(name, old, new) else "file"
-    return Deviation(kind, f"file {theirs(name, 100)}", change, side(old), side(new), (), texts)
+    return Deviation(
+        kind, f"file {theirs(name, 100)}", change, side(old), side(new), (("file", name),), texts
+    )
 
 
 def _of_runs(versions: Sequence[Version], runs: Sequence[Run]) -> tuple[list[Deviation], set[str]]:
@@ -195,5 +247,5 @@ def _of_lacking(run: Run) -> Deviation:
     for rule in run.version.plan.rules if run.version.plan else ():
         if tables_meant(rule.table, run.lacking):
             targets.append(protocols.target_of(rule))
-    told = f"{listed(run.lacking)}: {run.version.absence}"
-    return Deviation("results", f"tables of run {run.number}", "unknown", told, "", tuple(targets))
+    told = f"{listed(run.lacking)}: {run.version.absence}."
+    return Deviation("results", f"tables of run {run.number}", "unknown", targets=tuple(targets), note=told)
