@@ -108,7 +108,10 @@ def _mend(element: Element) -> None:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)
-        if element[1].get("stretchy") != "false":
+        if accent == "^" and element.get("accent") == "true":  # \hat, where \widehat would stretch
+            element[1].set("stretchy", "false")
+            element[1].text = _ACCENTS[accent]
+        elif element[1].get("stretchy") != "false":
             element[1].text = _ACCENTS.get(accent, accent)
         elif accent == "^":
             element[1].text = "\u02c6"
@@ -139,10 +142,11 @@ def _space(row: Element) -> None:
 
 
 def _is_name(element: Element) -> bool:
-    """Whether it is an operator's name, such as log, with any limits or subscript."""
-    if element.tag in ("msub", "msup", "msubsup", "munder"):
+    """Whether it is an operator's name, such as log, or its large sign, with any limits or subscript."""
+    if element.tag in ("msub", "msup", "msubsup", "munder", "munderover"):
         element = element[0]
-    return element.tag in ("mo", "mi") and (element.text or "").isalpha() and len(element.text or "") > 1
+    text = element.text or ""
+    return element.tag in ("mo", "mi") and (text in ("∑", "∏", "∫") or (text.isalpha() and len(text) > 1))
 
 
 def _symbols(element: Element) -> str:
