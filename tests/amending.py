@@ -47,14 +47,14 @@ class Study:
         )
         return self
 
-    def run(self, is_complete=True, origins=None, **tables):
+    def run(self, is_complete=True, pictures=None, **tables):
         paths, digests = {}, {}
         for name, text in (tables or {"size": SIZE}).items():
             path, digest = f"results/tables/{name}.csv", hashlib.sha256(text.encode()).hexdigest()
             (self.folder / digest).write_text(text)
             paths[path], digests[path] = str(self.folder / digest), digest
         signed = Tables(paths, digests, self.versions[-1].plan.varying)
-        self.runs.append(Run(len(self.runs) + 1, self.versions[-1], is_complete, signed, (), origins or {}))
+        self.runs.append(Run(len(self.runs) + 1, self.versions[-1], is_complete, signed, (), pictures or {}))
         return self
 
     @property

@@ -23,6 +23,12 @@ from prereg.terminal import say
 @key_option
 @pin_option
 @click.option(
+    "--accept",
+    "accepted",
+    metavar="DIGEST",
+    help="Accept the amendments from the pinned registration up to this one.",
+)
+@click.option(
     "--tsa-root",
     "roots",
     metavar="PEM",
@@ -72,6 +78,7 @@ def verify(
     signers: tuple[str, ...],
     key: Path | None,
     registration: str | None,
+    accepted: str | None,
     roots: tuple[Path, ...],
     certificate: Path | None,
     auditors: tuple[str, ...],
@@ -85,6 +92,8 @@ def verify(
     from prereg.folder import keyring
     from prereg.verify import endorsements, published, verification
 
+    if accepted is not None and registration is None:
+        raise click.UsageError("--accept is for amendments since a plan. Name that plan with --registration.")
     if endorsed and not endorsers:
         raise click.UsageError("An endorsement counts only for a key that you name. Add --endorser.")
     if endorsers and not endorsed:
@@ -98,6 +107,7 @@ def verify(
             challengers=keyring.named_fingerprints(challengers),
             endorsers=keyring.named_fingerprints(endorsers),
             endorsements=endorsed,
+            accepted=accepted,
         )
         if certificate:
             expected = dataclasses.replace(

@@ -146,6 +146,11 @@ def _time(steps: Sequence[Foreseen]) -> str:
 
 def _next(status: Status) -> str:
     chain = status.chain
+    if not status.is_trusted and status.is_amended_by_user:
+        return (
+            "`prereg run --signer FINGERPRINT`. Earlier records are a co-author's, so ask for the fingerprint of "
+            "their key, which `prereg key` prints for them."
+        )
     if not status.is_trusted:
         return "the study is signed by a key that is not yours. Confirm it with its author, and give it to --signer."
     if status.is_busy:

@@ -14,6 +14,7 @@ from prereg.folder import environment, pilot_log, privacy
 from prereg.protocol import legibility
 from prereg.protocol.questions import QUESTIONS
 from prereg.verify import seeds
+from prereg.verify.inspection import is_of_an_earlier_run
 from prereg.verify.verification import Verified
 
 if TYPE_CHECKING:
@@ -240,7 +241,10 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
         yield "Not checked, since they are not here or no record signs them:"
-        yield from some(document["not_checked"])
+        present = [name for name in document["not_checked"] if not is_of_an_earlier_run(name)]
+        yield from some(present)
+        if earlier := len(document["not_checked"]) - len(present):
+            yield f"  results/runs/: {earlier:,} of the outputs of earlier runs"
     if document["findings"]:
         yield "Findings:"
         yield from (f"  - {finding}" for finding in document["findings"])

@@ -148,6 +148,12 @@ def private_tables(
     return private
 
 
+def packed_texts(root: Path, digests: Collection[str]) -> dict[str, bytes]:
+    """Those of these texts that the newest registration signed, by hash, even if their files were edited since."""
+    packed = _texts(sorted(_folder(root).glob(f"*{_PACK}")), ()) if digests else ()
+    return {digest: text for text in packed if (digest := hashlib.sha256(text).hexdigest()) in digests}
+
+
 def _keep_earlier(root: Path, plan: Protocol, newest: Record[Registration]) -> None:
     """Give each text that is no longer the study's a file of its own, and remove what has become private."""
     chain = store.load(root)

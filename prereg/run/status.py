@@ -28,6 +28,7 @@ class Status:
     chain: Chain | None = None  # None if the study is not registered
     plan: Protocol | None = None
     is_trusted: bool = True
+    is_amended_by_user: bool = False  # whether a key that they trust signed the newest registration
     edits: list[str] = field(default_factory=list)  # since the newest registration
     obstacle: PreregError | None = None  # to signing, amending or running
     is_busy: bool = False
@@ -49,6 +50,7 @@ def of(root: Path, trusted: trust_rules.Signers, key_file: Path | None, resource
     else:
         chain = store.load(root)
         status = Status(chain, is_trusted=not trust_rules.untrusted_keys(chain.records, trusted))
+        status.is_amended_by_user = chain.newest.fingerprint in trusted.fingerprints
         status.edits = inspect_sources(root, chain.newest).faults
         status.is_busy = _is_busy(root, chain)
         status.is_open_to_shards = open_attempts.find(root, chain) is not None
@@ -112,8 +114,10 @@ def _blurs_methods(root: Path, chain: Chain, plan: Protocol, digests: Mapping[st
     before = history.protocol_of(root, complete[-1]) if complete else None
     if not before or (before.seed, before.replications) == (plan.seed, plan.replications):
         return False
-    signed, texts = complete[-1].files, {}
-    for name, digest in signed.items() ^ digests.items():
+    signed = complete[-1].files
+    changed = signed.items() ^ digests.items()
+    texts = history.packed_texts(root, {digest for _, digest in changed})
+    for name, digest in changed:
         places = [name] if digests.get(name) == digest else []
         if path := history.locate(root, digest, places, history.LARGEST_TEXT):
             texts[digest] = files.read(path, history.LARGEST_TEXT)

@@ -71,6 +71,10 @@ def inspect_results(root: Path, chain: Chain, withheld: Collection[str]) -> Insp
     return results
 
 
+def is_of_an_earlier_run(name: str) -> bool:
+    return name.startswith(f"{RESULTS}/{EARLIER}/")
+
+
 def _inspect(
     listing: selection.Listing,
     prefix: str,

@@ -77,12 +77,17 @@ def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs), first_run)
 
 
-def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str) -> None:
-    """Hold the study to a pinned registration. If that is an earlier one, the refusal lists what changed since."""
+def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str, accepted: str | None = None) -> None:
+    """Hold the study to a pinned registration. If that is an earlier one, the refusal lists what changed since.
+
+    The user may have ``accepted`` those changes, by naming the registration to which they lead.
+    """
+    earlier = [record.digest for record in chain.registrations[: chain.graded.predicate.number]]
+    if accepted is not None and digest in earlier:
+        digest = accepted
     try:
         trust_rules.check_pin(chain, digest)
     except BrokenEvidence as refusal:
-        earlier = [record.digest for record in chain.registrations[: chain.graded.predicate.number]]
         if digest not in earlier:
             raise
         raise BrokenEvidence(

@@ -19,7 +19,7 @@ from prereg.folder import keyring, pilot_log, store
 from prereg.folder.selection import RESULTS, SIGNATURES
 from prereg.tables import Tables, names_among, path_of
 from prereg.verify import endorsements, past, witnesses
-from prereg.verify.inspection import Inspection, inspect_results, inspect_sources
+from prereg.verify.inspection import Inspection, inspect_results, inspect_sources, is_of_an_earlier_run
 
 # Under signatures/ in a study that was recovered with no seal, or from a plan: the tables that the PDF did not carry.
 ABSENT = "absent.txt"
@@ -38,6 +38,7 @@ class Expectations:
     challengers: frozenset[str] = frozenset()
     endorsers: frozenset[str] = frozenset()
     endorsements: tuple[Path, ...] = ()  # files, which must fit; or folders, in which any that fit are taken
+    accepted: str | None = None  # the digest of a later registration, to which the pinned one may be amended
 
 
 @dataclass(frozen=True)
@@ -239,7 +240,8 @@ def _verified(
     untrusted_keys = trust_rules.untrusted_keys(signed, expected.signers)
     pinned = _pinned(root, chain, plan, expected) if expected.registration is not None else None
     if pinned:
-        before = chain.records[: chain.records.index(chain.graded) + 1]
+        digests = [record.digest for record in chain.records]
+        before = chain.records[: digests.index(str(pinned.seal.predicate.previous)) + 1]
         untrusted_keys += trust_rules.untrusted_keys([*before, pinned.seal], expected.signers)
     certificate = None
     if path := expected.certificate:
@@ -252,7 +254,7 @@ def _verified(
         grades.grade_bytes(
             chain,
             sources.checked + results.checked + bool(pdf),
-            len(sources.not_checked + results.not_checked),
+            sum(not is_of_an_earlier_run(name) for name in sources.not_checked + results.not_checked),
         ),
         grades.grade_signers(
             authors,
@@ -324,9 +326,9 @@ def _pinned(
 ) -> SealedReport | None:
     """Hold the study to ``--registration``, and return the plan if that names one."""
     pin = str(expected.registration)
-    digest = pin.strip().lower().removeprefix("sha256:")
+    digest, accepted = _bare(pin), None if expected.accepted is None else _bare(expected.accepted)
     if re.fullmatch(r"[0-9a-f]{64}", digest):
-        past.check_pin(root, chain, registered, digest)
+        past.check_pin(root, chain, registered, digest, accepted)
         return None
     if not os.path.isfile(pin):
         raise BadInput(
@@ -342,8 +344,12 @@ def _pinned(
         raise BadInput(
             f"{pin} is a report, and pins nothing. Give the plan that was deposited before the run."
         )
-    past.check_pin(root, chain, registered, str(plan.seal.predicate.previous))
+    past.check_pin(root, chain, registered, str(plan.seal.predicate.previous), accepted)
     return plan
+
+
+def _bare(digest: str) -> str:
+    return digest.strip().lower().removeprefix("sha256:")
 
 
 def read_protocol(sources: Inspection, registration: Record[Registration]) -> protocol.Protocol:

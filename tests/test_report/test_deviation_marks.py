@@ -97,7 +97,7 @@ def test_no_flood_of_changes_pushes_a_kind_of_notice_off_page_one(tmp_path):
     prereg("report", study)
     first = pages(study / "results/report.pdf")[0]
     for told in (
-        "13 failures of checks in earlier runs",
+        "13 checks failed in earlier runs",
         "The seed was changed",
         "Under its original rule, it fails",
         "Its original rule says",

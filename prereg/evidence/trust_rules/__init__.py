@@ -15,7 +15,8 @@ as what it claims to be; a record whose signature does not hold is such a file. 
 6. A start record names no input but the pilots' log and what the registration promised, and whatever it
    names is there, unchanged. A time stamp is for its registration's bytes, a beacon
    round is the promised one and bears the beacon's signature, and a challenge opens the promised commitment.
-7. If the user pinned a registration, it is the one that produced the results.
+7. If the user pinned a registration, it is the one that produced the results; or it comes before that one, which
+   the user has accepted by its digest.
 8. Every record's key is trusted, and the seal's too. A key is trusted if the user names it or, if they name
    none, it is their own; or if the last registration before that record is trusted and names it as an author's,
    and the user has not revoked it. Trust thus runs only forward: being named earns the namer nothing.

@@ -47,5 +47,6 @@ def check_pin(chain: Chain, digest: str) -> None:
     require(
         digest == chain.graded.digest,
         f"You pinned registration {numbers.get(digest)}, but this study stands on registration "
-        f"{chain.graded.predicate.number}. Read the amendments, and pin {chain.graded.digest} if you accept them.",
+        f"{chain.graded.predicate.number}. If you accept the amendments, add `--accept {chain.graded.digest}` "
+        "to `prereg verify`; for another command, pin that digest.",
     )

@@ -3,7 +3,7 @@ import re
 import tomllib
 
 import pytest
-from studies import PROTOCOL, make, pages, prereg, write
+from studies import CHECK, PROTOCOL, SCRIPT, make, pages, prereg, write
 
 
 @pytest.mark.parametrize("value", ["random.random()", "os.environ['PREREG_JOBS']"])
@@ -90,3 +90,13 @@ def test_page_one_says_when_the_results_do_not_come_from_the_seed(tmp_path, scri
     for text in (front, prereg("verify", tmp_path / "results/report.pdf").output):
         assert ("reads the registered seed" in text, "these very results" in text) == (unread, foreseen)
     assert ("seed 20270102" in front) is not foreseen
+
+
+@pytest.mark.slow
+def test_signing_warns_of_a_rule_that_the_pilot_of_those_files_could_not_evaluate(tmp_path):
+    broken = PROTOCOL + CHECK.replace('id = "cover"', 'id = "cover"\nwhere = "effect > 0"')
+    study = write(tmp_path, {"protocol.toml": broken, "study.py": SCRIPT})
+    prereg("pilot", study, "--once", saying="Mend this before you sign")
+    prereg("sign", study, saying="could not evaluate: check cover, finding")
+    write(study, {"protocol.toml": PROTOCOL + CHECK})
+    assert "could not evaluate" not in prereg("amend", study, "-m", "Mended").output

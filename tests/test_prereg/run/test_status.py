@@ -29,6 +29,11 @@ def test_status_follows_a_study_through_its_life(tmp_path):
     edit(study, "protocol.toml", '"11"', '"12"')
     prereg("amend", study, "-m", "Seed", saying=["run first: the seed has changed", "would take about"])
     prereg("status", study, saying=["Amended since run 1:\n  changed: protocol.toml", "Next: `prereg run`"])
+    edit(study, "first.py", "import", "# a comment\nimport")
+    assert "may have changed" not in prereg("status", study).output
+    edit(study, "first.py", "# a comment", "pass")
+    prereg("status", study, saying="will mark every method")
+    prereg("amend", study, "-m", "Code", saying="will mark every method")
 
 
 @pytest.mark.slow

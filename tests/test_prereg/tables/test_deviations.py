@@ -22,6 +22,7 @@ def test_a_loosened_rule_is_marked_and_its_original_is_told(tmp_path):
             "kind": "finding",
             "what": "finding “level”",
             "change": "changed",
+            "note": "",
             "before": "case 1 when: size <= 0.05",
             "after": "case 1 when: size <= 0.3",
             "reason": "Typo",
@@ -74,8 +75,8 @@ def test_a_check_that_other_code_made_pass_is_told_as_failed(tmp_path):
     ]
     assert study.findings == ["The t [D2] test holds its level: 4.0% [D2]."]
     assert (study.found.rows[1].before, study.found.rows[1].after) == (
-        "t row 1 size: 0.28",
-        "t row 1 size: 0.04",
+        "0.28",
+        "0.04",
     )
 
 

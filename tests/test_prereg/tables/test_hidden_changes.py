@@ -12,7 +12,6 @@ from prereg.tables.deviations import cells
 
 SIZED = "replications = 1000\n" + PROTOCOL
 RECODED = {"study.py": "2"}
-FIRST_RUN = {("simulation", "t", 1): 1000, ("simulation", "z", 1): 1000}
 
 
 def simulation(n=1000, target=0.95, reference="t", failed=0, paired=0.01, measure="cover", **covers):
@@ -33,7 +32,7 @@ def simulation(n=1000, target=0.95, reference="t", failed=0, paired=0.01, measur
 
 
 def begun(folder, text=SIZED, **files):
-    return Study(folder, text, **files).run(origins=FIRST_RUN, **simulation())
+    return Study(folder, text, **files).run(**simulation())
 
 
 def marked(study):
@@ -89,32 +88,16 @@ def test_a_script_cannot_pass_for_the_template(tmp_path):
     assert ("D2", "changed", "file “study.py”") in study.rows
 
 
-@pytest.mark.parametrize(
-    ("origins", "z", "methods"),
-    [
-        (FIRST_RUN, 0.905, ["w"]),
-        (FIRST_RUN | {("simulation", "z", 1): 999}, 0.905, ["z", "w"]),
-        ({}, 0.905, ["t", "z", "w"]),
-        (FIRST_RUN, 0.98, ["z", "w"]),  # a false claim of reuse
-    ],
-)
-def test_with_more_replications_only_what_was_not_reused_is_marked(tmp_path, origins, z, methods):
-    study = (
-        begun(tmp_path)
-        .amend("= 1000", "= 2000", **RECODED)
-        .run(origins=origins, **simulation(2000, z=z, w=0.9))
-    )
-    assert marked(study) == methods
-    assert any("rests on the run’s own record of reuse" in notice for notice in study.notices) == bool(
-        origins
-    )
+@pytest.mark.parametrize(("old", "new", "n"), [("= 1000", "= 2000", 2000), ("20270102", "7", 1000)])
+def test_new_code_cannot_hide_behind_more_replications_or_another_seed(tmp_path, old, new, n):
+    study = begun(tmp_path).amend(old, new, **RECODED).run(**simulation(n, t=0.94, z=0.905, w=0.9))
+    assert marked(study) == ["t", "z", "w"]
+    assert study.found.rows[-1].told == "D4, methods “t”, “z” may have changed"
 
 
-def test_no_reuse_is_believed_under_another_seed(tmp_path):
-    study = (
-        begun(tmp_path).amend("20270102", "7", **RECODED).run(origins=FIRST_RUN, **simulation(t=0.94, z=0.91))
-    )
-    assert marked(study) == ["t", "z"]
+def test_in_two_amendments_only_the_new_method_is_marked(tmp_path):
+    study = begun(tmp_path).amend(**RECODED).run(**simulation(w=0.9))
+    assert marked(study.amend("= 1000", "= 2000").run(**simulation(2000, z=0.905, w=0.91))) == ["w"]
 
 
 @pytest.mark.parametrize(("z", "methods"), [(0.93, []), (0.999, ["z"])])

@@ -88,6 +88,17 @@ def test_a_pin_on_an_earlier_registration_is_refused_with_what_changed_since(stu
     past.check_pin(study, chain, plan, chain.newest.digest)
 
 
+def test_amendments_are_accepted_only_from_a_pin_of_this_study_and_up_to_the_newest(study):
+    first, newest = (record.digest for record in store.load(study).registrations)
+    prereg("verify", study, "--registration", first, "--accept", newest, saying="D1   changed")
+    prereg("verify", study, "--registration", first, "--accept", first, expect=1, saying=f"--accept {newest}")
+    for pin, accepted in (("0" * 64, newest), (first, "0" * 64), (first, "")):
+        prereg(
+            "verify", study, "--registration", pin, "--accept", accepted, expect=1, saying="No registration"
+        )
+    prereg("verify", study, "--accept", newest, expect=2, saying="Name that plan")
+
+
 @pytest.mark.parametrize(("code", "label"), [("# see 'README.md'", ""), ("open('README.md')", "D1")])
 def test_a_readme_has_a_label_only_if_code_may_read_it(tmp_path, code, label):
     study = finished(tmp_path, files={"README.md": "Teh study", "more.py": code})
@@ -111,7 +122,7 @@ def test_withheld_history_cannot_be_blamed_on_format_v1(tmp_path):
     rewrite(tmp_path, "registration-001.json", as_v1, resign=True)
     amend(tmp_path, "Coverage", "Power", run=False)
     kept(tmp_path, PROTOCOL).unlink()
-    assert told(tmp_path)["deviations"][0]["before"] == "its earlier text is missing or withheld"
+    assert told(tmp_path)["deviations"][0]["note"] == "Its earlier text is missing or withheld."
 
 
 def test_an_earlier_registration_cannot_vouch_for_a_key_that_its_protocol_does_not_list(tmp_path):
