@@ -70,6 +70,7 @@ class Statement:
     finding: Finding
     parts: tuple[str | Quote, ...]
     is_evaluated: bool = True  # if not, its one part says why
+    source: tuple[Table, int] | None = None  # the row of which it speaks
 
 
 class Assessment:
@@ -109,6 +110,16 @@ class Assessment:
         """What opens each sentence of a finding that is exploratory, or was not registered in time."""
         late = self.deviations.spelt_out(self.deviations.of("finding", finding.id))
         return " ".join(filter(None, [late, EXPLORATORY if finding.exploratory else ""]))
+
+    def closing_marks(self, statement: Statement) -> deviation_marks.Labels:
+        """The deviations that touch a statement's row, if none of the cells that it quotes shows them."""
+        if not statement.source:
+            return ()
+        (table, row), marks = statement.source, self.deviations
+        quoted = (part.cell for part in statement.parts if isinstance(part, Quote))
+        shown = {label for cell in quoted for label in marks.of_cell(cell)}
+        every = deviation_marks.ordered([*marks.of_table(table), *marks.of_row(table, table.rows[row])])
+        return tuple(label for label in every if label not in shown)
 
     @property
     def unchecked(self) -> list[str]:
@@ -199,6 +210,7 @@ class Assessment:
             if is_number and next(is_crowded):
                 text = crowding.OPENING + text + crowding.CLOSING
             told.append(direction + text if is_number else text)
+        told.append(deviation_marks.bracketed(self.closing_marks(statement)))
         standing = self.standing(statement.finding)
         return re.sub(" {2,}", " ", (f"{standing} " if standing else "") + "".join(told))
 
@@ -245,7 +257,10 @@ class Assessment:
             if len(rows) > MOST_SENTENCES:
                 raise RuleError(f"it selects over {MOST_SENTENCES} rows")
             if rows:
-                return [Statement(finding, (*opening, *_fill(finding, table, row))) for row in rows]
+                return [
+                    Statement(finding, (*opening, *_fill(finding, table, row)), source=(table, row))
+                    for row in rows
+                ]
             if finding.if_no_rows is None:
                 raise RuleError(_none_selected(table, finding.where))
             words = (legibility.legible(p) for p in sentences.parse(finding.if_no_rows) if isinstance(p, str))

@@ -90,6 +90,7 @@ class Ledger:
         )
         opening = ATTRIBUTION if self.assessment.speaks_as_tool(statement) else ""
         sentence = opening + set_apart(Markup().join(parts))
+        sentence += self.marks((), self.assessment.closing_marks(statement))
         labels = self._late.of("finding", statement.finding.id)
         if not labels:  # a rule that was made with results known is no registered rule
             sentence = Markup('<span class="ruled">{}</span>').format(sentence)

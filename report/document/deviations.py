@@ -116,16 +116,20 @@ def _opening(late: Sequence[Deviation]) -> str:
     if not late:
         return ""
     ranks = {kind: rank for rank, kind in enumerate(_FIRST)}
-    waiting = sorted(late, key=lambda row: ranks.get(row.kind, len(ranks)))
-    told: list[str] = []
+    waiting = sorted(late, key=lambda row: ranks.get(row.kind, len(ranks) + (row.kind == "file")))
+    named: list[Deviation] = []
     for row in waiting:
-        part = _printable(row.told)
-        if told and _lines("; ".join([*told, part])) > _OPENING_LINES:
+        is_full = _lines("; ".join(_printable(own.told) for own in (*named, row))) > _OPENING_LINES
+        if named and (is_full or (row.kind == "file" and named[0].kind != "file")):
             break
-        told.append(part)
-    if rest := waiting[len(told) :]:
+        named.append(row)
+    told = [_printable(row.told) for row in sorted(named, key=lambda row: int(row.label[1:]))]
+    if rest := waiting[len(named) :]:
         kinds = dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in rest)
-        told.append(f"and {len(rest)} more ({', '.join(kinds)})")
+        count = f"{len(rest)} change{'s' if rest[1:] else ''}"
+        told.append(
+            f"and {count} to files" if [*kinds] == ["file"] else f"and {len(rest)} more ({', '.join(kinds)})"
+        )
     return f"{when(late).capitalize()}: {'; '.join(told)}. See the table of deviations."
 
 

@@ -17,6 +17,7 @@ class Marks:
     def __init__(self, rows: Iterable[Deviation] = (), compared: Iterable[str] = ()) -> None:
         self.rows = {row.label: row for row in rows if row.label}
         self._compared = set(compared)
+        self._by_level: dict[tuple[Table, str], dict[str, set[str]]] = {}
         self._labels: dict[Target, list[str]] = {}
         for row in self.rows.values():
             for target in row.targets:
@@ -82,8 +83,19 @@ class Marks:
         if cell.number is None and cell.column == "measure":
             return self._among([named, ("measure", cell.raw, *self._scope(cell.table))])
         if self._scope(cell.table) and f"{cell.column}={cell.raw}" in condition.split(", "):
-            return self._among([named, ("condition", condition, *self._scope(cell.table))])
+            return ordered(
+                [*self._among([named]), *self._of_levels(cell.table, cell.column).get(cell.raw, ())]
+            )
         return None
+
+    def _of_levels(self, table: Table, factor: str) -> dict[str, set[str]]:
+        """For each level of a factor, the marks that every condition with that level has."""
+        if (table, factor) not in self._by_level:
+            shared = self._by_level[table, factor] = {}
+            for condition, level in {row["condition"]: row[factor] for row in table.rows}.items():
+                own = set(self._labels.get(("condition", condition, *self._scope(table)), ()))
+                shared[level] = shared.get(level, own) & own
+        return self._by_level[table, factor]
 
     def _scope(self, table: Table) -> tuple[str, ...]:
         return (leader(table.name),) if leader(table.name) in self._compared else ()

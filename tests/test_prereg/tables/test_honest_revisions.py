@@ -54,6 +54,28 @@ def test_conditions_are_named_by_the_levels_that_only_they_have(tmp_path, change
     assert revised(tmp_path, **changes).found.rows[-1].told == told
 
 
+def test_a_level_is_marked_only_if_it_is_new_and_else_the_sentence_is(tmp_path):
+    finding = """
+[[finding]]
+id = "f"
+table = "performance"
+where = "n == 40 and errors == 'heavy' and method == 't'"
+case = [{ text = "It holds with {errors} errors." }]
+
+[[finding]]
+id = "g"
+table = "performance"
+where = "n == 40 and errors == 'heavy' and method == 't'"
+case = [{ text = "It holds with {errors} errors and {n} people." }]
+"""
+    study = Study(tmp_path, PROTOCOL + finding).run(performance=performance())
+    study.amend(**RECODED).run(performance=performance(sizes=(10, 20, 40)))
+    assert study.findings == [
+        "It holds with heavy errors. [D2]",
+        "It holds with heavy errors and 40 [D2] people.",
+    ]
+
+
 def test_changed_results_are_shown_by_one_example_with_enough_digits(tmp_path):
     row = revised(tmp_path, value=lambda n, errors: 0.950041234).found.rows[-1]
     assert row.note == "The results differ. One example is “coverage” of “t” in “n=10, errors=normal”:"
