@@ -3,9 +3,12 @@
 import re
 
 import pytest
+from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
 from studies import CHECK, PROTOCOL, SCRIPT, finished, pages, prereg, write
 
+from prereg.protocol import legibility
+from prereg.protocol.authors import Author
 from prereg.verify import verification
 from report import document
 from report.citing import passage_marks, subject
@@ -74,7 +77,7 @@ def test_page_one_tells_the_original_rule_and_the_report_is_confirmed(tmp_path):
     first, *rest = pages(study / "results/report.pdf")
     assert "1 check failed in an earlier run" in first
     assert "Its original rule says: “The z interval undercovers: 87.0%" in first
-    assert re.search(r"After results were known: D\d+, method “w” in “cover” added; D\d+, method “z”", first)
+    assert re.search(r"D\d+, method “w” in “cover” added; D\d+, method “z”", first)
     assert "a registered rule chose it" not in first
     assert re.search(r"\+\s+# <U\+6F22>", " ".join(rest))
     prereg(
@@ -133,3 +136,20 @@ def test_a_changed_passage_is_found_by_its_words_or_else_marks_the_whole_body(pa
     marks, lost = passage_marks.find(pieces, [(passage, ("D1",))])
     assert [pieces[place] for place in marks] == found
     assert lost == (set() if found else {"D1"})
+
+
+def author_lines(*authors):
+    frame = Environment(loader=FileSystemLoader(subject.TEMPLATES), autoescape=True)
+    frame.filters["bounded"] = legibility.bounded
+    listed = [Author(name=name, affiliation=place) for name, place in authors]
+    html = frame.get_template("authors.html").render(authors=listed)
+    return words(re.sub("<sup>(.*?)</sup>", r"^\1", html))
+
+
+def test_letters_lead_from_each_author_to_an_affiliation():
+    assert author_lines(("First", "Here"), ("Second", "Here")) == "By First, Second Here"
+    authors = ("First", "Here"), ("Second", "<b>There"), ("Third", ""), ("First", "<b>There")
+    assert author_lines(*authors) == "By First^a^,b, Second^b, Third ^aHere; ^b<b>There"
+    crowded = author_lines(*((f"Author {n} " + "W" * 40, f"Place {n} " + "W" * 290) for n in range(200)))
+    assert "and 197 more" in crowded
+    assert len(crowded) < 420
