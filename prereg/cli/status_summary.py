@@ -86,6 +86,12 @@ def _outlook(status: Status) -> Iterator[str]:
         yield _time(status.steps)
         if any(map(_may_reuse_cells, status.steps)):
             yield "A simulation may reuse its earlier replications, and then takes less."
+    if status.blurs_methods:
+        yield (
+            "The code has changed together with the replications or the seed, so the report will mark every method: "
+            "“may have changed”. To have only what did change marked, first run the new code with the old "
+            "replications and seed, and then change those in a second amendment."
+        )
     yield f"Next: {_next(status)}"
 
 
@@ -140,6 +146,11 @@ def _time(steps: Sequence[Foreseen]) -> str:
 
 def _next(status: Status) -> str:
     chain = status.chain
+    if not status.is_trusted and status.is_amended_by_user:
+        return (
+            "`prereg run --signer FINGERPRINT`. Earlier records are a co-author's, so ask for the fingerprint of "
+            "their key, which `prereg key` prints for them."
+        )
     if not status.is_trusted:
         return "the study is signed by a key that is not yours. Confirm it with its author, and give it to --signer."
     if status.is_busy:
