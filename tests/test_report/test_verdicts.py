@@ -57,6 +57,11 @@ def generate(rng, n): return rng.normal(size=(2, n))[int(ELSEWHERE)]
 def ours(data, n): return data.mean() + SHIFT, n ** -0.5
 simulate(conditions={"n": [10, 20, 40, 80]}, generate=generate, methods={"ours": ours}, truth=0)
 """
+CALIBRATED = """
+import pandas
+scale = 1e3 * pandas.read_csv("results/tables/by_condition/simulation.csv")["ours.bias"].mean()
+simulate(name="later", conditions={"n": [10]}, generate=generate, methods={"ours": lambda data: data.mean() + scale}, truth=0)
+"""
 DECOYS = "for i in range(100): open(f'results/tables/by_condition/d{i}.csv', 'w').write('point\\n1\\n')"
 FIGURE = "<p>It covers {{ cite('cover', 'cover', '.1%', method='z') }}.</p>{{ figure('cover', 'C.', kind='dots', x='cover', y='method') }}"
 TEMPLATE = '[report]\ntemplate = "body.html"\n'
@@ -325,6 +330,13 @@ def pooled_from_varying_rows(desk):
     return study
 
 
+def forged_calibration(desk):
+    study = on_engine(desk.folder, "1", CALIBRATED, report=False)
+    graft(study, on_engine(desk.folder.with_name("twin"), "0", CALIBRATED, report=False))
+    sign_again(study, report=False)
+    return study, "--sample", "all"
+
+
 def varying_table_never_made(desk):
     study = ran(desk.folder, HEAD, CHECK + '[[varying]]\ntable = "**/timing"\n', report=False)
     write(study, {"results/tables/timing.csv": "method,cover\nours,0.95\n"})
@@ -342,6 +354,7 @@ FORGERIES = {
         C,
         "performance.csv",
     ),
+    "a campaign that calibrates another": (forged_calibration, C, "by_condition/simulation.csv"),
     "a varying table that the code never makes": (varying_table_never_made, I, "did not make it at all"),
     "a number": (edited(COVER, "0.88", "0.95"), C, "row 2, cover, was '0.95' and comes out as '0.88'"),
     "a tiny number": (edited(SMALL, "9.1e-08", "1.2e-10"), C, "small.csv (mse)"),
@@ -477,7 +490,19 @@ FORGERIES = {
 }
 
 
-@pytest.mark.parametrize("name", FORGERIES)
+SLOW = {
+    "a campaign that calibrates another",
+    "other draws, in a campaign that calibrates another",
+    "files in the disk's own order, after the engine",
+    "a new default in an R package that another one calls",
+}
+
+
+def named(cases):
+    return [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in cases]
+
+
+@pytest.mark.parametrize("name", named(FORGERIES))
 def test_no_forgery_is_confirmed(desk, name):
     audited(FORGERIES[name][0], desk, *FORGERIES[name][1:])
     assert not desk.folder.with_suffix(".ran").exists()
@@ -559,6 +584,22 @@ def engine_elsewhere(desk):
         return pdf_of(on_engine(desk.folder))
 
 
+def calibrated_elsewhere(desk):
+    with elsewhere(cpu="Another"):
+        return on_engine(desk.folder, "0", CALIBRATED, report=False)
+
+
+def lists_a_folder_after_the_engine(desk):
+    script = 'os.listdir(".")\nopen("results/tables/m.csv", "w").write(f"m\\n{1 + ELSEWHERE}")'
+    with elsewhere():
+        return ran(
+            desk.folder,
+            ENGINE.replace("SHIFT", "1").replace("int(ELSEWHERE)", "0") + script,
+            "",
+            report=False,
+        )
+
+
 def own_environment(desk):
     (write(desk.folder, {"env/pyvenv.cfg": "", "env/bin/x": ""}) / "env/bin/python").symlink_to(
         shutil.which("python3")
@@ -566,10 +607,29 @@ def own_environment(desk):
     return pdf_of(ran(desk.folder, HEAD, command='"env/bin/python", "study.py"'))
 
 
-def other_r_package(desk):
-    script = 'write.csv(data.frame(m = splines::bs(1:9)[2] + nzchar(Sys.getenv("LC_ELSEWHERE"))), "results/tables/m.csv")'
-    with elsewhere(r_packages={"splines": "0.1"}):
-        return in_r(script, report=False)(desk)
+def other_r_package(function, package):
+    script = f'f <- {function}; write.csv(data.frame(m = 1 + nzchar(Sys.getenv("LC_ELSEWHERE"))), "results/tables/m.csv")'
+
+    def case(desk):
+        with elsewhere(r_packages={package: "0.1"}):
+            return in_r(script, report=False)(desk)
+
+    return case
+
+
+def resumed(desk):
+    """It is killed once, and does not save its generator with its progress."""
+    script = """
+if os.path.exists("progress.tmp"): random.random(); os.remove("progress.tmp")
+elif ELSEWHERE: open("progress.tmp", "w").close(); os.kill(os.getpid(), 9)
+"""
+    script = HEAD.replace('+ "x" * ELSEWHERE', "") + script + DRAWN
+    write(desk.folder, {"protocol.toml": PROTOCOL, "study.py": script})
+    with elsewhere():
+        prereg("sign", desk.folder)
+        prereg("run", desk.folder, "--jobs", 1, expect=1)
+        prereg("run", desk.folder, "--jobs", 1)
+    return desk.folder
 
 
 def with_more_jobs(desk):
@@ -641,6 +701,16 @@ HONEST = {
         "only within Monte Carlo error",
     ),
     "other draws on the engine": (engine_elsewhere, I, "only within Monte Carlo error"),
+    "other draws, in a campaign that calibrates another": (
+        calibrated_elsewhere,
+        I,
+        "results of another campaign",
+    ),
+    "files in the disk's own order, after the engine": (
+        lists_a_folder_after_the_engine,
+        I,
+        "the order of files",
+    ),
     "other draws, and no error": (
         authored('put("tables/m.csv", f"m\\n{random.random()}")', cpu="X"),
         I,
@@ -666,7 +736,32 @@ HONEST = {
         I,
         "what the study relies on: scipy",
     ),
-    "an R package with a new default": (other_r_package, I, "R package splines: 0.1;"),
+    "a new default in a package that another one calls": (
+        authored(
+            "if False: import statsmodels" + MEANS.replace("DRAW", "random.gauss(ELSEWHERE, 1)"),
+            "",
+            folder=True,
+            packages={"scipy": "1"},
+        ),
+        I,
+        "what the study relies on: scipy",
+    ),
+    "a new default in an R package that another one calls": (
+        other_r_package("stats4::mle", "graphics"),
+        I,
+        "relies on: R package graphics",
+    ),
+    "a fit that gives up after a time": (
+        authored("if time.time() > 1e12: quit()" + NORMAL.replace("(0,", "(ELSEWHERE,"), "", folder=True),
+        I,
+        "depend on the machine's speed",
+    ),
+    "a step that resumed with other random numbers": (resumed, I, "the author's run was resumed"),
+    "an R package with a new default": (
+        other_r_package("splines::bs", "splines"),
+        I,
+        "R package splines: 0.1;",
+    ),
     "a package that is not here": (
         authored("ELSEWHERE or __import__('absent')"),
         I,
@@ -752,6 +847,6 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize("name", HONEST)
+@pytest.mark.parametrize("name", named(HONEST))
 def test_no_honest_author_is_contradicted(desk, name):
     audited(HONEST[name][0], desk, *HONEST[name][1:])

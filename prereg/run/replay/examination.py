@@ -28,6 +28,11 @@ _NEVER_MADE = Reason(
     "the whole table",
     "the author has the steps always write it",
 )
+_FOLLOWS_ANOTHER = Reason(
+    "it may differ only because it uses the results of another campaign, which differ too",
+    ANYTHING,
+    "audit where the environment is the author's",
+)
 
 
 @dataclass
@@ -84,7 +89,9 @@ class Examiner:
         self.unrecorded = [] if drew_the_same else staged.code.unrecorded()
         known = Explanations(
             machine=[change.name for change in (*staged.replaced, *staged.changes, *self.unrecorded)],
-            software=[change.name for change in staged.replaced] + staged.code.decisive(staged.changes),
+            software=[change.name for change in staged.replaced] + staged.decisive,
+            has_time_limit=not drew_the_same and staged.code.has_time_limit,
+            was_resumed=not drew_the_same and self._was_resumed(),
             absent=self._passes.needed,
         )
         for wobble in wobbles:
@@ -99,6 +106,11 @@ class Examiner:
         differences = self._replayer.compare(done).differences
         own = {name: difference for name, difference in differences.items() if is_by_condition(name)}
         return self._judge(done, own) if own else Judgement()
+
+    def _was_resumed(self) -> bool:
+        """Whether a step of the author's may have gone on from what its own code had saved."""
+        could_have = len(self._study.chain.attempts) > 1 and self._passes.stage.code.has_checkpoints
+        return could_have or any(step.resumed for step in self._study.run.predicate.steps)
 
     def _failed(self, failure: PreregError) -> Reproduction:
         if isinstance(failure, OutOfTime):
@@ -115,14 +127,12 @@ class Examiner:
         compared, made = self._replayer.compare(done), tables.Tables(*done.outputs)
         self._pool_signed_rows(done, made, compared)
         judged = self._judge(done, compared.differences) if compared.differences else Judgement()
-        if done.is_partial and judged.contradictions and not any(map(is_by_condition, judged.contradictions)):
+        if done.is_partial and judged.contradicts_only_later_outputs:
             # An honest step may have read the raw rows, and met only the sample's.
             if self._replayer.may_replay_all:
                 return self.examine(self._replayer.sample(None))
             why = "it differs, but a step may have read the raw rows, and met only the sample's"
-            for part, detail in judged.contradictions.items():
-                judged.doubt(part, Reason(why, ANYTHING, self.to_replay_all), detail)
-            judged.contradictions.clear()
+            judged.excuse(Reason(why, ANYTHING, self.to_replay_all))
 
         if done.is_partial:
             judged.doubt(
@@ -168,13 +178,40 @@ class Examiner:
         rebuilt = self._replayer.rebuild()
         if rebuilt.failure:
             return
-        for name in pooled.intersection(self._replayer.compare(rebuilt).equal):
+        pooled.intersection_update(self._replayer.compare(rebuilt).equal)
+        if pooled and not rows_differ:  # an output that reads the raw rows has just been made from none
+            pooled.intersection_update(self._replayer.remade_without_raw_rows(done))
+        for name in pooled:
             del compared.differences[name]
             compared.equal.append(name)
             if not rows_differ:  # last digits have grown on the way, and must not have reached a page
                 compared.rounded.append(name)
 
     def _judge(self, done: Replay, differences: dict[str, Difference]) -> Judgement:
+        """A campaign may use another's results, and its errors do not include that one's.
+
+        So where several differ, they contradict only if one does so when all the others are taken as signed.
+        """
+        judged = self._judge_twice(done, differences)
+        campaigns = [difference for name, difference in differences.items() if is_by_condition(name)]
+        accused = [
+            one for one in campaigns if any(part.startswith(one.name) for part in judged.contradictions)
+        ]
+        if accused and len(campaigns) > 1 and not any(map(self._stands_alone, accused)):
+            judged.excuse(_FOLLOWS_ANOTHER)
+        return judged
+
+    def _stands_alone(self, difference: Difference) -> bool:
+        campaign = (tables.name_of(difference.name) or "").removeprefix(f"{tables.BY_CONDITION}/")
+        sizes = self._replayer.sizes
+        if campaign not in sizes:
+            return True
+        places = {row for rows in difference.cells.values() for row in rows} or set(range(sizes[campaign]))
+        alone = self._replayer.run({name: places if name == campaign else set() for name in sizes})
+        found = None if alone.failure else self._replayer.compare(alone).differences.get(difference.name)
+        return bool(found and self._judge_twice(alone, {found.name: found}).contradictions)
+
+    def _judge_twice(self, done: Replay, differences: dict[str, Difference]) -> Judgement:
         """Replay again first, to see what varies by itself."""
 
         def wobble() -> list[Difference]:
@@ -182,10 +219,11 @@ class Examiner:
                 return [Difference(name, "reshaped") for name in differences]
             return list(self._replayer.compare(again, done.outputs).differences.values())
 
-        # If a lone step's conditions came out the same, it drew the same data, whatever it asks of its machine.
+        # The standard tables follow from the conditions, whatever else a lone step asks of its machine.
+        standard = simulations.names(tables.Tables(*done.outputs))
         is_lone = bool(done.sampled) and len(self._replayer.plan.steps) == 1
         wobbles = (wobble() for _ in range(1 + (_FURTHER_REPLAYS if done.seconds < _QUICK else 0)))
-        return self.judge(differences, wobbles, is_lone and not any(map(is_by_condition, differences)))
+        return self.judge(differences, wobbles, is_lone and set(map(tables.name_of, differences)) <= standard)
 
 
 def _unsampled(done: Replay, remedy: str) -> Reason:
