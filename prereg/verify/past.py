@@ -4,7 +4,6 @@ All that is read here travels in the report, so a folder and its PDF give the sa
 """
 
 import re
-from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -78,12 +77,17 @@ def gather(root: Path, chain: Chain, plan: Protocol) -> Past:
     return Past(reader.carried, versions, runs, frozenset(seeds), len(chain.other_runs), first_run)
 
 
-def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str) -> None:
-    """Hold the study to a pinned registration. If that is an earlier one, the refusal lists what changed since."""
+def check_pin(root: Path, chain: Chain, plan: Protocol, digest: str, accepted: str | None = None) -> None:
+    """Hold the study to a pinned registration. If that is an earlier one, the refusal lists what changed since.
+
+    The user may have ``accepted`` those changes, by naming the registration to which they lead.
+    """
+    earlier = [record.digest for record in chain.registrations[: chain.graded.predicate.number]]
+    if accepted is not None and digest in earlier:
+        digest = accepted
     try:
         trust_rules.check_pin(chain, digest)
     except BrokenEvidence as refusal:
-        earlier = [record.digest for record in chain.registrations[: chain.graded.predicate.number]]
         if digest not in earlier:
             raise
         raise BrokenEvidence(
@@ -230,7 +234,7 @@ class _Reader:
             )
             lacking = () if is_present else tuple(name for name in needed if not tables.has(name))
             is_complete = attempt.outcome == "complete"
-            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _origins(attempt)))
+            runs.append(Run(attempt.number, version, is_complete, tables, lacking, _pictures(attempt)))
         return sorted(runs, key=lambda run: run.number)
 
     def _tables(self, attempt: Attempt, located: dict[str, Path], own: Protocol | None) -> Tables:
@@ -248,9 +252,6 @@ class _Reader:
         return True
 
 
-def _origins(attempt: Attempt) -> Counter[tuple[str, str, int]]:
-    counts: Counter[tuple[str, str, int]] = Counter()
-    for step in attempt.end.predicate.steps if attempt.end else ():
-        for origin in step.origins:
-            counts[origin.campaign, origin.method, origin.run] += origin.replications
-    return counts
+def _pictures(attempt: Attempt) -> dict[str, str]:
+    made = attempt.end.files if attempt.end else {}
+    return {name: digest for name, digest in made.items() if name.lower().endswith((".png", ".svg", ".pdf"))}

@@ -108,10 +108,11 @@ def _mend(element: Element) -> None:
         element.set("stretchy", "false")
     if element.tag == "mover" and element[1].text:
         accent = re.sub(r"&#x(\w+);", lambda code: chr(int(code[1], 16)), element[1].text)
-        if element[1].get("stretchy") != "false":
-            element[1].text = _ACCENTS.get(accent, accent)
-        elif accent == "^":
+        is_narrow = element[1].get("stretchy") == "false" or element.get("accent") == "true"
+        if accent == "^" and is_narrow:  # \hat, where \widehat stretches
             element[1].text = "\u02c6"
+        elif element[1].get("stretchy") != "false":
+            element[1].text = _ACCENTS.get(accent, accent)
     if element.tag == "mtr" and len(element):  # a strut, or two lines of small letters would touch
         strut = Element("mphantom")
         ElementTree.SubElement(ElementTree.SubElement(strut, "mpadded", width="0em"), "mtext").text = "("
@@ -128,12 +129,22 @@ def _space(row: Element) -> None:
     for place, (first, second) in reversed(list(enumerate(pairwise(row), 1))):
         if second.text in ("−", "+", "±") and first.tag == "mo" and (first.text or "") in "([{,=<>≤≥≈":
             second.set("form", "prefix")
-        is_name = first.tag == "mo" and len(first.text or "") > 1
+        is_apart = (_is_name(first) and (second.tag not in ("mo", "mspace") or _is_name(second))) or (
+            _is_name(second) and (first.tag not in ("mo", "mspace") or first.text in (")", "]"))
+        )
         is_stacked = second.tag == "mover" and "".join(second[0].itertext()) in (*_RELATIONS, "=")
         if is_stacked:
             row.insert(place + 1, Element("mspace", width="0.278em"))
-        if is_stacked or (is_name and second.tag != "mo"):
+        if is_stacked or is_apart:
             row.insert(place, Element("mspace", width="0.278em" if is_stacked else "0.167em"))
+
+
+def _is_name(element: Element) -> bool:
+    """Whether it is an operator's name, such as log, or its large sign, with any limits or subscript."""
+    if element.tag in ("msub", "msup", "msubsup", "munder", "munderover"):
+        element = element[0]
+    text = element.text or ""
+    return element.tag in ("mo", "mi") and (text in ("∑", "∏", "∫") or (text.isalpha() and len(text) > 1))
 
 
 def _symbols(element: Element) -> str:
