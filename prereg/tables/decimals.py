@@ -42,7 +42,7 @@ def _format(cell: Cell, need: int | None, places: int, registered: int | Mapping
     if asked is not None:
         return "" if need is not None and need < -_COARSER else f".{asked}f"
     is_ordinary = (
-        abs(cell.number - round(cell.number, places)) <= abs(cell.number) / 100
+        abs(cell.number - round(cell.number, places)) <= abs(cell.number) / 20
         if need is None
         else places - _COARSER <= need <= places
     )

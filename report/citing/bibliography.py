@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -69,11 +69,14 @@ class Bibliography:
             self._cited[key] = work
         return self._cited[key]
 
-    def references(self) -> Markup:
+    def references(self, mark: Callable[[str], Markup]) -> Markup:
+        """The cited works. ``mark`` gives what follows the entry that has a key."""
         if not self._cited:
             return Markup()
         lines = (
-            Markup('<p id="{}">{} ({}). {}</p>').format(work.anchor, work.byline, work.year, work.description)
+            Markup('<p id="{}">{} ({}). {}{}</p>').format(
+                work.anchor, work.byline, work.year, work.description, mark(work.key)
+            )
             for work in sorted(self._cited.values(), key=lambda work: work.order)
         )
         return Markup('<section class="references"><h2>References</h2>{}</section>').format(

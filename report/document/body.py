@@ -132,7 +132,7 @@ class Body:
 
     def references(self) -> Markup:
         """The list of the works that were cited, if any were."""
-        return self.bibliography.references()
+        return self.bibliography.references(self._ledger.reference_mark)
 
     def cite(self, table: str, column: str = "value", format: str = "", /, **keys: str | float) -> str:
         """One cell, from the one row that has these keys."""

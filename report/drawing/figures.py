@@ -194,7 +194,7 @@ class Painter:
             known.clear()
         styles = {name: known.setdefault(name, len(known)) for name in series}
         categories = list(split(rows, plot.y)) if plot.is_categorical else []
-        drawing = Drawing(hollows_marked=plot.kind != "steps")
+        drawing = Drawing(hollows_marked=plot.kind != "steps", rows=tuple(table.rows[row] for row in rows))
         ticks = [wrap(self.ledger.name(name), _LABELS) for name in categories]
         margin = max((fonts.width(line, 8.5) for label in ticks for line in label.split("\n")), default=30)
         room = (72 * WIDTH - margin - 20) / len(panels) - 8

@@ -102,6 +102,9 @@ def named_plot(simulation: Simulation, kind: str, measure: str, id: str) -> Mark
     if kind == "zip":
         source = simulation.ledger.table(zipped)
     drawing = plots.zip(source) if kind == "zip" else getattr(plots, kind)()
+    drawing.rows = tuple(
+        source.rows[row] for row in (own.places(source) if kind == "zip" else own.rows(measure))
+    )
     words = escape(NAMED_PLOTS[kind].format(heading)) + simulation.estimand()
     if plots.left_out:
         words += f" Methods that do not fit: {plots.left_out}."

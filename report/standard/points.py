@@ -15,6 +15,7 @@ from report.standard.design import METHOD
 _Z = 1.959963984540054  # a 95% interval reaches so many errors to each side
 RUNS = 20  # a factor with too many levels for an axis is shown in so many runs of them
 _WILSON = re.compile(r"Wilson [\d.]+ to [\d.]+(; |$)")  # the bar says this already
+_LATE = "they rest on a condition that was added or changed"
 _PARTIAL = "the mean leaves out conditions that have no value"
 
 
@@ -115,5 +116,5 @@ def _read(ledger: Ledger, cell: Cell) -> Point | None:
     marks = frozenset(mark for each in drawn for mark in ledger.assessment.marks(each))
     note = _WILSON.sub("", ledger.note(cell)).removesuffix("; ") if cell.note else ""
     late = ledger.assessment.deviations.of_word(row["condition"], cell.table)
-    notes = filter(None, [note, f"they rest on a condition that is marked {', '.join(late)}" if late else ""])
+    notes = filter(None, [note, _LATE if late else ""])
     return Point(value, lower, upper, value, value, 1, marks, frozenset(notes))

@@ -145,6 +145,7 @@ class Floats:
         self, output: str, caption: Markup, id: str | None, width: int, made: tuple[bytes, str] | None
     ) -> Markup:
         """A figure that a step drew, in a labelled frame. ``made`` is its PNG and its file's hash, after a run."""
+        caption += self._ledger.picture_legend(output)
         anchor, number = self._numbered("Figure", id)
         self.pictures.append(Picture(id, output, _plain(caption), self._counts["Figure"]))
         image, digest = Markup("<p>The run will draw this figure.</p>"), ""

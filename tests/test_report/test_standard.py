@@ -176,7 +176,7 @@ def test_only_the_points_of_a_late_condition_are_starred(tables):
     ledger = Ledger(Assessment(study.protocol, study.tables))
     ledger.assessment.disclose(Marks([SimpleNamespace(label="D2", targets=[("condition", "n=200")])]))
     early, late = Points(ledger, study.tables["performance"], chart).of[0]["mean"].values()
-    assert (early.notes, late.notes) == (set(), {"they rest on a condition that is marked D2"})
+    assert (early.notes, late.notes) == (set(), {"they rest on a condition that was added or changed"})
 
 
 def test_a_diverging_method_is_named_and_flattens_no_other(tables):
