@@ -1,4 +1,4 @@
-"""Four ways to lay out covariates and time as columns.
+"""Ways to lay out covariates and time as columns.
 
 Each has *features*, rows of numbers by patient, and *columns*, which multiply features and period terms.
 """
@@ -83,11 +83,13 @@ class Axis:
 class Hierarchical:
     """Periods in phases and patients in strata, each with its own level and slopes beside a shared slope.
 
-    Strata cross the named binary covariates. Under ridge, the shared slopes pool the groups partly.
+    Strata cross the named binary covariates. The shared slopes add nothing to the span. Under ridge they pool
+    the groups partly, and lighten the penalty on a slope that all groups have.
     """
 
     phases: int
     strata: tuple[str, ...]
+    shared_slopes: bool = True
 
     def features(self, cohort: Cohort) -> Floats:
         digits = [2.0 ** self.strata.index(n) if n in self.strata else 0.0 for n in cohort.schema.names]
@@ -96,7 +98,8 @@ class Hierarchical:
 
     def columns(self, schema: Schema) -> Iterator[Column]:
         t = _centred_time(schema.periods)
-        yield Column(period=t, redundant=True)
+        if self.shared_slopes:
+            yield Column(period=t, redundant=True)
         for phase in range(self.phases):
             inside = (np.arange(schema.periods) * self.phases // schema.periods == phase).astype(np.float64)
             yield Column(period=inside, redundant=phase == 0)
@@ -106,11 +109,27 @@ class Hierarchical:
             yield Column(indicator, redundant=stratum == 0)
             yield from (Column(indicator, row) for row in schema.continuous_rows)
         for row, name in enumerate(schema.names):
-            if name not in self.strata:
+            if name not in self.strata and (self.shared_slopes or name not in schema.continuous):
                 yield Column(row, redundant=name in schema.continuous)
 
 
-Representation = Grid | Wide | Axis | Hierarchical
+@dataclass(frozen=True)
+class MainEffects:
+    """t, t² and, if ``adjusted``, each covariate as a straight line."""
+
+    adjusted: bool = True
+
+    def features(self, cohort: Cohort) -> Floats:
+        return cohort.standardised
+
+    def columns(self, schema: Schema) -> Iterator[Column]:
+        t = _centred_time(schema.periods)
+        yield from (Column(period=t), Column(period=t * t))
+        if self.adjusted:
+            yield from (Column(row) for row in range(len(schema.names)))
+
+
+Representation = Grid | Wide | Axis | Hierarchical | MainEffects
 
 
 @cache

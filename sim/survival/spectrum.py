@@ -32,7 +32,7 @@ def alignment(
     The effect g and the penalised columns are first residualised on the unpenalised ones. Π projects
     on what is left of those columns, and S is their ridge smoother.
     """
-    sizes, power, total = _modes(rows, penalised, effect, weights)
+    sizes, power, total = kernel_modes(rows, penalised, effect, weights)
     return float(power.sum() / total), float(power @ (sizes / (sizes + penalty)) ** 2 / power.sum())
 
 
@@ -41,11 +41,13 @@ def cumulative_power(rows: Floats, penalised: Flags, modes: float, effect: Float
 
     It is linear between whole numbers of modes, and rises to the expressivity. See ``alignment``.
     """
-    _, power, total = _modes(rows, penalised, effect, weights)
+    _, power, total = kernel_modes(rows, penalised, effect, weights)
     return float(power[::-1] @ np.clip(modes - np.arange(len(power)), 0, 1) / total)
 
 
-def _modes(rows: Floats, penalised: Flags, effect: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
+def kernel_modes(
+    rows: Floats, penalised: Flags, effect: Floats, weights: Floats
+) -> tuple[Floats, Floats, float]:
     """The kernel's non-zero eigenvalues, smallest first, the effect's power in each mode, and its whole power."""
     stacked = np.column_stack([rows, effect]) * np.sqrt(weights)[:, None]
     gram = stacked.T @ stacked

@@ -1,5 +1,6 @@
 """From the per-condition tables to the signed ones. Each module answers one question."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,18 @@ from sim.study.analysis import (
     bias_and_coverage,
     challenge_tables,
     claims,
+    codings,
     estimators,
     instruments,
     nine_contrasts,
     power,
     rebuilt_curves,
+    recoding,
+    references,
     remainder,
+    roughness,
+    rules,
+    shrinkage,
     simulated,
     spectra,
     structures,
@@ -21,8 +28,8 @@ from sim.study.analysis import (
     tuning,
     worlds,
 )
-from sim.study.analysis.tables import Tables
-from sim.study.campaigns import BEYOND
+from sim.study.analysis.tables import Tables, joined
+from sim.study.campaigns import BEYOND, revision
 from sim.study.campaigns.blind import CAMPAIGN as CHALLENGE
 from sim.study.campaigns.blind import Blind
 from sim.study.campaigns.outcome import Run
@@ -30,7 +37,9 @@ from sim.study.campaigns.outcome import Run
 # Each table names its campaign, so that a check which fails in one campaign marks no other's numbers.
 _SOURCES = {
     **dict.fromkeys(("reversals", "structure_gaps"), "structures"),
-    **dict.fromkeys(("estimators", "estimator_pairs", "factors", "factor_lead"), "estimators"),
+    **dict.fromkeys(
+        ("estimators", "estimator_pairs", "factors", "factor_lead", "factor_sensitivity"), "estimators"
+    ),
     **dict.fromkeys(("tuned", "tuned_pairs"), "tuning"),
     **{"confirmation": "confirmation", "prediction": "power", "decomposition": "large", "walk": "walk"},
 }
@@ -38,14 +47,18 @@ _SOURCES = {
 
 def analyse(run: Run, blind: Blind) -> Tables:
     """Every table of the study."""
-    return of_the_article(run) | of_open_questions(run) | challenge_tables.tables(run, blind)
+    tables = of_the_article(run) | of_open_questions(run) | of_the_revision(run)
+    tables["replication"] = [
+        {**row, **recoded} for row, recoded in zip(tables["replication"], tables.pop("recoding"), strict=True)
+    ]
+    return tables | challenge_tables.tables(run, blind)
 
 
 def of_the_article(run: Run) -> Tables:
     """The replication's tables, and the verdict on each of the article's claims."""
-    own = {name: table for name, table in run.results.items() if name not in (*BEYOND, CHALLENGE)}
-    tables: Tables = {}
-    for part in (
+    later = (*BEYOND, *revision.NAMES, CHALLENGE)
+    own = replace(run, results={name: table for name, table in run.results.items() if name not in later})
+    parts = (
         simulated,
         bias_and_coverage,
         nine_contrasts,
@@ -54,17 +67,36 @@ def of_the_article(run: Run) -> Tables:
         superiority,
         spectra,
         rebuilt_curves,
-    ):
-        for name, rows in part.tables(replace(run, results=own)).items():
-            tables.setdefault(name, []).extend(rows)
+    )
+    tables = joined(*(part.tables(own) for part in parts))
     return tables | claims.tables(run.settings, tables)
 
 
 def of_open_questions(run: Run) -> Tables:
     """The tables of the campaigns beyond the replication. Some read the results of the worlds too."""
-    own = {name: run.results[name] for name in BEYOND}
-    tables = {f"beyond_{name}": rows for name, rows in simulated.failures(replace(run, results=own)).items()}
-    tables["beyond_truth"] = [
+    tables = _soundness(run, "beyond", BEYOND)
+    for part in (structures, estimators, power, remainder, tuning):
+        for name, rows in part.tables(run).items():
+            tables[name] = [{"campaign": _SOURCES[name], **row} for row in rows] if name in _SOURCES else rows
+    return tables
+
+
+def of_the_revision(run: Run) -> Tables:
+    """The tables of the campaigns that were designed after the others had been published."""
+    return joined(
+        _soundness(run, "revision", revision.NAMES),
+        instruments.of_the_margins(run),
+        *(part.tables(run) for part in (recoding, references, rules, shrinkage, codings, roughness)),
+    )
+
+
+def _soundness(run: Run, prefix: str, campaigns: Sequence[str]) -> Tables:
+    """The failures of some campaigns, and the precision of their truths."""
+    own = {name: run.results[name] for name in campaigns}
+    tables = {
+        f"{prefix}_{name}": rows for name, rows in simulated.failures(replace(run, results=own)).items()
+    }
+    tables[f"{prefix}_truth"] = [
         {
             "campaign": name,
             "truth_error": np.sqrt(np.mean(table.column("truth_mcse") ** 2)),
@@ -73,7 +105,4 @@ def of_open_questions(run: Run) -> Tables:
         for name, table in own.items()
         if "estimate" in table.campaign.outputs
     ]
-    for part in (structures, estimators, power, remainder, tuning):
-        for name, rows in part.tables(run).items():
-            tables[name] = [{"campaign": _SOURCES[name], **row} for row in rows] if name in _SOURCES else rows
     return tables

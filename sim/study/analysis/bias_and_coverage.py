@@ -6,9 +6,9 @@ import numpy as np
 
 from sim.measures.performance import Measure, average
 from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.condition_sets import all_measured
 from sim.study.campaigns.outcome import Run
 from sim.study.model.study_settings import CONTENDERS, ORACLE, PIPELINES
-from sim.study.model.world import World
 
 _BY_REGIME = ("abs_bias", "bias", "se_ratio", "cover", "variance_share")
 _BY_CONDITION = ("bias", "empse", "mse", "modelse", "relerror", "cover", "edf")
@@ -22,16 +22,12 @@ def tables(run: Run) -> Tables:
     }
 
 
-def _all_measured(world: World) -> bool:
-    return len(world.oracle_rows) == len(world.mechanism.hazard)
-
-
 def _pooled(run: Run, regime: str, pipeline: str, measure: str) -> Measure:
     return average(run.measures("confirmatory", f"{pipeline}.resampled_{measure}", regime))
 
 
 def _regimes(run: Run) -> Iterator[Row]:
-    for regime in run.settings.regimes:
+    for regime in run.regimes("confirmatory"):
         for pipeline, members in {**{name: (name,) for name in PIPELINES}, "contenders": CONTENDERS}.items():
             biases = [
                 bias for name in members for bias in run.measures("confirmatory", f"{name}.bias", regime)
@@ -66,7 +62,7 @@ def _conditions(run: Run) -> Iterator[Row]:
                 "strength": world.parameters.strength,
                 "censoring": world.parameters.censoring,
                 "pipeline": pipeline,
-                "all_measured": _all_measured(world),
+                "all_measured": all_measured(world),
                 "nsim": nsim,
                 "failed": failed[c, p],
                 "out_of_reach": unreached[c, p],
@@ -95,7 +91,7 @@ def _summary(run: Run) -> Iterator[Row]:
     ]
     yield row("largest_se_gap", "primary", [Measure(abs(ratio.value - 1), ratio.mcse) for ratio in ratios])
     if hidden := [
-        c for c, world in enumerate(run.worlds("confirmatory").values()) if not _all_measured(world)
+        c for c, world in enumerate(run.worlds("confirmatory").values()) if not all_measured(world)
     ]:
         oracle, spread = (
             run.measures("confirmatory", name)

@@ -9,18 +9,11 @@ from sim.study.analysis.tables import Row, Tables, as_text
 from sim.study.model.study_settings import ArticleClaim, Settings
 
 VERDICTS = ("holds", "does_not_hold", "inconclusive", "by_construction", "untestable")
+NOT_RUN = "not_run"
 
 
 def tables(settings: Settings, ours: Tables) -> Tables:
-    text = {
-        name: [as_text(row) for row in ours.get(name, [])]
-        for name in {c.table for c in settings.claims if c.table}
-    }
-    rows: list[Row] = []
-    for number, claim in enumerate(settings.claims, 1):
-        row = {"number": str(number), "topic": claim.topic, "claim": claim.claim, "article": claim.article}
-        answer = _answer(claim, text[claim.table], settings.analysis.resolved_errors) if claim.table else {}
-        rows.append({**row, "verdict": "untestable", **answer})
+    rows: list[Row] = list(answers(settings, ours))
     counts = Counter(row["verdict"] for row in rows)
     return {
         "replication": rows,
@@ -28,8 +21,28 @@ def tables(settings: Settings, ours: Tables) -> Tables:
     }
 
 
-def _answer(claim: ArticleClaim, table: list[dict[str, str]], errors: float) -> dict[str, str]:
-    selected = [row for row in table if rules.selects(claim.where, row)]
+def answers(settings: Settings, ours: Tables, every: bool = True) -> list[dict[str, str]]:
+    """A row for each claim. Unless ``every`` claim must find its row in our tables, some may be ``NOT_RUN``."""
+    text = {
+        name: [as_text(row) for row in ours.get(name or "", [])]
+        for name in {c.table for c in settings.claims}
+    }
+    rows = []
+    for number, claim in enumerate(settings.claims, 1):
+        row = {"number": str(number), "topic": claim.topic, "claim": claim.claim, "article": claim.article}
+        table = text[claim.table]
+        selected = [own for own in table if rules.selects(claim.where, own)]
+        if not (every or selected):
+            answer = {"verdict": NOT_RUN}
+        else:
+            answer = _answer(claim, table, selected, settings.analysis.resolved_errors) if claim.table else {}
+        rows.append({**row, "verdict": "untestable", **answer})
+    return rows
+
+
+def _answer(
+    claim: ArticleClaim, table: list[dict[str, str]], selected: list[dict[str, str]], errors: float
+) -> dict[str, str]:
     needed = {claim.column, *rules.columns(claim.holds), *rules.columns(claim.fails)} - {"low", "high"}
     if len(selected) != 1 or not needed <= selected[0].keys():
         raise BadInput(

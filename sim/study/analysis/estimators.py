@@ -17,6 +17,8 @@ from sim.study.model.study_settings import CONTENDERS, PAIRS
 
 _FACTORS = ("mechanism", "representation", "estimator")  # by axis
 _SOURCES = ((0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2))
+# The first so many estimators. The doubly robust one has a propensity on top of the matched trace.
+_AMONG = {"four": 4, "matched": 3, "links": 2}
 
 
 def tables(run: Run) -> Tables:
@@ -27,8 +29,8 @@ def tables(run: Run) -> Tables:
         return accuracy(run, "estimators", regime, list(places))
 
     @cache
-    def components(regime: str, *places: int) -> dict[tuple[int, ...], Floats]:
-        first, second = (by_variant(run, "estimators", f"half_{half}")[list(places)] for half in (0, 1))
+    def components(among: int, regime: str, *places: int) -> dict[tuple[int, ...], Floats]:
+        first, second = (by_variant(run, "estimators", f"half_{h}")[list(places), :, :among] for h in (0, 1))
         parts = factorial_components(first, second, plan.resamples, run.rng("components", regime))
         return {source: np.maximum(part, 0) for source, part in parts.items()}
 
@@ -40,17 +42,21 @@ def tables(run: Run) -> Tables:
         return beats(bias[places, i, e], bias[places, j, e], plan.level)
 
     def share(source: tuple[int, ...], regime: str, places: list[int]) -> Row:
-        parts = components(regime, *places)
+        parts = components(len(ESTIMATORS), regime, *places)
         return {"variance": measured(parts[source]), "share": measured(parts[source] / sum(parts.values()))}
 
-    def lead(regime: str, places: list[int]) -> Row:
+    def lead(among: int, regime: str, places: list[int]) -> Row:
         """Each factor with its interaction with the mechanism. What the two share counts for neither."""
-        parts = components(regime, *places)
+        parts = components(among, regime, *places)
         representation, estimator = ((parts[axis,] + parts[0, axis]) / sum(parts.values()) for axis in (1, 2))
         return {
             "representation": measured(representation),
             "estimator": measured(estimator),
             "lead": measured(estimator - representation),
+            **{
+                f"{name}_alone": measured(parts[axis,] / sum(parts.values()))
+                for axis, name in enumerate(_FACTORS)
+            },
         }
 
     pooled = partial(by_regime, run, "estimators")
@@ -68,4 +74,8 @@ def tables(run: Run) -> Tables:
         rows_by_table["factors"] += pooled(
             partial(share, source), {}, source=" × ".join(_FACTORS[axis] for axis in source)
         )
-    return rows_by_table | {"factor_lead": pooled(lead, {"lead": 0.0})}
+    leads = {name: pooled(partial(lead, count), {"lead": 0.0}, among=name) for name, count in _AMONG.items()}
+    return rows_by_table | {
+        "factor_lead": leads["four"],
+        "factor_sensitivity": [row for rows in leads.values() for row in rows],
+    }

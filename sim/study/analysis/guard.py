@@ -23,8 +23,7 @@ def by_regime(
     ``nulls`` gives, for each measure that has a sign or a trend, the value that means "neither".
     """
     plan = run.settings.analysis
-    regimes = dict.fromkeys(world.regime for world in run.worlds(campaign).values())
-    parts = {regime: compute(regime, run.in_regime(campaign, regime)) for regime in regimes}
+    parts = {regime: compute(regime, run.in_regime(campaign, regime)) for regime in run.regimes(campaign)}
     pooled = dict(compute(POOLED, list(range(len(run.worlds(campaign))))))
     for column, null in nulls.items():
         whole = _measure(pooled, column)

@@ -62,6 +62,28 @@ def tables(run: Run) -> Tables:
     }
 
 
+def of_the_margins(run: Run) -> Tables:
+    """What the redrawn extremes account for, and a control that is induced by the margins themselves.
+
+    In that control, small source trials are really drawn from a known population. The repair sees only the
+    typical one's published summaries, and should find the variance that they have between them.
+    """
+    place = list(run.worlds("confirmatory")).index(run.settings.instruments.condition)
+    induced, redrawn, every, fixed = (
+        _repair(run, name)["excess"]
+        for name in ("margin-control", "repair-margin-control", "repair", "repair-fixed")
+    )
+    row = {
+        "induced": induced,
+        "in_monte_carlo_variances": _quotient(induced, _resampling(run, "confirmatory", place)["noise"]),
+        "recovered": _quotient(redrawn, induced),
+        "redrawn": every,
+        "fixed": fixed,
+        "extremes": Measure(every.value - fixed.value, math.hypot(every.mcse, fixed.mcse)),
+    }
+    return {"margin_instrument": [row]}
+
+
 def _quotient(top: Measure, bottom: Measure) -> Measure:
     """Of independent measures, by the delta method."""
     ratio = np.divide(top.value, bottom.value)

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sim.arrays import Floats
 from sim.measures import contrasts
 from sim.measures.performance import Measure, average
 from sim.measures.resampling import measured, normal_draws, simultaneous_half_widths
+from sim.study.analysis.superiority import pair_keys
 from sim.study.analysis.tables import Row, Tables
 from sim.study.campaigns.confirmatory import COMPANIONS
 from sim.study.campaigns.outcome import Run
@@ -24,7 +26,7 @@ _VERDICTS = ("exceeds", "equivalent", "inconclusive")
 
 
 @dataclass(frozen=True)
-class _Contrasts:
+class Contrasts:
     """One campaign's contrasts, in the order of regime and then pair."""
 
     sizes: dict[str, Floats]  # by regime: draws of each contender's mean absolute bias
@@ -48,7 +50,7 @@ class _Contrasts:
         ]
 
 
-def _contrasts(run: Run, campaign: str) -> _Contrasts:
+def contrasts_of(run: Run, campaign: str) -> Contrasts:
     """Conditions are independent, so a regime's covariance is the sum of those that resampling gave each."""
     plan, table, sizes = run.settings.analysis, run.results[campaign], {}
     biases = np.array([table.column(f"{name}.bias") for name in CONTENDERS])
@@ -58,13 +60,18 @@ def _contrasts(run: Run, campaign: str) -> _Contrasts:
         covariance = covariances[..., own].sum(axis=-1) / len(own) ** 2
         sizes[regime] = normal_draws(np.abs(biases[:, own]).mean(axis=1), covariance, plan.resamples, rng)
     draws = np.column_stack([size[:, i] - size[:, j] for size in sizes.values() for i, j in PAIRS])
-    return _Contrasts(sizes, draws, simultaneous_half_widths(draws, plan.simultaneous_level))
+    return Contrasts(sizes, draws, simultaneous_half_widths(draws, plan.simultaneous_level))
+
+
+def names_of(run: Run) -> list[dict[str, str]]:
+    """The keys of the nine contrasts, in their order."""
+    return [{"regime": r, **pair_keys(i, j)} for r in run.settings.analysis.primary_regimes for i, j in PAIRS]
 
 
 def own_margin(run: Run) -> Measure:
     """The smallest contrast that the confirmatory campaign could detect, judged from the exploratory one."""
     plan = run.settings.confirmatory
-    largest = _contrasts(run, "exploratory").draws[1:].std(axis=0, ddof=1).max()
+    largest = contrasts_of(run, "exploratory").draws[1:].std(axis=0, ddof=1).max()
     margin = (
         run.settings.analysis.detectable_errors
         * largest
@@ -93,19 +100,10 @@ def sign_across_penalties(directions: list[int]) -> str:
 
 
 def tables(run: Run) -> Tables:
-    plan, main = run.settings.analysis, _contrasts(run, "confirmatory")
-    penalties = {"ridge": main} | {kind: _contrasts(run, f"penalty-{kind}") for kind in COMPANIONS}
+    plan, main = run.settings.analysis, contrasts_of(run, "confirmatory")
+    penalties = {"ridge": main} | {kind: contrasts_of(run, f"penalty-{kind}") for kind in COMPANIONS}
     margins = {"article": Measure(plan.article_margin), "own": own_margin(run)}
-    names = [
-        {
-            "regime": regime,
-            "first": CONTENDERS[i],
-            "second": CONTENDERS[j],
-            "pair": f"{CONTENDERS[i]}-{CONTENDERS[j]}",
-        }
-        for regime in plan.primary_regimes
-        for i, j in PAIRS
-    ]
+    names = names_of(run)
     signs = [
         sign_across_penalties([p.direction(place) for p in penalties.values()]) for place in range(len(names))
     ]
@@ -139,7 +137,7 @@ def tables(run: Run) -> Tables:
             for word in _VERDICTS
             for delta in np.linspace(0, 1.15 * widest, 401)
         ],
-        "summary": list(_place_of_hierarchical(main)),
+        "summary": [*_place_of_hierarchical(main), *_order_of_regimes(main)],
     }
 
 
@@ -163,7 +161,7 @@ def _holm(run: Run, names: list[dict[str, str]]) -> list[list[Row]]:
 
 
 def _verdict(
-    run: Run, main: _Contrasts, margin: Measure, names: list[dict[str, str]], signs: list[str]
+    run: Run, main: Contrasts, margin: Measure, names: list[dict[str, str]], signs: list[str]
 ) -> Row:
     verdicts = main.verdicts(margin.value)
     beyond = Counter(sign for sign, word in zip(signs, verdicts, strict=True) if word == "exceeds")
@@ -207,10 +205,17 @@ def _bias_by_penalty(run: Run) -> Iterator[Row]:
             yield {"regime": regime, "pipeline": name, **biases, **small}
 
 
-def _place_of_hierarchical(main: _Contrasts) -> Iterator[Row]:
+def _place_of_hierarchical(main: Contrasts) -> Iterator[Row]:
     for regime, sizes in main.sizes.items():
         axis, wide, hierarchical = sizes.T
         over = hierarchical - np.maximum(axis, wide)
         between = np.minimum(-over, hierarchical - np.minimum(axis, wide))
         yield {"statistic": "hierarchical_over_both", "regime": regime, "value": measured(over)}
         yield {"statistic": "hierarchical_between", "regime": regime, "value": measured(between)}
+
+
+def _order_of_regimes(main: Contrasts) -> Iterator[Row]:
+    """The contenders' mean absolute bias in one regime, less that in another."""
+    for first, second in permutations(main.sizes, 2):
+        gap = (main.sizes[first] - main.sizes[second]).mean(axis=1)
+        yield {"statistic": f"over_{second}", "regime": first, "value": measured(gap)}

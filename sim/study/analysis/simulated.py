@@ -14,8 +14,6 @@ from sim.study.model.study_settings import CONTENDERS, PIPELINES
 
 def tables(run: Run) -> Tables:
     s = run.settings
-    missed = run.results["confirmatory"].by_method("out_of_reach") > 0
-    reached = dict(zip(PIPELINES, (~missed).sum(axis=0).tolist(), strict=True))
     terms = [("all", "hazard", term) for term in s.hazard]
     for name, regime in s.regimes.items():
         terms += [
@@ -27,6 +25,16 @@ def tables(run: Run) -> Tables:
         "margins": [
             {"covariate": c} | {key: _summary(m[c]) for key, m in s.margins.items()} for c in s.covariates
         ],
+        "scales": [
+            {
+                "covariate": name,
+                "centre": own.centre,
+                "scale": own.scale,
+                "enters": "logarithm" if own.log else "value",
+            }
+            for name, own in s.covariates.items()
+        ],
+        "products": [{"products": ", ".join(" × ".join(pair) for pair in s.pipelines.axis.products)}],
         "mechanisms": [
             {
                 "regime": regime,
@@ -40,16 +48,22 @@ def tables(run: Run) -> Tables:
             for name, (low, high) in s.worlds.ranges.items()
         ],
         "overlap": list(_overlap(run)),
-        "pipelines": list(_pipelines(run, reached)),
-        "reach": [
-            {
-                "conditions": len(run.worlds("confirmatory")),
-                "contenders": min(reached[name] for name in CONTENDERS),
-                "grid": reached["grid"],
-            }
-        ],
+        "pipelines": list(_pipelines(run)),
+        **reach(run),
         **failures(run),
     }
+
+
+def _reached(run: Run) -> dict[str, int]:
+    """For each pipeline, the conditions in which it met its target every time."""
+    missed = run.results["confirmatory"].by_method("out_of_reach") > 0
+    return dict(zip(PIPELINES, (~missed).sum(axis=0).tolist(), strict=True))
+
+
+def reach(run: Run) -> Tables:
+    reached = _reached(run)
+    counts = {"contenders": min(reached[name] for name in CONTENDERS), "grid": reached["grid"]}
+    return {"reach": [{"conditions": len(run.worlds("confirmatory")), **counts}]}
 
 
 def failures(run: Run) -> Tables:
@@ -88,8 +102,8 @@ def _overlap(run: Run) -> Iterator[Row]:
         }
 
 
-def _pipelines(run: Run, reached: dict[str, int]) -> Iterator[Row]:
-    results = run.results["confirmatory"]
+def _pipelines(run: Run) -> Iterator[Row]:
+    results, reached = run.results["confirmatory"], _reached(run)
     for name in PIPELINES:
         yield {
             "pipeline": name,
@@ -128,6 +142,13 @@ def _by_campaign(run: Run) -> Iterator[Row]:
                 count: sum(r.by_method(count).sum() for r in fitted)
                 for count in ("out_of_reach", "separated")
             },
+            # The ordered grid is known to fall short.
+            "unmatched": sum(
+                r.column(f"{method}.out_of_reach").sum()
+                for r in fitted
+                for method in r.campaign.methods
+                if method not in ("grid", "unsigned")
+            ),
             **_counted(sum((causes for r in members for causes in r.failures().values()), Counter())),
         }
 

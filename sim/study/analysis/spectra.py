@@ -1,5 +1,6 @@
 """How the contenders spend one trace, and whether that predicts their bias."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,20 @@ from sim.study.model.pipelines import SPECTRAL
 from sim.study.model.study_settings import CONTENDERS
 
 _PREDICTORS = ("gini", "expressivity", "retention")
+
+
+def _relative_range(draws: Floats) -> Floats:
+    return np.asarray(np.ptp(draws, axis=1) / draws.mean(axis=1))
+
+
+# Each compares draws of one measure, by contender: the axis, wide and hierarchical.
+_COMPARISONS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
+    "trace_spread": ("edf", _relative_range),
+    "gini_spread": ("gini", _relative_range),
+    "axis_gini_lead": ("gini", lambda draws: draws[:, 0] - draws[:, 1:].max(axis=1)),
+    "wide_gini_gap": ("gini", lambda draws: draws[:, 1] - draws[:, ::2].min(axis=1)),
+    "axis_directions_gap": ("directions", lambda draws: draws[:, 0] - draws[:, 1:].min(axis=1)),
+}
 
 
 def tables(run: Run) -> Tables:
@@ -32,11 +47,9 @@ def tables(run: Run) -> Tables:
         return {"correlation": measured(correlated(predictor, members, regime, places))}
 
     def spread(statistic: str, regime: str, places: list[int]) -> Row:
-        name = "edf" if statistic == "trace_spread" else "gini"
+        name, compare = _COMPARISONS[statistic]
         draws = resampled_means(per_world[name][places], plan.resamples, run.rng("spread", regime))
-        if statistic == "axis_gini_lead":
-            return {"value": measured(draws[:, 0] - draws[:, 1:].max(axis=1))}
-        return {"value": measured(np.ptp(draws, axis=1) / draws.mean(axis=1))}
+        return {"value": measured(compare(draws))}
 
     rows_by_table: Tables = {"spectrum": [], "correlations": [], "summary": [], "eigenvalues": []}
     everyone = list(range(len(CONTENDERS)))
@@ -55,8 +68,8 @@ def tables(run: Run) -> Tables:
             rows_by_table["correlations"] += by_regime(
                 run, "worlds", compute, {"correlation": 0.0}, predictor=predictor, pipeline=pipeline
             )
-    for statistic in ("trace_spread", "gini_spread", "axis_gini_lead"):
-        nulls = {"value": 0.0} if statistic == "axis_gini_lead" else {}
+    for statistic in _COMPARISONS:
+        nulls = {} if statistic.endswith("spread") else {"value": 0.0}
         rows_by_table["summary"] += by_regime(
             run, "worlds", partial(spread, statistic), nulls, statistic=statistic
         )

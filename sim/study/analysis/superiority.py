@@ -17,6 +17,7 @@ from sim.study.campaigns.outcome import Run
 from sim.study.model.study_settings import CONTENDERS, PAIRS, Analysis
 
 NO_LEAD = {"probability": 0.5, "difference": 0.0}
+_THIRD = "third_other_less_gaussian"
 
 
 @dataclass(frozen=True)
@@ -40,53 +41,59 @@ def _against(reference: int, levels: int) -> Floats:
 
 
 def largest_contrast(
-    won: Floats, weights: Floats, absolute: bool, plan: Analysis, rng: np.random.Generator
+    won: Floats, weights: Floats, absolute: bool, plan: Analysis, rng: np.random.Generator, rank: int = 1
 ) -> Row:
-    """The largest of some contrasts between levels, with Bonferroni's bounds, since it was picked from several."""
+    """The largest of some contrasts between levels, or the next largest, and so on, by ``rank``.
+
+    It has Bonferroni's bounds, since it was picked from several.
+    """
     draws = resampled_means(won, plan.resamples, rng) @ weights.T
     # Where few worlds change their winner, resampling sees too little error. One world's worth is the least.
     errors = np.maximum(draws[1:].std(axis=0, ddof=1), np.abs(weights).max(axis=1) / len(won))
     values = np.abs(draws[0]) if absolute else draws[0]
     widths = critical_value(1 - (1 - plan.level) / len(weights)) * errors
-    top = values.argmax()
+    chosen = np.argsort(-values, kind="stable")[rank - 1]
     return {
-        "value": Measure(values[top], errors[top]),
-        "lower": (values - widths).max(),
-        "upper": (values + widths).max(),
+        "value": Measure(values[chosen], errors[chosen]),
+        "lower": np.sort(values - widths)[-rank],
+        "upper": np.sort(values + widths)[-rank],
     }
 
 
 def _sweeps(run: Run) -> dict[str, _Sweep]:
+    """Those whose campaigns are among the results."""
     plan = run.settings.worlds
 
     def bias(campaign: str, column: str = "bias") -> Floats:
         return run.results[campaign].by_method(column)
 
-    base = bias("worlds")
+    base, scaled = bias("worlds"), bias("complexity")
     others = [multiple for multiple in plan.multiples if multiple != 1]
     multiples = dict(
-        sorted([(1.0, base), *zip(others, np.hsplit(bias("complexity"), len(others)), strict=True)])
+        sorted([(1.0, base[: len(scaled)]), *zip(others, np.hsplit(scaled, len(others)), strict=True)])
     )
+    shifts = {"largest_shift": _against(list(multiples).index(1.0), len(multiples))}
+    sweeps = {
+        "worlds": _Sweep("worlds", {"all": base}, {}),
+        "complexity": _Sweep("complexity", multiples, shifts),
+    }
+    if "noise" not in run.results:
+        return sweeps
+
     families = {"gaussian": base[: plan.copula_worlds]} | {f: bias(f"copula-{f}") for f in plan.copulas}
     from_gaussian = _against(0, len(families))
     copula_trends = {
         "others_less_gaussian": from_gaussian.mean(axis=0)[None],
-        "best_other_less_gaussian": from_gaussian,
+        _THIRD: from_gaussian,
     }
     if "clayton" in families:
         copula_trends["clayton_less_worst_other"] = -_against(list(families).index("clayton"), len(families))
     log_n, half = np.log(plan.sizes), len(plan.sizes) // 2
-    return {
-        "worlds": _Sweep("worlds", {"all": base}, {}),
+    return sweeps | {
         "noise": _Sweep(
             "noise",
             {count: bias("noise", f"bias_of_{count}") for count in plan.noise_replications},
             {"most_less_fewest": _against(0, len(plan.noise_replications))[-1:]},
-        ),
-        "complexity": _Sweep(
-            "worlds",
-            multiples,
-            {"largest_shift": _against(list(multiples).index(1.0), len(multiples))},
         ),
         "no_oracle": _Sweep(
             "no-oracle",
@@ -135,9 +142,10 @@ def _compared(run: Run, name: str, sweep: _Sweep, i: int, j: int) -> Iterator[tu
 
     def trend(statistic: str, regime: str, places: list[int]) -> Row:
         won = np.column_stack([wins(bias[places, i], bias[places, j]) for bias in sweep.biases.values()])
-        return largest_contrast(
-            won, sweep.trends[statistic], statistic == "largest_shift", plan, run.rng("trend", name, regime)
-        )
+        weights = sweep.trends[statistic]
+        rank = min(3, len(weights)) if statistic == _THIRD else 1
+        rng = run.rng("trend", name, regime)
+        return largest_contrast(won, weights, statistic == "largest_shift", plan, rng, rank)
 
     for level, bias in sweep.biases.items():
         for row in by_regime(run, sweep.campaign, partial(superiority, bias), NO_LEAD, **keys, level=level):
@@ -165,8 +173,33 @@ def tables(run: Run) -> Tables:
         rows_by_table["best"] += by_regime(
             run, "worlds", partial(best, p), {"probability": 0.5}, pipeline=pipeline
         )
-    chosen, oracle = (run.results[name].by_method("target")[:, 0] for name in ("no-oracle", "worlds"))
-    rows_by_table["traces"] = by_regime(
-        run, "no-oracle", lambda _, at: {"validated": mean(chosen[at]), "oracle": mean(oracle[at])}, {}
+    rows_by_table["trends"] += by_regime(
+        run,
+        "complexity",
+        partial(_largest_upset, run, sweeps["complexity"]),
+        {"value": 0.0},
+        sweep="complexity",
+        pair="every",
+        statistic="largest_upset",
     )
+    if "no_oracle" in sweeps:
+        chosen, oracle = (run.results[name].by_method("target")[:, 0] for name in ("no-oracle", "worlds"))
+        rows_by_table["traces"] = by_regime(
+            run, "no-oracle", lambda _, at: {"validated": mean(chosen[at]), "oracle": mean(oracle[at])}, {}
+        )
     return rows_by_table
+
+
+def _largest_upset(run: Run, sweep: _Sweep, regime: str, places: list[int]) -> Row:
+    """Over every pair and trace: how far above a half is the superiority of the pair's loser at the oracle's trace.
+
+    If that is below zero, the whole ranking is the same at every trace.
+    """
+    columns = []
+    for i, j in PAIRS:
+        won = {level: wins(bias[places, i], bias[places, j]) - 0.5 for level, bias in sweep.biases.items()}
+        loser = -1 if np.nanmean(won[1.0]) > 0 else 1
+        columns += [loser * own for own in won.values()]
+    return largest_contrast(
+        np.column_stack(columns), np.eye(len(columns)), False, run.settings.analysis, run.rng("upset", regime)
+    )

@@ -25,5 +25,14 @@ def as_text(row: Row) -> dict[str, str]:
     return {name: results.as_text(value) for name, value in cells.items()}
 
 
+def joined(*parts: Tables) -> Tables:
+    """The tables of several analyses. Those of one name are stacked."""
+    whole: Tables = {}
+    for part in parts:
+        for name, rows in part.items():
+            whole.setdefault(name, []).extend(rows)
+    return whole
+
+
 def write(path: Path, rows: Sequence[Row]) -> None:
     results.write_table(path, [as_text(row) for row in rows])

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from sim.measures.performance import average
 from sim.measures.resampling import measured
 from sim.measures.variance import Components, variance_components
 from sim.study.analysis.guard import POOLED, by_regime
@@ -29,9 +30,9 @@ def tables(run: Run) -> Tables:
         parts = components(run, "worlds", pipeline, regime)
         between = np.maximum(parts.between, 0)
         regimes = run.settings.analysis.primary_regimes if regime == POOLED else [regime]
-        error = np.mean(
-            [bias.mcse for r in regimes for bias in run.measures("confirmatory", f"{pipeline}.bias", r)]
-        )
+        # The article's error is that of a regime's mean absolute bias, not of one condition's bias.
+        column = f"{pipeline}.resampled_abs_bias"
+        error = np.mean([average(run.measures("confirmatory", column, r)).mcse for r in regimes])
         return {
             "between_sd": measured(np.sqrt(between)),
             "between_share": measured(between / parts.observed),

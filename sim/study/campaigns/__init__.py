@@ -6,6 +6,7 @@ from sim.study.campaigns import (
     confirmatory,
     on_the_worlds,
     random_mechanisms,
+    revision,
     round_trip,
     uncertain_generators,
 )
@@ -25,4 +26,5 @@ def declare(s: Settings, seed: str) -> list[Campaign]:
         random_mechanisms.declare(s, seed),
         *on_the_worlds.other_methods(s, seed),
         *after_matching.declare(s),
+        *revision.declare(s, seed),
     ]

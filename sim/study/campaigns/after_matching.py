@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sim.engine import Campaign, Replications
-from sim.study.campaigns.condition_sets import conditions
+from sim.study.campaigns.condition_sets import primary_at
 from sim.study.campaigns.declaring import bias_summary, contenders, trials
 from sim.study.model.pipelines import Pipeline
 from sim.study.model.study_settings import CONTENDERS, ORACLE, Settings
@@ -20,16 +20,6 @@ STATIONS = ("wide", *OPERATIONS)
 
 def declare(s: Settings) -> list[Campaign]:
     plan = s.beyond.remainder
-
-    def primary(size: int) -> dict[str, World]:
-        """The primary conditions, with one size in place of theirs."""
-        return {
-            f"{w.regime}/{w.margin_set}/s{w.parameters.strength:g}/c{w.parameters.censoring:g}": replace(
-                w, size=size
-            )
-            for w in conditions(s).values()
-            if w.regime in s.analysis.primary_regimes
-        }
 
     # In a large trial the oracle stands in for the truth, and shares most of the others' noise.
     large = {
@@ -47,11 +37,11 @@ def declare(s: Settings) -> list[Campaign]:
     stations = {"wide": Pipeline("wide"), **{name: Walked(name) for name in OPERATIONS}}
     moves = {f"{after}.change": (after, before) for before, after in pairwise(STATIONS)}
     moves["whole_walk.change"] = STATIONS[-1], STATIONS[0]
-    usual = primary(s.worlds.size)
+    usual = primary_at(s, s.worlds.size)
     return [
         trials(
             "large",
-            primary(plan.large_size),
+            primary_at(s, plan.large_size),
             plan.large_replications,
             large,
             replace(bias_summary(s, "large"), differences=parts),

@@ -1,5 +1,6 @@
 """The worlds that campaigns run on: the confirmatory conditions, and worlds drawn at random."""
 
+from dataclasses import replace
 from itertools import product
 
 from prereg.errors import BadInput
@@ -20,6 +21,21 @@ def conditions(s: Settings) -> dict[str, World]:
             world = s.world(name, margins, size).with_parameters(strength=strength, censoring=lost)
             worlds[f"{name}/{margins}/n{size}/s{strength:g}/c{lost:g}"] = world
     return worlds
+
+
+def primary_at(s: Settings, size: int) -> dict[str, World]:
+    """The primary conditions, with one size in place of theirs."""
+    return {
+        f"{w.regime}/{w.margin_set}/s{w.parameters.strength:g}/c{w.parameters.censoring:g}": replace(
+            w, size=size
+        )
+        for w in conditions(s).values()
+        if w.regime in s.analysis.primary_regimes
+    }
+
+
+def all_measured(world: World) -> bool:
+    return len(world.oracle_rows) == len(world.mechanism.hazard)
 
 
 def random_parameters(s: Settings, seed: str, *address: str | int) -> dict[str, float]:

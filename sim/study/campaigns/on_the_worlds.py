@@ -12,7 +12,7 @@ from sim.study.campaigns.summaries import Integrals, Summary
 from sim.study.model import copulas
 from sim.study.model.pipelines import SPECTRAL, Pipeline, Spectrum
 from sim.study.model.study_settings import CONTENDERS, Sample, Settings
-from sim.study.model.variants import Loose, Power, Robust, Rough, Tuned
+from sim.study.model.variants import Power, Robust, Rough, Tuned, Unmatched
 from sim.study.model.world import World
 
 ESTIMATORS = ("logit", "cloglog", "roughness", "robust")
@@ -86,7 +86,7 @@ def other_methods(s: Settings, seed: str) -> list[Campaign]:
         estimators |= {f"{name}-{kind}": method for kind, method in zip(ESTIMATORS, variants, strict=True)}
         tuned[f"{name}-validated"] = Tuned(name, trace="validated")
         tuned |= {f"{name}-{trace:g}": Tuned(name, trace=trace) for trace in s.pipelines.validation_traces}
-        tuned[f"{name}-loose"] = Loose(name)
+        tuned[f"{name}-loose"] = Unmatched(name)
     every = Sample(worlds=s.worlds.count, replications=s.worlds.spectrum_replications)
     power = on("power", every, {name: Power(name) for name in CONTENDERS}, 1)
     return [

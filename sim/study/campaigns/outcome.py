@@ -22,6 +22,9 @@ class Run:
     def worlds(self, campaign: str) -> Mapping[str, World]:
         return self.results[campaign].campaign.conditions
 
+    def regimes(self, campaign: str) -> list[str]:
+        return list(dict.fromkeys(world.regime for world in self.worlds(campaign).values()))
+
     def in_regime(self, campaign: str, regime: str) -> list[int]:
         return [place for place, world in enumerate(self.worlds(campaign).values()) if world.regime == regime]
 

@@ -1,6 +1,6 @@
 """From one condition's replications to its row of the per-condition table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -67,12 +67,7 @@ class Summary:
             cells += self._resampled(replications, error)
         if self.full:
             cells += self._full(world, replications, error, integrals["truth"].value)
-        row: dict[str, float] = {}
-        for name, cell in cells:
-            row |= (
-                {name: cell.value, f"{name}_mcse": cell.mcse} if isinstance(cell, Measure) else {name: cell}
-            )
-        return row
+        return _columns(cells)
 
     def _basic(self, replications: Replications, error: Floats) -> Cells:
         for m, method in enumerate(replications.methods):
@@ -89,13 +84,15 @@ class Summary:
             gap = error[:, replications.methods.index(first)] - error[:, replications.methods.index(second)]
             yield name, mean(gap[~np.isnan(gap)])
 
-    def _resampled(self, replications: Replications, error: Floats) -> Cells:
+    def moments(self, replications: Replications, error: Floats) -> Floats:
+        """The means of the error, its square, the squared standard error and coverage: by draw and method."""
         plan, se = self.settings.analysis, replications["se"]
         covered = np.where(np.isnan(error), np.nan, np.abs(error) <= critical_value(plan.level) * se)
         moments = np.stack([error, error**2, se**2, covered], axis=1)
-        bias, squared, se2, cover = resampled_means(
-            moments, plan.resamples, replications.rng("resampling")
-        ).transpose(1, 0, 2)
+        return resampled_means(moments, plan.resamples, replications.rng("resampling")).transpose(1, 0, 2)
+
+    def _resampled(self, replications: Replications, error: Floats) -> Cells:
+        bias, squared, se2, cover = self.moments(replications, error)
         variance = (squared - bias**2) * len(error) / (len(error) - 1)
         draws = {"bias": bias, "abs_bias": np.abs(bias)}
         if self.full:
@@ -136,3 +133,30 @@ class Summary:
         for first, second in ((CONTENDERS[i], CONTENDERS[j]) for i, j in PAIRS):
             pair = error[:, [replications.methods.index(first), replications.methods.index(second)]]
             yield f"p.{first}.{second}", equal_absolute_bias(*pair.T)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Each method's bias, root mean squared error and coverage, and its error less the reference method's."""
+
+    summary: Summary
+    reference: str
+
+    def __call__(self, world: World, replications: Replications) -> Mapping[str, float]:
+        error = replications["estimate"] - self.summary.integrals.of(world, replications)["truth"].value
+        bias, squared, _, cover = self.summary.moments(replications, error)
+        rmse = np.sqrt(squared)
+        over = rmse - rmse[:, [replications.methods.index(self.reference)]]
+        draws = {"bias": bias, "rmse": rmse, "cover": cover, "excess": over}
+        return _columns(
+            (f"{method}.{name}", measured(values[:, m]))
+            for m, method in enumerate(replications.methods)
+            for name, values in draws.items()
+        )
+
+
+def _columns(cells: Iterable[tuple[str, float | Measure]]) -> dict[str, float]:
+    row: dict[str, float] = {}
+    for name, cell in cells:
+        row |= {name: cell.value, f"{name}_mcse": cell.mcse} if isinstance(cell, Measure) else {name: cell}
+    return row

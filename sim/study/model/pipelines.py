@@ -1,9 +1,9 @@
 """A drawn trial, and the pipelines that estimate its ΔRMST."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit
@@ -19,6 +19,8 @@ from sim.survival.gformula import Standardised, g_formula
 from sim.survival.representations import represent
 from sim.survival.validation import best_trace, held_out_deviance
 
+T = TypeVar("T")
+
 TOLERANCE = 1e-6  # of every fit: far below any Monte Carlo error
 ESTIMATES = ("estimate", "se", "edf", "target", "reached", "separated")
 SPECTRAL = ("edf", "directions", "gini", "expressivity", "retention")
@@ -32,6 +34,14 @@ class Trial:
         self.cohort, self.people = world.draw(rng)
         self.outcome = self.cohort.periods_at_risk, self.cohort.event
         self._designs: dict[tuple[str, Penalty], Design] = {}
+        self._shared: dict[Hashable, Any] = {}
+
+    def once(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """``work(self, *arguments)``, which is computed for the first method that asks."""
+        key = (work, *arguments)
+        if key not in self._shared:
+            self._shared[key] = work(self, *arguments)
+        return cast(T, self._shared[key])
 
     def design(self, name: str, penalty: Penalty = "ridge") -> Design:
         if (name, penalty) not in self._designs:
@@ -39,7 +49,7 @@ class Trial:
                 terms = self.world.hazard_terms(self.people, self.cohort.treatment.astype(np.float64))
                 design = self.world.oracle_recipe.design(terms, self.cohort.treatment)
             else:
-                design = represent(self.pipelines.representation(name), self.cohort, penalty)
+                design = represent(self.pipelines.representations[name], self.cohort, penalty)
             self._designs[name, penalty] = design
         return self._designs[name, penalty]
 

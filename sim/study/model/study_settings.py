@@ -1,6 +1,8 @@
 """The ``[study]`` table of the flagship's protocol."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,10 +13,11 @@ from sim.study.model import copulas
 from sim.study.model.margins import Binary, Covariate, Margin
 from sim.study.model.mechanism import HIDDEN, Mechanism, Parameters, Term
 from sim.study.model.world import World
-from sim.survival.representations import Axis, Grid, Hierarchical, Representation, Wide
+from sim.survival.representations import Axis, Grid, Hierarchical, MainEffects, Representation, Wide
 
 ORACLE = "oracle"
 CONTENDERS = ("axis", "wide", "hierarchical")
+LEAN = "lean"  # hierarchical without its shared slopes: the same span in another coding
 PIPELINES = (ORACLE, *CONTENDERS, "grid")
 PAIRS = ((0, 1), (0, 2), (2, 1))  # places in CONTENDERS
 
@@ -35,9 +38,14 @@ class Pipelines(Section):
     axis: Axis
     hierarchical: Hierarchical
 
-    def representation(self, name: str) -> Representation:
-        representation: Representation = getattr(self, name)
-        return representation
+    @cached_property
+    def representations(self) -> dict[str, Representation]:
+        return {name: getattr(self, name) for name in (*CONTENDERS, "grid")} | {
+            LEAN: replace(self.hierarchical, shared_slopes=False),
+            "unsigned": replace(self.grid, protective=()),
+            "main": MainEffects(),
+            "unadjusted": MainEffects(adjusted=False),
+        }
 
 
 class Regime(Mechanism):
@@ -170,6 +178,63 @@ class Beyond(Section):
     tuning: Sample
 
 
+class CrossFitting(Section):
+    folds: Count
+    penalty: float = Field(gt=0)
+    propensity_bound: float = Field(gt=0, lt=0.5)
+
+
+class FreshWorlds(Sample):
+    complexity_worlds: Count
+    spectrum_replications: Count
+
+
+class FirstOrder(Sample):
+    large_size: Count
+
+
+class Codings(Sample):
+    replications: int = Field(ge=4)  # each half needs two
+    codings: Count
+
+
+class Steps(Sample):
+    steps: tuple[Count, ...] = Field(min_length=2)
+
+
+class RealCovariate(Section):
+    """The sum of some columns of the real data: as it is, as log(1 + x), or as a flag for being above a value."""
+
+    columns: tuple[str, ...] = Field(min_length=1)
+    log: bool = False
+    above: float | None = None
+
+
+class Plasmode(Section):
+    replications: Count
+    covariates: dict[str, RealCovariate]
+
+
+class Bootstrap(Section):
+    control_replications: Count
+    source_size: int = Field(ge=10)
+
+
+class Revision(Section):
+    """The campaigns that were designed after the others' results had been published."""
+
+    hypotheses: dict[str, str]
+    replications: Count
+    truth: Truth
+    cross_fitting: CrossFitting
+    worlds: FreshWorlds
+    first_order: FirstOrder
+    codings: Codings
+    roughness: Steps
+    plasmode: Plasmode
+    bootstrap: Bootstrap
+
+
 class ArticleClaim(Section):
     """One of the article's claims, and the rule by which a row of our tables answers it.
 
@@ -205,6 +270,7 @@ class Settings(Section):
     baseline_curve: Curves | None = None
     claims: tuple[ArticleClaim, ...] = Field(alias="claim")
     beyond: Beyond
+    revision: Revision
     pilot: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -231,11 +297,15 @@ class Settings(Section):
         require_known("margin set", set(self.guyot.sizes), self.margins)
         require_known("parameter", set(self.worlds.ranges), Parameters.model_fields)
         require_known("pipeline", {self.instruments.pipeline}, PIPELINES)
-        w = self.worlds
+        require_known("real covariate", set(self.covariates), self.revision.plasmode.covariates)
+        w, later = self.worlds, self.revision
         if max(w.noise_worlds, w.validation_worlds, w.copula_worlds, w.size_worlds) > w.count:
             raise ValueError("a stress test cannot reuse more worlds than worlds.count")
         if max(self.beyond.estimators.worlds, self.beyond.tuning.worlds) > w.count:
             raise ValueError("study.beyond reuses more worlds than study.worlds.count")
+        reused = (later.first_order.worlds, later.codings.worlds, later.roughness.worlds)
+        if max(later.worlds.complexity_worlds, *reused) > later.worlds.worlds:
+            raise ValueError("study.revision reuses more worlds than study.revision.worlds.worlds")
         return self
 
     def world(self, regime: str, margin_set: str, size: int) -> World:

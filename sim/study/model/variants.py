@@ -61,11 +61,17 @@ class Tuned(Pipeline):
         return trial.validate([self.name]) if self.trace == "validated" else self.trace
 
 
-class Loose(Pipeline):
-    """At the oracle's slight penalty. With none at all, an empty cell of two flags would fail the fit."""
+class Unmatched(Pipeline):
+    """At a given penalty, whatever trace that gives.
+
+    By default it is the oracle's slight one. With none at all, an empty cell of two flags would fail the fit.
+    """
+
+    def lam(self, trial: Trial) -> float:
+        return trial.pipelines.oracle_penalty
 
     def fit(self, trial: Trial, design: Design | None = None) -> tuple[HazardFit, float]:
-        fit = trial.fit(design or self.design(trial), penalty=trial.pipelines.oracle_penalty)
+        fit = trial.fit(design or self.design(trial), penalty=self.lam(trial))
         return fit, fit.edf
 
 

@@ -22,7 +22,7 @@ from sim.study import campaigns
 from sim.study.campaigns import after_matching, grammar
 from sim.study.model import study_settings
 from sim.study.model.pipelines import Pipeline
-from sim.study.model.variants import KeyedTrial, Loose, Power, Rearranged, Robust, Rough, Tuned, Walked
+from sim.study.model.variants import KeyedTrial, Unmatched, Power, Rearranged, Robust, Rough, Tuned, Walked
 from sim.survival import spectrum
 from sim.survival.robust import at_baseline, doubly_robust
 
@@ -185,7 +185,7 @@ def test_each_contender_is_tuned_on_its_own():
     traces = {Tuned(name, trace="validated")(drawn)["edf"] for name in study_settings.CONTENDERS}
     assert np.diff(sorted({*traces, drawn.validated_trace})).min() > 1e-3
     assert Tuned("wide", trace=16)(drawn)["edf"] == pytest.approx(16)
-    assert Loose("axis")(drawn)["edf"] == pytest.approx(26, abs=0.05)
+    assert Unmatched("axis")(drawn)["edf"] == pytest.approx(26, abs=0.05)
 
 
 def test_without_noise_the_components_are_those_of_the_analysis_of_variance():

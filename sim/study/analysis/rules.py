@@ -1,0 +1,87 @@
+"""Which of the nine contrasts survive other codings, penalties and matching rules, and real covariates."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sim.measures.performance import average
+from sim.measures.resampling import measured
+from sim.study.analysis.guard import by_regime
+from sim.study.analysis.nine_contrasts import contrasts_of, names_of
+from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.confirmatory import COMPANIONS
+from sim.study.campaigns.outcome import Run
+from sim.study.campaigns.views import viewed
+from sim.study.model.study_settings import CONTENDERS, LEAN
+
+_VIEWS = {
+    "simulated": ("fresh-conditions", ("ridge", LEAN, "roughness", "free", "adjusted")),
+    "real": ("plasmode", ("ridge", LEAN, "gram", "free")),
+}
+FATES = ("survives", "same_sign", "negligible", "unresolved", "reverses")
+
+
+def fate(published: int, direction: int, verdict: str) -> str:
+    """What became of a published contrast. A direction is +1 or -1 if the interval excludes zero, else 0."""
+    if verdict == "equivalent":
+        return "negligible"
+    if not published * direction:
+        return "unresolved"
+    if direction != published:
+        return "reverses"
+    return "survives" if verdict == "exceeds" else "same_sign"
+
+
+def tables(run: Run) -> Tables:
+    margin, names = run.settings.analysis.article_margin, names_of(run)
+    sources = {
+        (covariates, rule): viewed(run.results[campaign], rule)
+        for covariates, (campaign, rules) in _VIEWS.items()
+        for rule in rules
+    } | {("simulated", kind): run.results[f"penalty-{kind}"] for kind in COMPANIONS}
+    run = replace(run, results={**run.results, **{"/".join(key): table for key, table in sources.items()}})
+    published = contrasts_of(run, "confirmatory")
+    beyond = [place for place, word in enumerate(published.verdicts(margin)) if word == "exceeds"]
+
+    def performance(campaign: str, name: str, regime: str, places: list[int]) -> Row:
+        bias, trace = run.measures(campaign, f"{name}.bias"), run.results[campaign].column(f"{name}.target")
+        return {"bias": average([bias[place] for place in places]), "trace": trace[places].mean()}
+
+    rows_by_table: Tables = {"rule_contrasts": [], "rule_counts": [], "rule_bias": []}
+    histories: list[list[str]] = [[] for _ in names]
+    for covariates, rule in sources:
+        keys, campaign = {"covariates": covariates, "rule": rule}, f"{covariates}/{rule}"
+        own = contrasts_of(run, campaign)
+        verdicts = own.verdicts(margin)
+        fates = [fate(published.direction(p), own.direction(p), word) for p, word in enumerate(verdicts)]
+        for place, name in enumerate(names):
+            rows_by_table["rule_contrasts"].append(
+                {**keys, **name, **own.estimate(place), "fate": fates[place]}
+            )
+            if covariates == "simulated":
+                histories[place].append(fates[place])
+        counts = Counter(fates[place] for place in beyond)
+        rows_by_table["rule_counts"].append(
+            {
+                **keys,
+                "contrasts": len(names),
+                "exceeds": verdicts.count("exceeds"),
+                "published": len(beyond),
+                **{word: counts[word] for word in FATES},
+                "size": measured(np.abs(own.draws).mean(axis=1)),
+                "abs_bias": measured(np.mean(list(own.sizes.values()), axis=(0, 2))),
+            }
+        )
+        for name in CONTENDERS:
+            compute = partial(performance, campaign, name)
+            rows_by_table["rule_bias"] += by_regime(run, campaign, compute, {}, **keys, pipeline=name)
+    rows_by_table["robustness"] = [
+        {
+            "published": len(beyond),
+            "always": sum(set(histories[place]) <= {"survives", "same_sign"} for place in beyond),
+            "reversed": sum("reverses" in histories[place] for place in beyond),
+        }
+    ]
+    return rows_by_table
