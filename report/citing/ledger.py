@@ -38,6 +38,7 @@ class Ledger:
         self._late = self.deviations.marks
         assessment.disclose(self._late)
         self._references = ChangedReferences(study.past.versions if study else (), self._late)
+        self._of_every_passage: Labels = ()
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
         self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
@@ -123,7 +124,13 @@ class Ledger:
 
     def passage_mark(self, section: str) -> Markup:
         """What follows one of the protocol's passages, if it changed after results were known."""
-        labels = self._late.of("passage", section)
+        return self._spelt_out(self._late.of("passage", section))
+
+    def body_mark(self) -> Markup:
+        """For a passage that is printed away from the body: the marks that stand above the whole body."""
+        return self._spelt_out(self._of_every_passage)
+
+    def _spelt_out(self, labels: Labels) -> Markup:
         return " " + self._standing(self._late.spelt_out(labels), labels) if labels else Markup()
 
     def setting_mark(self, path: str) -> Markup:
@@ -139,6 +146,7 @@ class Ledger:
         found, lost = passage_marks.find(pieces, self.deviations.passages)
         for place, own in found.items():
             pieces[place] = pieces[place].rstrip() + str(self.marks((), ordered(own)))
+        self._of_every_passage = ordered(everywhere | lost)
         told = [self._of_the_body(ordered(own)) for own in self._by_change(everywhere | lost)]
         opening = (
             Markup('<div class="notices"><p>{}</p></div>').format(Markup(" ").join(told)) if told else ""

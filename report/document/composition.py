@@ -14,7 +14,7 @@ from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from report.citing.ledger import Ledger
 from report.citing.subject import TEMPLATES, Subject
-from report.document import deviations, front, provenance
+from report.document import abstract, deviations, front, provenance
 from report.document.body import Body
 from report.standard import overview
 from report.standard.parts import REFERENCES_PLACE
@@ -32,10 +32,10 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
     simulated = Study(subject, ledger, body.floats)
     figure = overview.FirstFigure(simulated)
     text = body.render()
-    design = overview.summary(subject, ledger, body.floats, simulated)
-
     before, _, after = text.partition(REFERENCES_PLACE)
     text = before + body.references() + after.replace(REFERENCES_PLACE, Markup())
+    opening, rest = abstract.parted(text)
+    design = overview.summary(subject, ledger, body.floats, simulated, with_aim=not opening)
 
     study = subject.study
     chain = study.chain if study else None
@@ -94,8 +94,10 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
         # Whatever the text's way in. The tool writes its own special spaces as entities.
         return legibility.legible(html)
 
-    whole = front.front(subject.protocol, assessment, unchecked, design, findings)
+    whole = front.front(subject.protocol, assessment, unchecked, design, findings, opening)
     page = front.fitted(whole, figure.forms(), render, body.floats.assets)
+    if page.abstract:
+        text = rest
     if f'id="float-{LEAD}"' not in page.figure:
         text = text.replace(LEAD_PLACE, figure.markup, 1) if LEAD_PLACE in text else figure.markup + text
     return Document(

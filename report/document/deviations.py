@@ -32,6 +32,7 @@ _MOST_ROWS, _MOST_NOTICES = 300, 100
 _DIFF_LINES, _ALL_DIFF_LINES = 60, 400  # of one file, and of all
 _CONTEXT = 2  # lines
 _LONGEST_LINE = 220
+_STATED = "the author tells of earlier runs"
 _COUNTED = {
     "failed": ("check failed in an earlier run", "checks failed in earlier runs"),
     "check": ("check was changed or removed", "checks were changed or removed"),
@@ -71,6 +72,7 @@ class Shown:
     lines: int  # an estimate of what all that takes of page 1
     has_late_findings: bool
     has_late_checks: bool
+    has_statement: bool  # the author's, of runs that no record shows
     repeats: int  # complete runs whose tables are those of the one before
     notices: list[str]  # those that page 1 does not print whole
     amendments: list[Amendment]
@@ -89,20 +91,23 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
     late = [row for row in found.rows if row.label]
     changes = f"{len(late)} change{'s' if late[1:] else ''} {when(late)}" if late else ""
     failed = sum(notice.kind == "failed" for notice in told)
-    band = "; ".join(filter(None, [changes, _counted("failed", failed) if failed else ""]))
+    has_statement = any(notice.kind == "statement" for notice in told)
+    alerts = [changes, _counted("failed", failed) if failed else "", _STATED if has_statement else ""]
+    band = "; ".join(filter(None, alerts))
     first_page, elsewhere = _fitting(told)
     listed = sorted(found.rows, key=lambda row: not row.label)[:_MOST_ROWS]
     kept = set(map(id, listed))
     diffs = dict(_diffs([row for row in found.rows if id(row) in kept]))
     whole = (_printable(notice.text) for notice in told)
     return Shown(
-        band=band and f"{band}: see below.",
+        band=band and f"{band[0].upper()}{band[1:]}: see below.",
         opening=_opening(late),
         first_page=first_page,
         elsewhere=elsewhere,
         lines=sum(map(_lines, [*first_page, elsewhere, _opening(late)])) + 2 if late or told else 0,
         has_late_findings=any(found.marks.of("finding", finding.id) for finding in plan.findings),
         has_late_checks=any(row.kind in ("check", "protocol", "results") for row in late) or bool(failed),
+        has_statement=has_statement,
         repeats=_repeats(subject.study.past.runs if subject.study else ()),
         notices=[text for text in whole if text not in first_page][:_MOST_NOTICES],
         amendments=list(_amendments(subject, [row for row in found.rows if id(row) in kept], diffs)),

@@ -2,7 +2,8 @@
 
 The figure is drawn for the room that is left. If that is too little, these give way in turn: its panels, for one
 row of them; the last findings, which continue overleaf; the figure, which the results then have; and the last
-failures, which the appendix lists.
+failures, which the appendix lists. An abstract stays only if the page then holds all the failures and changes, and
+three findings.
 """
 
 import math
@@ -10,6 +11,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from markupsafe import Markup
 
@@ -47,6 +49,8 @@ class Front:
     varying: list[str]
     design: list[tuple[str, Markup]]
     findings: list[Markup]
+    abstract: str = ""
+    has_abstract_overleaf: bool = False
     findings_overleaf: tuple[Markup, ...] = ()
     figure: str = ""
     figure_room: float = 0  # points, for its image
@@ -58,6 +62,7 @@ def front(
     unchecked: list[str],
     design: list[tuple[str, Markup]],
     findings: list[Markup],
+    abstract: str,
 ) -> Front:
     """All the text that the first page would hold if it had room."""
     failures = [
@@ -77,6 +82,7 @@ def front(
         [entry.label for entry in protocol.varying],
         design,
         findings,
+        abstract,
     )
 
 
@@ -84,10 +90,13 @@ def fitted(
     whole: Front, forms: Iterable[Form], render: Callable[[Front], str], assets: Mapping[str, bytes]
 ) -> Front:
     """As much as the page has room for. ``forms`` are the figure's, largest first; ``render`` gives the page's HTML."""
+    measured = cache(lambda html: _tops(html, assets))
+    if whole.abstract and (bare := measured(render(whole))) and not _holds_abstract(whole, bare):
+        whole = replace(whole, abstract="", has_abstract_overleaf=True)
     form, tops = None, None
     for form in forms:
         without_image = Markup(_IMAGE.sub("", form.markup, count=1))
-        tops = _tops(render(replace(whole, figure=without_image)), assets)
+        tops = measured(render(replace(whole, figure=without_image)))
         if tops is None:
             return replace(whole, figure=form.markup, figure_room=form.height)
         if _HEIGHT - tops["end-of-front"] >= form.least_height:
@@ -96,7 +105,7 @@ def fitted(
         return _with_figure(cut[0], form, cut[1])
     if len(whole.failures) < 2 and len(whole.findings) < 2:
         return whole
-    tops = _tops(render(whole), assets)
+    tops = measured(render(whole))
     if tops is None or tops["end-of-front"] <= _HEIGHT:
         return whole
     if cut := _fewer_findings(whole, tops, 0, 1):
@@ -106,6 +115,10 @@ def fitted(
         limit = tops["end-of-failures"] - excess - _NOTICE
         count = max([1, *(n for n in range(1, count) if tops[f"failure-{n + 1}"] <= limit)])
     return replace(whole, failures=whole.failures[:count])
+
+
+def _holds_abstract(page: Front, tops: Mapping[str, float]) -> bool:
+    return tops["end-of-front"] <= _HEIGHT or bool(_fewer_findings(page, tops, 0, _FEWEST_FINDINGS))
 
 
 def _with_figure(page: Front, form: Form, room: float) -> Front:

@@ -78,10 +78,12 @@ def _drawn(simulation: Simulation, chart: choice.Chart, remark: str) -> figures.
     return drawn._replace(words=drawn.words + f" Methods: {'; '.join(pairs)}.")
 
 
-def summary(subject: Subject, ledger: Ledger, floats: Floats, study: Study) -> list[tuple[str, Markup]]:
+def summary(
+    subject: Subject, ledger: Ledger, floats: Floats, study: Study, with_aim: bool
+) -> list[tuple[str, Markup]]:
     """The design in a few lines, each with its label. The author's words are in quotation marks."""
     lines = []
-    if aim := opening(floats, subject.protocol.ademp["aims"], _LONGEST_LINE):
+    if with_aim and (aim := opening(floats, subject.protocol.ademp["aims"], _LONGEST_LINE)):
         lines.append(("Aim", aim + ledger.passage_mark("aims")))
     if len(study.names) == 1:
         (name,) = study.names
