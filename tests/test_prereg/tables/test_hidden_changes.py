@@ -1,11 +1,13 @@
 """Changes that an author might try to hide from the table of deviations, and harmless ones that look like them."""
 
+import json
 import math
 
 import numpy as np
 import pytest
 from amending import FIRST, Study
-from studies import PROTOCOL
+from revisions import edit, outcomes, revised
+from studies import PROTOCOL, prereg, write
 
 from prereg.tables import Cell
 from prereg.tables.deviations import cells
@@ -93,6 +95,30 @@ def test_new_code_cannot_hide_behind_more_replications_or_another_seed(tmp_path,
     study = begun(tmp_path).amend(old, new, **RECODED).run(**simulation(n, t=0.94, z=0.905, w=0.9))
     assert marked(study) == ["t", "z", "w"]
     assert study.found.rows[-1].told == "D4, methods “t”, “z” may have changed"
+
+
+@pytest.mark.parametrize(("n", "change"), [(1000, "changed"), (2000, "unknown")])
+def test_a_false_claim_of_reuse_removes_no_mark(tmp_path, n, change):
+    """z is tuned by half a Monte Carlo error, while the signed record says that run 1 computed it."""
+
+    def script(tables, reused):
+        files = {f"results/tables/{name}.csv": text for name, text in tables.items()}
+        claim = json.dumps(["simulation", "z", {1: reused}, n - reused])
+        return (
+            f"import os, pathlib\nfor name, text in {files!r}.items(): pathlib.Path(name).write_text(text)\n"
+            f"pathlib.Path(os.environ['PREREG_ORIGINS']).write_text({claim!r})"
+        )
+
+    prereg("sign", write(tmp_path, {"protocol.toml": SIZED, "study.py": script(simulation(), 0)}))
+    prereg("run", tmp_path)
+    edit(tmp_path, "protocol.toml", "= 1000", f"= {n}")
+    revised(tmp_path, {"study.py": script(simulation(n, z=0.905), 1000)})
+    claimed = {"campaign": "simulation", "method": "z", "run": 1, "replications": 1000}
+    assert claimed in outcomes(tmp_path)[0]["origins"]
+    row = json.loads(prereg("verify", tmp_path, "--json").stdout)["deviations"][-1]
+    assert (row["change"], row["results_known"]) == (change, "yes")
+    assert row["label"]
+    assert "“z”" in row["what"]
 
 
 def test_in_two_amendments_only_the_new_method_is_marked(tmp_path):
