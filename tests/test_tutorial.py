@@ -22,7 +22,10 @@ BLOCK = re.compile(
 )
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.M)  # and the lines that it prints
 IDENTIFIERS = (r"SHA256:[A-Za-z0-9+/]{43}", r"\b[0-9a-f]{64}\b")  # fingerprints, digests
-TIMES = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC|\b\d+ (?:s|minutes)\b")
+# Dates, durations, and the kind of sandbox that this machine has.
+VARYING = re.compile(
+    r"(?m)\d{4}-\d\d-\d\d \d\d:\d\d UTC|\b\d+ (?:s|minutes)\b|^Time: .*|^Sandbox: (?!none).*"
+)
 
 
 class Terminal:
@@ -82,7 +85,7 @@ def follow(page, terminal):
             may_fail = block["session"].startswith("$ echo $?\n", match.end())
             assert done.returncode == 0 or may_fail, f"{command}\n{done.stdout}"
             fresh = translate(done.stdout, terminal.printed, page)
-            is_same = TIMES.sub("TIME", fresh) == TIMES.sub("TIME", shown)
+            is_same = VARYING.sub("…", fresh) == VARYING.sub("…", shown)
             session += f"$ {command}\n{shown if is_same else fresh}"
         return f"```console\n{session}```"
 
