@@ -9,7 +9,7 @@ import html
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -33,6 +33,7 @@ from report.document.templating import sandbox
 from report.drawing import figures, fonts
 
 _CITING = ("cite", "table", "figure")  # their first argument is a table, which then travels
+_OF_THE_PROTOCOL = ("finding", "check", "setting")  # these need no table to know their argument
 _WITH_OWN_IDS = ("plot", "lead_figure", "standard_figures", "main_table", "failure_summary", "full_tables")
 # What is left of \theta, \frac, \rho or \nu once TOML has read its first two characters as an escape.
 _EATEN = re.compile(
@@ -102,7 +103,7 @@ class _Rehearsal:
 
     def mistakes(self) -> list[str]:
         faults = sorted(set(self._faults()))
-        return [f"line {line}: {fault}" for line, fault in faults] or list(self._when_run())
+        return [f"line {line}: {fault}" for line, fault in faults] or self._when_run()
 
     @cached_property
     def _context(self) -> dict[str, Any]:
@@ -176,18 +177,25 @@ class _Rehearsal:
         typed = islice(self.body.prose.design.faults(words), 100)
         return faults + [(words.count("\n", 0, at) + 1, str(fault)) for at, fault in typed]
 
-    def _when_run(self) -> Iterator[str]:
-        """Numerals that only the template's loops and variables bring, with functions that print nothing."""
-        body = _body(self._about)
-        nothing = body.prose.hold(Markup())
+    def _when_run(self) -> list[str]:
+        """Numerals and ids that only the template's loops and variables bring, with functions that print nothing."""
+        body, faults = _body(self._about), []
+
+        def silent(name: str, *arguments: Any, **options: Any) -> str:
+            if name in _OF_THE_PROTOCOL:
+                try:
+                    self._context[name](*arguments, **options)
+                except ValueError as error:
+                    faults.append(f"{name}(): {error}")
+            return body.prose.hold(Markup())
+
         context = {
-            name: (lambda *_, **__: nothing) if callable(value) else value
-            for name, value in self._context.items()
+            name: partial(silent, name) if callable(value) else value for name, value in self._context.items()
         }
         try:
             body.page(context)
         except BareFigure as error:
-            yield f"from a loop or a variable: {error}"
+            faults.append(str(error))
         except (
             TemplateError,
             ValueError,
@@ -197,7 +205,8 @@ class _Rehearsal:
             ArithmeticError,
             RecursionError,
         ):
-            return  # it may need the run's tables
+            pass  # it may need the run's tables
+        return [f"from a loop or a variable: {fault}" for fault in dict.fromkeys(faults)]
 
     @property
     def _own_ids(self) -> set[str]:

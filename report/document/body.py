@@ -276,9 +276,11 @@ class Body:
         return self.floats.picture(name, caption, id, width, made)
 
     def _guides(
-        self, marks: set[int], axis: Any, at: Any, label: str = "", mirrored: bool = False
+        self, marks: set[int], axis: Any, at: Any = 0, label: str = "", mirrored: bool = False
     ) -> list[figures.Guide]:
         """A reference line at a number, or at a cell given as (table, column, keys)."""
+        if axis not in ("x", "y", "diagonal"):
+            raise ValueError(f"a guide has no axis {axis!r}; use x, y or diagonal")
         is_cited = not isinstance(at, int | float)
         if is_cited:
             cell = self._cell(*at)

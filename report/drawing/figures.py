@@ -52,7 +52,7 @@ _STYLE: Any = {
 @dataclass(frozen=True)
 class Guide:
     at: float
-    axis: Literal["x", "y"]
+    axis: Literal["x", "y", "diagonal"]  # the diagonal is y = x + at
     label: str = ""
     dashed: bool = False
 
@@ -218,9 +218,8 @@ class Painter:
                         return categories.index(table.rows[row][plot.y]) + offset + jitter
 
                     self._series(axes, table, members, plot, styles[name], height, drawing)
-                self._frame(
-                    axes, plot, titles[title], ticks, guides, {Cell(table, r, plot.x).number for r in own}
-                )
+                xs = {x for row in own if (x := Cell(table, row, plot.x).number) is not None}
+                self._frame(axes, plot, titles[title], ticks, guides, sorted(xs))
             figure.supxlabel(x_label, fontsize=9)
             grid[0].set_ylabel(wrap(plot.y_label, 72 * max(1, inches - around - 0.5), 9))
             if plot.series:
@@ -287,7 +286,7 @@ class Painter:
         title: str,
         categories: list[str],
         guides: Sequence[Guide],
-        xs: set[float | None],
+        xs: list[float],
     ) -> None:
         axes.set_title(title, style="italic")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4 if plot.panel else 8, steps=[1, 2, 5, 10]))
@@ -296,8 +295,7 @@ class Painter:
             axes.xaxis.set_major_formatter(lambda x, _: labels.number(x))
             axes.minorticks_off()
         if plot.kind == "lines" and len(xs) <= 6:
-            ticks = sorted(x for x in xs if x is not None)
-            axes.set_xticks(ticks, [labels.number(float(f"{x:g}")) for x in ticks], fontsize=7.5)
+            axes.set_xticks(xs, [labels.number(float(f"{x:g}")) for x in xs], fontsize=7.5)
         if categories:
             axes.set_yticks(range(len(categories)), categories)
             axes.set_ylim(len(categories) - 0.5, -0.5)
@@ -305,14 +303,12 @@ class Painter:
             for place in range(0, len(categories), 2):
                 axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
         for guide in guides:
-            line = axes.axvline if guide.axis == "x" else axes.axhline
-            line(
-                guide.at,
-                color="#555555",
-                linewidth=0.6,
-                linestyle=(0, (4, 2)) if guide.dashed else "-",
-                zorder=1,
-            )
+            dashes = (0, (4, 2)) if guide.dashed else "-"
+            look: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": dashes, "zorder": 1}
+            if guide.axis == "diagonal":  # as an artist, it leaves the limits as they are
+                axes.add_artist(Line2D(xs, [x + guide.at for x in xs], **look))
+            else:
+                (axes.axvline if guide.axis == "x" else axes.axhline)(guide.at, **look)
             if guide.label and guide.axis == "x":
                 spot: Any = {
                     "xycoords": ("data", "axes fraction"),

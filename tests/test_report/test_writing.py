@@ -331,3 +331,20 @@ def test_the_manuals_example_is_reported_audited_and_drafted(tmp_path):
 
     write(folder, {"results/coverage.png": b"another"})
     prereg("report", folder, "--draft", expect=1, saying="changed: results/coverage.png")
+
+
+def test_an_id_that_a_macro_brings_is_refused_at_signing():
+    template = "{% macro told(id) %}{{ finding(id) }}{% endmacro %}{{ told('lost') }}"
+    assert "the protocol has no finding 'lost'" in refusals(about(template))
+
+
+def test_a_diagonal_guide_leaves_the_limits_alone(tmp_path):
+    def axes(guides):
+        call = f"{{{{ figure('perf', 'Both.', kind='points', x='cover', y='cover_mcse', guides={guides}) }}}}"
+        made = body(after_a_run(about(call), tmp_path))
+        made.render()
+        return made.floats.illustrations[0].drawing._figure.axes[0]
+
+    plain, guided = axes([]), axes([{"axis": "diagonal"}])
+    assert guided.get_ylim() == plain.get_ylim()
+    assert guided.lines[-1].get_xydata().tolist() == [[0.61, 0.61], [0.873, 0.873]]
