@@ -16,9 +16,8 @@ def example_files() -> dict[str, bytes]:
     """A copy of the flagship, for ``prereg init``: its protocol, its template and the code of ``sim``."""
     top = _HERE.parents[1]
     code = [path.relative_to(top) for path in sorted(_HERE.parent.rglob("*.py"))]
-    paths = [path for path in code if "examples" not in path.parts] + [
-        _HERE.relative_to(top) / "flagship.html"
-    ]
+    paper = [path.relative_to(top) for path in sorted(_HERE.glob("paper/*"))]
+    paths = [path for path in code if "examples" not in path.parts] + paper
     contents = {path.as_posix(): (top / path).read_bytes() for path in paths}
     return contents | {protocol.FILE: _PROTOCOL.read_bytes()}
 

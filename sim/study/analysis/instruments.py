@@ -70,8 +70,8 @@ def of_the_margins(run: Run) -> Tables:
     """
     place = list(run.worlds("confirmatory")).index(run.settings.instruments.condition)
     induced, redrawn, every, fixed = (
-        _repair(run, name)["excess"]
-        for name in ("margin-control", "repair-margin-control", "repair", "repair-fixed")
+        measured(components(run, name, run.settings.instruments.pipeline, column="from_oracle").between)
+        for name in ("margin-control", "repair-margin-control", "repair-redrawn", "repair-fixed")
     )
     row = {
         "induced": induced,
@@ -79,6 +79,7 @@ def of_the_margins(run: Run) -> Tables:
         "recovered": _quotient(redrawn, induced),
         "redrawn": every,
         "fixed": fixed,
+        # The two share their draws of the margins, so this overstates the error of their difference.
         "extremes": Measure(every.value - fixed.value, math.hypot(every.mcse, fixed.mcse)),
     }
     return {"margin_instrument": [row]}

@@ -11,15 +11,15 @@ from sim.measures.resampling import measured
 from sim.study.analysis.guard import by_regime
 from sim.study.analysis.nine_contrasts import contrasts_of, names_of
 from sim.study.analysis.tables import Row, Tables
-from sim.study.campaigns.confirmatory import COMPANIONS
 from sim.study.campaigns.outcome import Run
 from sim.study.campaigns.views import viewed
 from sim.study.model.study_settings import CONTENDERS, LEAN
 
 _VIEWS = {
-    "simulated": ("fresh-conditions", ("ridge", LEAN, "roughness", "free", "adjusted")),
-    "real": ("plasmode", ("ridge", LEAN, "gram", "free")),
+    "simulated": ("fresh-conditions", ("published", LEAN, "roughness", "free", "adjusted")),
+    "real": ("plasmode", ("published", LEAN, "gram", "free")),
 }
+_COMPANIONS = {"gram": "penalty-gram", "unpenalised": "penalty-none"}
 FATES = ("survives", "same_sign", "negligible", "unresolved", "reverses")
 
 
@@ -40,7 +40,7 @@ def tables(run: Run) -> Tables:
         (covariates, rule): viewed(run.results[campaign], rule)
         for covariates, (campaign, rules) in _VIEWS.items()
         for rule in rules
-    } | {("simulated", kind): run.results[f"penalty-{kind}"] for kind in COMPANIONS}
+    } | {("simulated", rule): run.results[campaign] for rule, campaign in _COMPANIONS.items()}
     run = replace(run, results={**run.results, **{"/".join(key): table for key, table in sources.items()}})
     published = contrasts_of(run, "confirmatory")
     beyond = [place for place, word in enumerate(published.verdicts(margin)) if word == "exceeds"]

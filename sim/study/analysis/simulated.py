@@ -23,15 +23,8 @@ def tables(run: Run) -> Tables:
         ]
     return {
         "margins": [
-            {"covariate": c} | {key: _summary(m[c]) for key, m in s.margins.items()} for c in s.covariates
-        ],
-        "scales": [
-            {
-                "covariate": name,
-                "centre": own.centre,
-                "scale": own.scale,
-                "enters": "logarithm" if own.log else "value",
-            }
+            {"covariate": name, "centre": own.centre, "scale": own.scale}
+            | {key: _summary(margins[name]) for key, margins in s.margins.items()}
             for name, own in s.covariates.items()
         ],
         "products": [{"products": ", ".join(" × ".join(pair) for pair in s.pipelines.axis.products)}],
@@ -73,9 +66,9 @@ def failures(run: Run) -> Tables:
 def _summary(margin: Margin) -> str:
     if isinstance(margin, Binary):
         return f"{margin.count} of {margin.n}"
-    text = f"{margin.median:g} ({margin.min:g} to {margin.max:g})"
+    text = f"{margin.median:g} ({margin.min:g} to {margin.max:g}) of {margin.n}"
     if margin.above:
-        text += f"; {margin.above.count} of {margin.n} above {margin.above.value:g}"
+        text += f"; {margin.above.count} above {margin.above.value:g}"
     return text + (f"; borrowed from {margin.borrowed_from}" if margin.borrowed_from else "")
 
 

@@ -13,11 +13,13 @@ from sim.study.campaigns.outcome import Run
 from sim.study.model.study_settings import CONTENDERS
 
 
-def components(run: Run, campaign: str, pipeline: str, regime: str = POOLED) -> Components:
+def components(
+    run: Run, campaign: str, pipeline: str, regime: str = POOLED, column: str = "bias"
+) -> Components:
     table = run.results[campaign]
     own = slice(None) if regime == POOLED else run.in_regime(campaign, regime)
     bias, error, failed = (
-        table.column(f"{pipeline}.{name}")[own] for name in ("bias", "bias_mcse", "failed")
+        table.column(f"{pipeline}.{name}")[own] for name in (column, f"{column}_mcse", "failed")
     )
     rng = run.rng("variance", campaign, regime)
     return variance_components(

@@ -25,14 +25,14 @@ from sim.study.model.study_settings import CONTENDERS, LEAN, ORACLE, PIPELINES, 
 from sim.study.model.variants import Rough
 from sim.study.model.world import World
 
-CODINGS = ("ridge", LEAN)  # the views with hierarchical as published, and without its shared slopes
+CODINGS = ("published", LEAN)  # the views with hierarchical as published, and without its shared slopes
 BOTH = (*CONTENDERS, LEAN)
 REFERENCES = ("unadjusted", "main", "cross_fitted")
 NAMES = (
     *("fresh-conditions", "fresh-hidden", "plasmode"),
     *("fresh-worlds", "fresh-complexity", "fresh-spectrum", "adjustment", "codings", "roughness"),
     *("first-order", "first-order-large"),
-    *("repair-fixed", "margin-control", "repair-margin-control"),
+    *("repair-redrawn", "repair-fixed", "margin-control", "repair-margin-control"),
 )
 
 
@@ -62,7 +62,7 @@ def _under_rules(s: Settings, rules: Iterable[str]) -> dict[str, Pipeline]:
 def _both_codings(names: Iterable[str], summary: Summary | None = None) -> dict[str, View]:
     published = [name for name in names if not name.startswith(LEAN)]
     return {
-        "ridge": View({name: name for name in published}, summary),
+        "published": View({name: name for name in published}, summary),
         LEAN: View({name: name.replace("hierarchical", LEAN) for name in published}, summary),
     }
 
@@ -150,10 +150,7 @@ def _first_order(s: Settings, seed: str, worlds: Worlds) -> list[Campaign]:
     structures = s.beyond.structures.model_copy(update={"worlds": plan.worlds})
     both = _first(worlds, plan.worlds) | random_structures(s, structures, seed)
     pipelines = {f"{n}-ridge": Pipeline(n) for n in BOTH} | _under_rules(s, ("gram", "roughness", "free"))
-    summary = replace(
-        bias_summary(s, "first-order"),
-        differences={f"{name}.from_oracle": (name, ORACLE) for name in pipelines},
-    )
+    summary = _from_oracle(s, "first-order", pipelines)
     small = trials("first-order", both, plan.replications, {ORACLE: Pipeline(ORACLE), **pipelines}, summary)
     large = {name: replace(world, size=plan.large_size) for name, world in both.items()}
     predictions = {name: Predicted(pipeline, s.worlds.size) for name, pipeline in pipelines.items()}
@@ -162,12 +159,16 @@ def _first_order(s: Settings, seed: str, worlds: Worlds) -> list[Campaign]:
 
 
 def _bootstrap(s: Settings, seed: str) -> list[Campaign]:
-    """The repair with the published extremes kept, and a positive control for the redrawing of margins."""
+    """The repair with the published extremes kept, and a positive control for the redrawing of margins.
+
+    Bias is measured from the oracle's estimate here, since these variances are small beside a trial's noise.
+    """
     plan, draws = s.revision.bootstrap, s.instruments.draws
-    redrawn = uncertain(s, seed, "repair-fixed", draws, shift=False, margins=True)
+    redrawn = uncertain(s, seed, "repair", draws, shift=False, margins=True)
     nominal = conditions(s)[s.instruments.condition]
     typical = source_trials.as_published(nominal, plan.source_size, None)
     generators = {
+        "repair-redrawn": redrawn,
         "repair-fixed": {n: source_trials.with_extremes_of(world, nominal) for n, world in redrawn.items()},
         "margin-control": {
             n: source_trials.as_published(nominal, plan.source_size, generator(seed, "source", n))
@@ -177,9 +178,13 @@ def _bootstrap(s: Settings, seed: str) -> list[Campaign]:
             n: typical.with_redrawn_margins(generator(seed, "redrawn", n)) for n in redrawn
         },
     }
-    counts = {"repair-fixed": s.instruments.replications}
-    method = {s.instruments.pipeline: Pipeline(s.instruments.pipeline)}
+    pipeline = s.instruments.pipeline
+    methods = {name: Pipeline(name) for name in (ORACLE, pipeline)}
     return [
-        trials(name, worlds, counts.get(name, plan.control_replications), method, bias_summary(s, name))
+        trials(name, worlds, plan.replications, methods, _from_oracle(s, name, [pipeline]))
         for name, worlds in generators.items()
     ]
+
+
+def _from_oracle(s: Settings, campaign: str, methods: Iterable[str]) -> Summary:
+    return replace(bias_summary(s, campaign), differences={f"{m}.from_oracle": (m, ORACLE) for m in methods})

@@ -216,7 +216,7 @@ class Plasmode(Section):
 
 
 class Bootstrap(Section):
-    control_replications: Count
+    replications: Count
     source_size: int = Field(ge=10)
 
 

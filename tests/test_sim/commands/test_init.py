@@ -184,7 +184,7 @@ def test_a_built_wheel_works_away_from_the_checkout(tmp_path):
 
     installed(tmp_path, "init", "flagship", "--example", "flagship")
     installed(tmp_path / "flagship", "sign")
-    assert {"sim/study/__main__.py", "sim/study/flagship.html"} < subjects(tmp_path / "flagship")
+    assert {"sim/study/__main__.py", "sim/study/paper/paper.md"} < subjects(tmp_path / "flagship")
     assert (tmp_path / "flagship/protocol.toml").read_bytes() == (CHECKOUT / "protocol.toml").read_bytes()
     installed(tmp_path, "init", "r", "--example", "r")
     shipped, whole = (

@@ -229,7 +229,7 @@ def test_a_view_is_the_table_of_a_campaign_with_only_those_methods():
     row = campaign.summarise(world, Replications("1", "plasmode", name, tuple(methods), outputs, Counter()))
     table = Results(campaign, [{"condition": name} | {k: results.as_text(v) for k, v in row.items()}])
     truth = row["truth"]
-    for view, method in (("ridge", "hierarchical"), ("lean", "lean"), ("free", "hierarchical-free")):
+    for view, method in (("published", "hierarchical"), ("lean", "lean"), ("free", "hierarchical-free")):
         expected = outputs["estimate"][:, methods.index(method)].mean() - truth
         for column in ("bias", "resampled_bias"):
             assert viewed(table, view).column(f"hierarchical.{column}") == pytest.approx(expected)
