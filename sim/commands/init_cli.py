@@ -24,9 +24,9 @@ def init(folder: Path, example: str | None, script: Path | None) -> None:
     if example and script:
         raise click.UsageError("Give --example or --script, not both.")
     started = start(folder, example, script)
-    say(f"Wrote {', '.join(started.written)} in {folder}.")
+    say(f"Wrote {', '.join(started.written)} in {'this folder' if folder == Path() else folder}.")
     for line in started.advice:
         say(line)
     say(
-        "Edit the protocol and the code. Then, in that folder: prereg pilot, prereg sign, prereg run, prereg report."
+        "Edit the protocol and the code. Then, beside them: prereg pilot, prereg sign, prereg run, prereg report."
     )

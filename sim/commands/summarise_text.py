@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from prereg.tables import spreadsheet
+from sim.engine.results import Row
 from sim.simulation import standard_tables
 from sim.simulation.summarise import FileSummary
 
@@ -62,12 +63,12 @@ def as_table(summary: FileSummary) -> Iterator[str]:
     yield f"Monte Carlo standard errors are in parentheses{percentages}."
 
 
-def _starred(row: standard_tables.Row) -> str:
+def _starred(row: Row) -> str:
     """A measure as it is shown, with a star if it has a note."""
     return f"{_shown(row)}*" if row["note"] else _shown(row)
 
 
-def _shown(row: standard_tables.Row) -> str:
+def _shown(row: Row) -> str:
     value, error = float(row["value"]), float(row["mcse"])
     if not math.isfinite(value):
         return "n/a"

@@ -2,7 +2,7 @@
 
 from sim.engine.campaign import Campaign, Replications
 from sim.engine.results import Results
+from sim.engine.schedule import run
 from sim.engine.seeds import generator
-from sim.engine.shards import run
 
 __all__ = ["Campaign", "Replications", "Results", "generator", "run"]

@@ -85,14 +85,11 @@ def _claim(lock: Path) -> bool:
 
 
 def _answer(line: step.Line, chunks: Iterable[Chunk], place: executors.Place) -> None:
-    unchecked = executors.Place(place.start, place.ahead)  # the auditor checks them all
-    with closing(in_order(chunks, Checkpoints(None), unchecked)) as finished:
+    # The auditor checks them all.
+    with closing(in_order(chunks, Checkpoints(None), place.unchecked)) as finished:
         for _, own in groupby(finished, lambda done: done[0].campaign.name):
             rows = pa.Table.from_batches(
-                pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema).select(
-                    chunk.campaign.raw_columns
-                )
-                for chunk, computed in own
+                chunk.read(computed).select(chunk.campaign.raw_columns) for chunk, computed in own
             ).combine_chunks()
             stream = pa.BufferOutputStream()
             with pa.ipc.new_stream(stream, rows.schema) as writer:

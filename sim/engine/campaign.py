@@ -39,8 +39,7 @@ class Replications:
     condition: str
     methods: tuple[str, ...]
     outputs: Mapping[str, Floats]
-    # By method and cause. A summary may add those that show only among the other replications.
-    failures: Counter[tuple[str, str]] = field(default_factory=Counter)
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # by method and cause
 
     def __getitem__(self, output: str) -> Floats:
         return self.outputs[output]
@@ -178,8 +177,10 @@ class Computed(NamedTuple):
     @classmethod
     def of(cls, rows: pa.RecordBatch, times: Sequence[float]) -> "Computed":
         """``times`` has the clock at the start, and after each replication."""
-        spans = np.diff(times)  # the first may have paid for imports and compilation
-        return cls(bytes(rows.serialize()), float(spans[len(spans) > 1 :].mean()))
+        spans = np.diff(times)
+        if len(spans) > 1:
+            spans = spans[1:]  # the first may have paid for imports and compilation
+        return cls(bytes(rows.serialize()), float(spans.mean()))
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,9 @@ class Chunk:
         ``place`` is kept at the numbers of the replication and the method, for whoever watches.
         """
         return self.campaign.compute(self, place or [0, 0])
+
+    def read(self, computed: Computed) -> pa.RecordBatch:
+        return pa.ipc.read_record_batch(computed.rows, self.campaign.schema)
 
 
 class NotFinite(ValueError):

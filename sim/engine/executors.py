@@ -22,6 +22,10 @@ class Place:
     ahead: int  # chunks to keep in flight
     check: Callable[[Chunk, Computed], None] = lambda chunk, computed: None  # raises if the rows are unsound
 
+    @property
+    def unchecked(self) -> "Place":
+        return Place(self.start, self.ahead)
+
 
 @contextmanager
 def chosen(executor: Executor | None, jobs: int, campaigns: Sequence[Campaign]) -> Iterator[Place]:

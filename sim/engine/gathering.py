@@ -25,6 +25,28 @@ def row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     yield pa.Table.from_batches(held).combine_chunks()
 
 
+class NumberFile:
+    """Numbers in a temporary file, by their position."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def write(self, position: int, values: Floats) -> None:
+        self._file.seek(8 * position)
+        self._file.write(values.tobytes())
+
+    def read(self, position: int, count: int, *, is_mapped: bool) -> Floats:
+        """Numbers that are mapped take memory only while they are in use."""
+        if is_mapped:
+            self._file.flush()
+            return np.asarray(np.memmap(self._file, np.float64, "c", 8 * position, count))
+        self._file.seek(8 * position)
+        return np.frombuffer(self._file.read(8 * count)).copy()
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class Gathered(Mapping[str, Floats]):
     """Each output as replications by methods, and the failures by method and cause."""
 
@@ -32,8 +54,8 @@ class Gathered(Mapping[str, Floats]):
         self.failures: Counter[tuple[str, str]] = Counter()
         self.examples: dict[tuple[str, str], str] = {}  # the first of each, in full
         self._outputs, self._shape = campaign.outputs, (len(campaign.methods), campaign.replications)
-        self._file, self._done = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        self._size = 8 * len(campaign.methods) * campaign.replications  # of one output
+        self._file, self._done = NumberFile(), 0
+        self._size = len(campaign.methods) * campaign.replications  # of one output
 
     def add(self, rows: pa.Table) -> None:
         failed = rows.column("failure")
@@ -47,23 +69,17 @@ class Gathered(Mapping[str, Floats]):
         methods, replications = self._shape
         for place, name in enumerate(self._outputs):
             for method, column in enumerate(rows.column(name).to_numpy().reshape(-1, methods).T):
-                self._file.seek(place * self._size + 8 * (method * replications + self._done))
-                self._file.write(column.tobytes())
+                self._file.write(place * self._size + method * replications + self._done, column)
         self._done += len(rows) // methods
 
     def __getitem__(self, name: str) -> Floats:
-        """One output, as replications by methods.
-
-        Many rows are mapped, not read, so that only the columns in use take memory.
-        """
+        """One output, as replications by methods."""
         if name not in self._outputs:
             raise KeyError(name)
-        offset = self._outputs.index(name) * self._size
-        if self._size > 8 * ROW_GROUP:
-            self._file.flush()
-            return np.asarray(np.memmap(self._file, np.float64, "c", offset, self._shape)).T
-        self._file.seek(offset)
-        return np.frombuffer(self._file.read(self._size)).reshape(self._shape).T.copy()
+        is_mapped = self._size > ROW_GROUP
+        values = self._file.read(self._outputs.index(name) * self._size, self._size, is_mapped=is_mapped)
+        by_replication = values.reshape(self._shape).T
+        return by_replication if is_mapped else by_replication.copy()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._outputs)

@@ -16,9 +16,9 @@ import numpy as np
 
 from prereg.errors import BadInput
 from sim.engine.campaign import Chunk
+from sim.engine.reach import CACHED
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_CACHED = type(functools.cache(len))
 ADVICE = "so replications would repeat each other. Give the function a parameter `rng`, and draw from that."
 
 
@@ -32,7 +32,7 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
-        if isinstance(item, _CACHED) and (item.__module__ == "__main__" or "<locals>" in item.__qualname__):
+        if isinstance(item, CACHED) and (item.__module__ == "__main__" or "<locals>" in item.__qualname__):
             return _cached, (item.__wrapped__, item.cache_parameters())  # a worker cannot look it up by name
         if type(item) is FunctionType and item.__globals__.get("__name__") == "__main__":
             return self._dynamic_function_reduce(item)  # even if it took the name of one that it wraps

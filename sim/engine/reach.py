@@ -50,9 +50,9 @@ _BOOKKEEPING = frozenset(
     | {"__dataclass_fields__", "__dataclass_params__", "__annotate_func__", "__annotations_cache__"}
     | {"__builtins__", "__cached__", "__loader__", "__spec__", "__file__", "__path__", "__warningregistry__"}
 )
-_TOOL = ("sim", "prereg", "report")
+TOOL = ("sim", "prereg", "report")  # in the flagship's folder, and yet no part of a study
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
 
 
 class Reach(NamedTuple):
@@ -201,7 +201,7 @@ class Walker:
     def _is_own_module(self, item: Any) -> bool:
         if not issubclass(type(item), ModuleType):
             return False
-        variables = object.__getattribute__(item, "__dict__")  # without waking a module that loads on use
+        variables = variables_of(item)
         is_loaded_code = variables.get("__file__") or variables.get("__path__") is not None
         return bool(is_loaded_code) and self._is_own(variables)
 
@@ -210,7 +210,13 @@ class Walker:
         file = str(variables.get("__file__") or next(iter(variables.get("__path__", ())), ""))
         if file.startswith(self.folder + os.sep):
             return True
-        return not _is_library(file) and str(variables.get("__name__")).partition(".")[0] not in _TOOL
+        return not _is_library(file) and str(variables.get("__name__")).partition(".")[0] not in TOOL
+
+
+def variables_of(module: ModuleType) -> dict[str, Any]:
+    """A module's variables, read without waking a module that loads on first use."""
+    variables: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return variables
 
 
 def _is_library(file: str) -> bool:
@@ -234,7 +240,7 @@ def _has_name(function: FunctionType) -> bool:
 
 def _unwrapped(part: Any) -> tuple[Any, ...] | None:
     kind = type(part)
-    if kind is _CACHED or kind is staticmethod or kind is classmethod:
+    if kind is CACHED or kind is staticmethod or kind is classmethod:
         return kind.__name__, part.__wrapped__
     if part is np.random.normal.__self__:  # type: ignore[attr-defined]
         return (b"the replication's generator",)  # every distribution of scipy.stats holds it

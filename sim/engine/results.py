@@ -22,6 +22,7 @@ from sim.arrays import Floats
 from sim.engine.campaign import Campaign, Replications
 from sim.engine.gathering import Gathered
 
+Row = dict[str, str | float]
 TextRow = Mapping[str, str]
 
 _log = logging.getLogger("sim.engine")
@@ -44,19 +45,19 @@ class Results:
         counts: dict[str, Counter[str]] = {method: Counter() for method in self.campaign.methods}
         for row in self.rows:
             for method, causes in counts.items():
-                causes.update(
-                    {
-                        cause: int(n)
-                        for cause, n in (part.split("=") for part in row[f"{method}.causes"].split())
-                    }
-                )
+                causes.update(read_counts(row[f"{method}.causes"]))
         return counts
+
+
+def read_counts(text: str) -> Counter[str]:
+    """The counts by cause in a text such as ``ValueError=2 NotFinite=1``."""
+    return Counter({cause: int(count) for cause, _, count in (part.rpartition("=") for part in text.split())})
 
 
 def summarise(campaign: Campaign, seed: str, condition: str, raw: Iterable[pa.Table]) -> TextRow:
     """A condition's row: its failures, and whatever the campaign makes of its replications."""
     methods = tuple(campaign.methods)
-    row: dict[str, str | float] = {"condition": condition, "replications": campaign.replications}
+    row: Row = {"condition": condition, "replications": campaign.replications}
     if campaign.summarise_rows:
         return {
             name: as_text(value) for name, value in {**row, **campaign.summarise_rows(condition, raw)}.items()

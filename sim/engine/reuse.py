@@ -83,7 +83,7 @@ class Plan:
         with closing(in_order(asked, kept, place)) as finished:
             for probe in probes:
                 _, fresh = next(finished)
-                if not _are_equal(probe.campaign, fresh, self._assembled(probe, finished)):
+                if not _are_equal(probe, fresh, self._assembled(probe, finished)):
                     refuted.setdefault(probe.campaign.name, probe.condition)
         for campaign, example in refuted.items():
             _log.warning(
@@ -165,7 +165,7 @@ class Plan:
         numbers = old["replication"].to_numpy()
         is_reused = pc.is_in(campaign.owners(old), pa.array(condition.reused)).to_numpy()
         old = old.filter(is_reused & (wanted.start <= numbers) & (numbers < wanted.stop))
-        new = (pa.ipc.read_record_batch(computed.rows, campaign.schema) for _, computed in pieces)
+        new = (piece.read(computed) for piece, computed in pieces)
         rows = pa.Table.from_batches([*old.to_batches(), *new], campaign.schema)
         positions = pc.index_in(campaign.owners(rows), pa.array(chunk.methods)).to_numpy()
         (batch,) = (
@@ -207,11 +207,11 @@ def supplied(
     yield from plan.supply(chain([first], chunks), kept, place)
 
 
-def _are_equal(campaign: Campaign, *computed: Computed) -> bool:
+def _are_equal(chunk: Chunk, *computed: Computed) -> bool:
     """Bit for bit, in all that is written to the raw rows."""
 
     def content(column: pa.Array) -> object:
         return column.to_numpy().tobytes() if pa.types.is_floating(column.type) else column.to_pylist()
 
-    first, second = (pa.ipc.read_record_batch(one.rows, campaign.schema) for one in computed)
-    return all(content(first[name]) == content(second[name]) for name in campaign.raw_columns)
+    first, second = map(chunk.read, computed)
+    return all(content(first[name]) == content(second[name]) for name in chunk.campaign.raw_columns)

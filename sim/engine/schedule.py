@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,17 +14,14 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from prereg import step
-from prereg.errors import StepFailed
 from prereg.tables import BY_CONDITION
-from sim.engine import audited, executors, reuse, table_limits
+from sim.engine import audited, executors, reuse, shards, table_limits
 from sim.engine.campaign import Campaign
 from sim.engine.checkpoints import Checkpoints
+from sim.engine.early_failure import require_a_success
 from sim.engine.gathering import row_groups
-from sim.engine.ordering import in_order
 from sim.engine.progress import Tally
 from sim.engine.results import Results, TextRow, summarise, write_table
-
-_TRIED = 200  # replications in all, before a run in which none succeeds is given up
 
 
 def run(
@@ -41,15 +37,21 @@ def run(
     """Compute campaigns into ``folder``: raw rows in ``raw/``, and a row for each condition in ``tables/``.
 
     Under ``prereg run``, the number of jobs and the checkpoint folder come from the runner. Under
-    ``prereg audit``, only what the auditor asks for is computed, and signed rows are given for the rest.
+    ``prereg audit``, only what the auditor asks for is computed, and signed rows are given for the rest. Under
+    ``prereg run --shard``, it returns only if every chunk was there already. Under ``prereg status`` it computes
+    nothing, and only tells the runner what it would reuse.
+
     A chunk runs on one thread, since the order of a parallel sum would change its last digits. A pilot
     that shrinks more than the replications gives the campaigns at ``full_size``, for the forecast of its time.
     """
     if len({campaign.name for campaign in campaigns}) < len(campaigns):
         raise ValueError("two campaigns have the same name; rename one")
+    if step.given().survey:
+        reuse.Plan(campaigns, seed).declare()
+        return {}
     jobs = jobs or step.given().jobs or 1
-    given = checkpoints or step.given().checkpoint
-    kept = Checkpoints(Path(given) if given else None)
+    saved_in = shards.take_part(campaigns, seed, checkpoints, jobs, executor)
+    kept = Checkpoints(Path(saved_in) if saved_in else None)
     rows = {campaign.name: _signed_rows(campaign) for campaign in campaigns}
     progress = Tally(campaigns, {name: len(signed) for name, signed in rows.items()})
     sizes = table_limits.ConditionTables(campaigns, folder / "tables" / BY_CONDITION)
@@ -60,9 +62,9 @@ def run(
         nonlocal must_succeed
         for chunk, computed in islice(finished, math.ceil(campaign.replications / campaign.chunk)):
             progress.add(chunk, computed.seconds)
-            batch = pa.ipc.read_record_batch(computed.rows, campaign.schema)
-            if must_succeed and batch["failure"].null_count == 0:
-                require_a_success(campaigns, seed, place)
+            batch = chunk.read(computed)
+            if must_succeed:
+                require_a_success(batch, campaigns, seed, place)
             must_succeed = False
             yield batch
 
@@ -110,25 +112,3 @@ def _signed_rows(campaign: Campaign) -> dict[str, TextRow]:
     table = step.SignedRows(folder).take(campaign.name) if folder else None
     rows = csv.DictReader(io.StringIO((table or b"").decode(), newline=""))
     return {row["condition"]: row for row in rows if row["condition"] in campaign.conditions}
-
-
-def require_a_success(campaigns: Sequence[Campaign], seed: str, place: executors.Place) -> None:
-    """Try the first replications of every condition, since some conditions may be too hard for any method."""
-    each = max(2, math.ceil(_TRIED / sum(len(campaign.conditions) for campaign in campaigns)))
-    first = (replace(c, replications=min(each, c.replications)) for c in campaigns)
-    chunks = (chunk for campaign in first for chunk in campaign.chunks(seed))
-    causes: dict[tuple[str, str], str] = {}
-    tried = 0
-    with closing(in_order(chunks, Checkpoints(None), executors.Place(place.start, place.ahead))) as finished:
-        for chunk, computed in finished:
-            tried += len(chunk.replications)
-            for row in pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema).to_pylist():
-                if row["failure"] is None:
-                    return
-                example = f"{row['method']}, in {row['condition']}: {row['failure']}"
-                causes.setdefault((row["method"], row["failure"].partition(":")[0]), example)
-    raise StepFailed(
-        f"Every method failed in each of the first {tried:,} replications, taken from all conditions. "
-        "Correct the cause:",
-        list(causes.values())[:10],
-    )

@@ -28,8 +28,8 @@ from prereg import step
 from prereg.errors import BadInput
 from prereg.folder import access_times
 from sim.engine import packing
+from sim.engine.reach import TOOL, variables_of
 
-_TOOL = ("sim", "prereg", "report")  # in the flagship's folder, but set by nobody
 _ABSENT = object()
 
 Owner = tuple[str, str]  # a module's name, and that of a class in it or ""
@@ -49,8 +49,8 @@ def study_modules() -> list[ModuleType]:
         for name, module in list(sys.modules.items())
         if folder
         and issubclass(type(module), ModuleType)
-        and str(_variables(module).get("__file__")).startswith(folder + os.sep)
-        and name.partition(".")[0] not in _TOOL
+        and str(variables_of(module).get("__file__")).startswith(folder + os.sep)
+        and name.partition(".")[0] not in TOOL
     ]
 
 
@@ -159,16 +159,10 @@ def _set_options(options: dict[str, Any]) -> None:
     warnings.filters[:] = options["warnings"]  # type: ignore[index]
 
 
-def _variables(module: ModuleType) -> dict[str, Any]:
-    """A module's variables, read without waking a module that loads on first use."""
-    variables: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return variables
-
-
 def _members(module: ModuleType) -> Iterator[tuple[Owner, str, Any]]:
     """A module's variables, and those of the classes that it defines."""
-    home = _variables(module).get("__name__", "")
-    for name, value in list(_variables(module).items()):
+    home = variables_of(module).get("__name__", "")
+    for name, value in list(variables_of(module).items()):
         if not name.startswith("__"):
             yield (home, ""), name, value
         if issubclass(type(value), type) and vars(value).get("__module__") == home:

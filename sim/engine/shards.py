@@ -9,15 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
-import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from prereg import step
 from prereg.errors import BadInput
-from sim.engine import executors, reuse, schedule
+from sim.engine import executors, reuse
 from sim.engine.campaign import Campaign, Chunk, Computed
 from sim.engine.checkpoints import Checkpoints
-from sim.engine.results import Results
+from sim.engine.early_failure import require_a_success
 from sim.engine.spot_checks import Unrepeatable
 
 _PATIENCE = 60  # seconds to wait for the runner to stop the step
@@ -25,48 +24,31 @@ _WATCHED = 2  # with so many jobs, workers are spot-checked, which a shard needs
 _PROBES = "probes"  # a folder among the chunks
 
 
-def run(
-    campaigns: Sequence[Campaign],
-    seed: str,
-    folder: Path,
-    *,
-    jobs: int | None = None,
-    checkpoints: Path | None = None,
-    executor: Executor | None = None,
-    full_size: Sequence[Campaign] = (),
-) -> dict[str, Results]:
-    """Compute campaigns into ``folder``, as ``schedule.run`` describes.
+def take_part(
+    campaigns: Sequence[Campaign], seed: str, checkpoints: Path | None, jobs: int, executor: Executor | None
+) -> Path | None:
+    """Do what a run in shards asks of this process, and return the folder of checkpoints with which to go on.
 
-    Under ``prereg run --shard``, it returns only if every chunk was there already. Otherwise it computes the
-    shard's share, and the step ends here, so that no later code meets a part of the results. Under
-    ``prereg status`` it computes nothing, and only tells the runner what it would reuse.
+    A shard that finds any chunk missing computes its share, and the step ends here, so that no later code meets
+    a part of the results. The run that finishes the shards' work must get the same results as they did.
     """
     given = step.given()
-    if given.survey:
-        reuse.Plan(campaigns, seed).declare()
-        return {}
     if given.shard and given.shard_chunks and given.shard_done:
         if checkpoints and Path(checkpoints) != given.checkpoint:
             raise BadInput("Shards keep their chunks in the study's checkpoints. Leave out `checkpoints`.")
         if given.shard_done.exists():
             _await_the_end()
-        checkpoints = given.shard_chunks
-        kept = Checkpoints(checkpoints)
-        plan = reuse.Plan(campaigns, seed)
-        if not all(kept.has(chunk.address) for chunk in plan.work()):
-            _require_agreement(campaigns, seed, Checkpoints(checkpoints / _PROBES), executor)
-            share = _compute_share(
-                campaigns, seed, plan, given.shard, kept, jobs or given.jobs or 1, executor
-            )
-            share.write(given.shard_done)
-            _await_the_end()
-    elif given.checkpoint and (given.checkpoint / _PROBES).is_dir():
+        kept, plan = Checkpoints(given.shard_chunks), reuse.Plan(campaigns, seed)
+        if all(kept.has(chunk.address) for chunk in plan.work()):
+            return given.shard_chunks
+        _require_agreement(campaigns, seed, Checkpoints(given.shard_chunks / _PROBES), executor)
+        _compute_share(campaigns, seed, plan, given.shard, kept, jobs, executor).write(given.shard_done)
+        _await_the_end()
+    if given.checkpoint and (given.checkpoint / _PROBES).is_dir():
         left_by_shards = Checkpoints(given.checkpoint / _PROBES)
         if any(left_by_shards.has(probe.address) for probe in _probes(campaigns, seed)):
             _require_agreement(campaigns, seed, left_by_shards, executor)
-    return schedule.run(
-        campaigns, seed, folder, jobs=jobs, checkpoints=checkpoints, executor=executor, full_size=full_size
-    )
+    return checkpoints or given.checkpoint
 
 
 def _probes(campaigns: Sequence[Campaign], seed: str) -> Iterator[Chunk]:
@@ -128,8 +110,8 @@ def _compute_share(
             for done, (chunk, computed) in enumerate(_as_finished(to_do, place, jobs), 1):
                 place.check(chunk, computed)
                 kept.save(chunk.address, computed.rows)
-                if done == 1 and _all_failed(chunk, computed):
-                    schedule.require_a_success(campaigns, seed, place)
+                if done == 1:
+                    require_a_success(chunk.read(computed), campaigns, seed, place)
                 if progress:
                     step.Progress(done, len(missing), label).write(progress)
         except Unrepeatable:
@@ -157,10 +139,6 @@ def _as_finished(
             yield chunk, chunk.compute()
         yield from drain(jobs - 1)
     yield from drain(0)
-
-
-def _all_failed(chunk: Chunk, computed: Computed) -> bool:
-    return bool(pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema)["failure"].null_count == 0)
 
 
 def _await_the_end() -> NoReturn:

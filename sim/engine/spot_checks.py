@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from prereg.errors import BadInput
 from sim.engine.campaign import Campaign, Chunk, Computed
@@ -33,7 +32,6 @@ class SpotChecks:
     """Computes chosen replications again, and compares the results.
 
     ``launcher`` starts processes on this machine, and ``is_copy`` says that they are copies of the script.
-
     ``carried`` says that the workers under test are not, and were only sent its settings.
     """
 
@@ -122,7 +120,7 @@ def _chosen(campaign: Campaign, carried: bool) -> Iterator[tuple[str, str, int]]
 
 
 def _last(chunk: Chunk, computed: Computed) -> Values:
-    rows = pa.ipc.read_record_batch(computed.rows, chunk.campaign.schema)
+    rows = chunk.read(computed)
     outcomes = {}
     for row in rows.filter(rows["replication"].to_numpy() == chunk.replications[-1]).to_pylist():
         whose = f"{row['method']} [{row['estimand']}]" if row.get("estimand") else row["method"]

@@ -130,7 +130,6 @@ class Workers:
         """Compute a task in a process that has compiled nothing.
 
         Code that numba has just compiled, and the same code from its cache, differ in their last bits.
-
         So a process that saw the cache change is replaced, and its chunk computed again.
         """
         process = self._take(0)

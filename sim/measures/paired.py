@@ -1,7 +1,7 @@
 """Comparing methods on the same data sets: their differences, and their measures where some have failed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,28 @@ import numpy as np
 from sim.arrays import Flags, Floats
 from sim.measures.comparison import ALPHA, Estimates, flat, rejections
 from sim.measures.performance import Measure, mean
+
+
+class Rivals:
+    """The methods that answer for one estimand in one condition. Those that never succeeded are left out."""
+
+    def __init__(self, methods: Mapping[str, Estimates]) -> None:
+        self.working = {method: own for method, own in methods.items() if own.usable.any()}
+        self._common = np.logical_and.reduce([own.usable for own in self.working.values()])
+
+    def on_other_bases(
+        self, method: str, level: float, fallback: str | None = None
+    ) -> Iterator[tuple[str, Estimates]]:
+        """A method's results on each basis that failures call for.
+
+        ``common`` keeps the data sets where all succeeded, and ``fallback`` has that method stand in where it failed.
+        """
+        if (own := self.working.get(method)) is None:
+            return
+        if len(self.working) > 1 and not self._common.all():
+            yield "common", restricted(own, self._common)
+        if fallback in self.working and method != fallback and not own.usable.all():
+            yield "fallback", backed_up(own, self.working[fallback], level)
 
 
 def differences(

@@ -37,7 +37,7 @@ def rows(campaign: LabelledCampaign) -> "pd.DataFrame":
             f"A trial by hand: {_FEW} replications in {len(chunks)} of {len(names)} conditions, on a scratch seed. "
             "Nothing is written. For the study itself, use `prereg pilot` or `prereg run`."
         )
-    batches = [pa.ipc.read_record_batch(chunk.compute().rows, campaign.schema) for chunk in chunks]
+    batches = [chunk.read(chunk.compute()) for chunk in chunks]
     table = pa.Table.from_batches(batches, campaign.schema).drop_columns(
         ["function", "warnings", HAS_LIMITS, "run time"]
     )

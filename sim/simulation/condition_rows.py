@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sim.engine.results import TextRow
+from sim.engine.results import TextRow, read_counts
 from sim.measures import comparison
 from sim.simulation.series import Series
 from sim.simulation.standard_tables import MethodResult
@@ -104,21 +104,19 @@ def _in_condition(
         numbers = _numbers(texts)
         if not any(name.endswith("_mcse") and name != "nsim_mcse" for name in numbers):
             numbers = {**blank, **numbers}
-        if (
-            "NoInterval=" in of_function.get("causes", "") and "empse" in numbers
-        ):  # it meant to give intervals
+        meant_intervals = "NoInterval=" in of_function.get("causes", "")
+        if meant_intervals and "empse" in numbers:
             numbers = {
                 c: math.nan for n in comparison.SHARES if n in known for c in (n, f"{n}_mcse")
             } | numbers
         causes = texts.get("causes", "")
         if series not in present:
-            pairs = (part.rpartition("=") for part in of_function.get("causes", "").split())
-            counts = Counter({cause: int(count) for cause, _, count in pairs})
+            counts = read_counts(of_function.get("causes", ""))
             causes, numbers["nsim"] = spelt(counts | Counter(NoAnswer=attempted - counts.total())), 0
         compared = {
-            kind: _numbers(found)
+            kind: _numbers(of_kind)
             for kind in ("paired", "common", "fallback")
-            if (found := groups[f"{series.name} ({kind})"]).get("nsim")
+            if (of_kind := groups[f"{series.name} ({kind})"]).get("nsim")
         }
         yield MethodResult(
             labels,

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import isfinite
 
+from sim.engine.results import Row
 from sim.measures.comparison import ORDER
-
-Row = dict[str, str | float]
 
 PAIRED = ("nsim", "bias", "mse", "cover", "power")  # of the standard measures of an estimate with a truth
 REPEATED = ("nsim", "bias", "empse", "mse", "cover", "power")
@@ -77,6 +76,6 @@ def _is_reordered(scores: Iterable[tuple[float, float]]) -> bool:
     """Whether two methods swap places. Making or breaking a tie is no swap."""
 
     def side(a: float, b: float) -> int:
-        return 0 if abs(a - b) <= _TIED * max(abs(a), abs(b), 0) else 1 if a > b else -1
+        return 0 if abs(a - b) <= _TIED * max(abs(a), abs(b)) else 1 if a > b else -1
 
     return any(side(a[0], b[0]) * side(a[1], b[1]) < 0 for a, b in combinations(scores, 2))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,7 +36,7 @@ class Sorted:
         self.seconds: dict[str, Floats] = {name: np.zeros(3) for name in functions}  # sums of 1, t and t²
         self._condition, self._functions, self._outputs, self._size = condition, functions, outputs, size
         self._slots: dict[Series, int] = {}
-        self._file, self._done = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._file, self._done = gathering.NumberFile(), 0
 
     @property
     def series(self) -> list[Series]:
@@ -61,7 +60,7 @@ class Sorted:
                 column = np.full(span, math.nan)
                 if series in picks:
                     column[offsets[picks[series]]] = values[picks[series]]
-                self._write(series, place, self._done, column)
+                self._file.write(self._start(series, place) + self._done, column)
         self._done += span
 
         # A function's warnings and seconds stand in each row of its answer, and count once.
@@ -76,13 +75,10 @@ class Sorted:
             self._count_warnings(firsts.filter(firsts["warnings"].is_valid()))
 
     def column(self, series: Series, output: str) -> Floats:
-        """Many rows are mapped, not read, so that only the columns in use take memory."""
-        offset = self._offset(series, self._outputs.index(output))
-        if self._size * len(self._slots) > gathering.ROW_GROUP:
-            self._file.flush()
-            return np.asarray(np.memmap(self._file, np.float64, "c", offset, self._size))
-        self._file.seek(offset)
-        return np.frombuffer(self._file.read(8 * self._size)).copy()
+        start = self._start(series, self._outputs.index(output))
+        return self._file.read(
+            start, self._size, is_mapped=self._size * len(self._slots) > gathering.ROW_GROUP
+        )
 
     def close(self) -> None:
         self._file.close()
@@ -96,14 +92,10 @@ class Sorted:
                 )
         self._slots[series] = len(self._slots)
         for place in range(len(self._outputs)):
-            self._write(series, place, 0, np.full(self._done, math.nan))
+            self._file.write(self._start(series, place), np.full(self._done, math.nan))
 
-    def _offset(self, series: Series, output: int) -> int:
-        return 8 * self._size * (self._slots[series] * len(self._outputs) + output)
-
-    def _write(self, series: Series, output: int, start: int, values: Floats) -> None:
-        self._file.seek(self._offset(series, output) + 8 * start)
-        self._file.write(values.tobytes())
+    def _start(self, series: Series, output: int) -> int:
+        return self._size * (self._slots[series] * len(self._outputs) + output)
 
     def _count_failures(self, rows: pa.Table) -> None:
         listed = (

@@ -42,7 +42,8 @@ def require_room(
     short = [Size.line([name]) for name in names]
     labels = [Size.line([method]) for method in methods]
     paired = [*further_tables.PAIRED, *own] if len(methods) > 1 else []
-    again = [*further_tables.REPEATED, *own] * (1 + has_fallback) if len(methods) > 1 else []
+    bases = 2 if has_fallback else 1
+    again = [*further_tables.REPEATED, *own] * bases if len(methods) > 1 else []
     further = {
         DIFFERENCES: _crossed([_crossed(keys, labels[1:])], [Size.line([reference, m], 2) for m in paired]),
         SENSITIVITY: _crossed(

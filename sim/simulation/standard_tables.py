@@ -12,7 +12,7 @@ from prereg import atomic, step
 from prereg.errors import BadInput
 from prereg.tables import BY_CONDITION, simulations
 from sim.engine import table_limits
-from sim.engine.results import as_csv, as_text
+from sim.engine.results import Row, as_csv, as_text
 from sim.measures.comparison import ALPHA, LACKING, SHARES, TESTS, rejections
 from sim.measures.performance import critical_value, wilson
 from sim.simulation import further_tables
@@ -20,8 +20,6 @@ from sim.simulation import further_tables
 MOST_CELLS = 10_000  # conditions × methods, whose measures a report can still read
 _ZIPPED = 6  # conditions
 _CERTAINTY = 0.95  # of the Monte Carlo intervals
-
-Row = dict[str, str | float]
 
 
 @dataclass(frozen=True)
@@ -36,12 +34,8 @@ class MethodResult:
     caveats: Mapping[str, str]  # by measure
     estimand: str = ""  # if any result has one, the tables have a column for it
     reference: str | None = None  # where it is not the study's
-    differences: Mapping[str, float] = field(
-        default_factory=dict
-    )  # from the reference: ``paired.differences``
-    again: Mapping[str, Mapping[str, float]] = field(
-        default_factory=dict
-    )  # numbers by basis: common, fallback
+    differences: Mapping[str, float] = field(default_factory=dict)  # from the reference
+    again: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by basis: common, fallback
     warned: int = 0  # replications
     warnings: str = ""  # by kind, as ``causes``
 

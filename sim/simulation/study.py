@@ -19,14 +19,14 @@ from prereg.folder import access_times
 from prereg.tables import BY_CONDITION, simulations
 from prereg.terminal import say
 from sim import engine
-from sim.engine.results import as_text, read_table, write_table
+from sim.engine.results import Row, as_text, read_table, write_table
 from sim.measures import comparison
 from sim.simulation import answers, by_hand, condition_rows, sizes, standard_tables
 from sim.simulation.conditions import Condition, Conditions, named
 from sim.simulation.labelled_campaign import LabelledCampaign
 from sim.simulation.series import Sorted
 from sim.simulation.sources import Source
-from sim.simulation.summary import OwnMeasure, Row, Summary
+from sim.simulation.summary import OwnMeasure, Summary
 
 if TYPE_CHECKING:
     import pandas as pd

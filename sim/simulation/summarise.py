@@ -1,7 +1,7 @@
 """From files with a row for each replication and method, to each method's measures in each condition."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -103,12 +103,12 @@ def _design(sheet: Sheet, columns: Columns, in_columns: Labels | None) -> _Desig
                 raise BadInput(
                     f"{name!r} is given to both {roles[name]} and {option}. Leave it out of {option}."
                 )
-    found = {name: keys.ordered(sheet.labels(name)) for name in roles}
-    keys.refuse_stray_blanks(sheet, found)
+    labelled = {name: keys.ordered(sheet.labels(name)) for name in roles}
+    keys.refuse_stray_blanks(sheet, labelled)
 
     zeros = np.zeros(len(sheet), np.int64)
     parts = [("method", keys.ordered(in_columns))] if in_columns else []
-    parts += [(name, found[name]) for name in roles if roles[name] == "--method"]
+    parts += [(name, labelled[name]) for name in roles if roles[name] == "--method"]
     methods = Labels(zeros, (sheet.find(columns.results[0]),))
     if parts:
         methods = keys.joined(sheet, [labels for _, labels in parts])
@@ -116,7 +116,7 @@ def _design(sheet: Sheet, columns: Columns, in_columns: Labels | None) -> _Desig
     if ids is None and in_columns and not columns.method:  # a wide file's row is a replication
         ids = np.arange(len(sheet)) % (len(sheet) // len(in_columns.levels))
     return _Design(
-        {name: found[name] for name in roles if roles[name] == "--by"},
+        {name: labelled[name] for name in roles if roles[name] == "--by"},
         keys.filled(sheet, columns.estimand) if columns.estimand else Labels(zeros, ("",)),
         methods,
         "/".join(name for name, _ in parts) or None,
@@ -134,10 +134,10 @@ def _results(
         for estimand, rows in _by_estimand(design.estimands, condition):
             table = keys.aligned(sheet, rows, methods, design.ids)
             present = np.flatnonzero(applies[kinds[rows[0]]])
-            found = {methods.levels[m]: read.picked(table[m], int(m), estimand) for m in present}
-            compared = _compared(found, settings) if settings.compares and design.ids is not None else {}
-            against = found.get(settings.reference or "")
-            for (method, own), own_rows in zip(found.items(), table[present], strict=True):
+            estimates = {methods.levels[m]: read.picked(table[m], int(m), estimand) for m in present}
+            rivals = paired.Rivals(estimates) if settings.compares and design.ids is not None else None
+            against = estimates.get(settings.reference or "")
+            for (method, own), own_rows in zip(estimates.items(), table[present], strict=True):
                 numbers = comparison.numbers(
                     own, against, settings.level, paired=design.ids is not None, alpha=settings.alpha
                 )
@@ -147,11 +147,10 @@ def _results(
                 caveats = {"nsim": f"of {attempted}: {causes}"} if causes else {}
                 if design.ids is None and method != settings.reference:
                     caveats["relprec"] = "its error needs --replication"
-                differences, again = compared.get(method, ({}, {}))
                 cell = MethodResult(
                     labels, method, numbers, attempted, causes, caveats, design.estimands.levels[estimand]
                 )
-                yield replace(cell, differences=differences, again=again), own
+                yield _with_comparisons(cell, rivals, settings) if rivals else cell, own
 
 
 def _kinds(design: _Design) -> tuple[Ints, Flags]:
@@ -177,27 +176,17 @@ def _by_estimand(estimands: Labels, rows: Ints) -> list[tuple[int, Ints]]:
     return [(int(estimands.codes[rows[part[0]]]), rows[part]) for part in parts]
 
 
-def _compared(
-    found: Mapping[str, Estimates], settings: Settings
-) -> dict[str, tuple[dict[str, float], dict[str, dict[str, float]]]]:
-    """Each method's differences from the reference, and its measures on the data sets where all succeeded."""
-    working = {method: own for method, own in found.items() if own.usable.any()}
-    if len(working) < 2:
-        return {}
-    against = working.get(settings.reference or "")
-    common = np.logical_and.reduce([own.usable for own in working.values()])
-    compared = {}
-    for method, own in working.items():
-        differences, again = {}, {}
-        if against and own is not against:
-            differences = paired.differences(own, against, settings.level, settings.alpha)
-        if not common.all():
-            numbers = comparison.numbers(
-                paired.restricted(own, common), None, settings.level, alpha=settings.alpha
-            )
-            again["common"] = further_tables.only_repeated(numbers)
-        compared[method] = differences, again
-    return compared
+def _with_comparisons(cell: MethodResult, rivals: paired.Rivals, settings: Settings) -> MethodResult:
+    """Add a method's differences from the reference, and its measures on the data sets where all succeeded."""
+    level, alpha = settings.level, settings.alpha
+    own, against = rivals.working.get(cell.method), rivals.working.get(settings.reference or "")
+    if own and against and own is not against:
+        cell = replace(cell, differences=paired.differences(own, against, level, alpha))
+    again = {
+        basis: further_tables.only_repeated(comparison.numbers(results, None, level, alpha=alpha))
+        for basis, results in rivals.on_other_bases(cell.method, level)
+    }
+    return replace(cell, again=again)
 
 
 def _reference(wanted: str | None, methods: tuple[str, ...]) -> str | None:
@@ -219,6 +208,7 @@ def _remarks(cells: list[MethodResult], repeats: int) -> Iterator[str]:
     if absent := sum("NoRow" in cell.causes for cell in cells):
         yield f"In {absent:,} of {len(cells):,} conditions × methods, some replications have no row; see nsim."
     if repeats:
-        yield f"{repeats:,} rows repeat another's results, and may be duplicates. --replication would tell."
+        rows = "1 row repeats" if repeats == 1 else f"{repeats:,} rows repeat"
+        yield f"{rows} another's results, so there may be duplicates. --replication would tell."
     if any(cell.numbers.get(name) in (0, 1) for cell in cells for name in comparison.SHARES):
         yield "A share of 0 or 1 has a Monte Carlo error of 0 by formula, but is not certain: see its Wilson interval."

@@ -12,6 +12,7 @@ import numpy as np
 
 from prereg.errors import BadInput
 from sim.arrays import Flags, Floats
+from sim.engine.results import Row
 from sim.measures import comparison, paired
 from sim.measures.comparison import Estimates
 from sim.measures.performance import Measure, mean
@@ -20,7 +21,6 @@ from sim.simulation.answers import HAS_LIMITS, NoInterval
 from sim.simulation.series import Series, Sorted
 
 OwnMeasure = Callable[[Any], Any]
-Row = dict[str, str | float]
 
 _RESAMPLES = 200
 
@@ -49,13 +49,13 @@ class Summary:
                 row[f"{prefix}.warnings"] = condition_rows.spelt(rows.warnings[function])
         reference = self._reference(every)
         for estimand in dict.fromkeys(one.estimand for one in every):
-            found: dict[Series, Estimates] = {}
+            estimates: dict[Series, Estimates] = {}
             for series in (one for one in every if one.estimand == estimand):
-                found[series], causes = self._estimates(rows, series)
+                estimates[series], causes = self._estimates(rows, series)
                 row[f"{series.name}.failed"] = causes.total()
                 row[f"{series.name}.causes"] = condition_rows.spelt(causes)
-            is_compared = len(self.functions) > 1 or len(found) > 1
-            row |= self._compared(found, reference if is_compared else None, is_zipped, resampler)
+            is_compared = len(self.functions) > 1 or len(estimates) > 1
+            row |= self._compared(estimates, reference if is_compared else None, is_zipped, resampler)
         return row
 
     def _reference(self, every: Sequence[Series]) -> str | None:
@@ -74,42 +74,32 @@ class Summary:
 
     def _compared(
         self,
-        found: Mapping[Series, Estimates],
+        estimates: Mapping[Series, Estimates],
         reference: str | None,
         is_zipped: bool,
         resampler: Callable[[], np.random.Generator],
     ) -> Row:
         """The numbers of the methods that answer for one estimand."""
-        working = {series.method: own for series, own in found.items() if own.usable.any()}
-        common = np.logical_and.reduce([own.usable for own in working.values()]) if len(working) > 1 else None
-        against = working.get(reference or "")
+        rivals = paired.Rivals({series.method: own for series, own in estimates.items()})
+        against = rivals.working.get(reference or "")
         row: Row = {}
 
         def put(prefix: str, numbers: Mapping[str, float]) -> None:
             row.update({f"{prefix}.{name}": value for name, value in numbers.items()})
 
-        def again(own: Estimates) -> dict[str, float]:
-            return further_tables.only_repeated(self._numbers(own, None, resampler)[0])
-
         base = against and self._numbers(against, against, resampler)
-        for series, own in found.items():
+        for series, own in estimates.items():
             numbers, scored = base if base and own is against else self._numbers(own, against, resampler)
             if reference is not None and own.gives_estimate and against is None:
                 numbers |= comparison.flat({"relprec": Measure(math.nan)})
             put(series.name, numbers | (comparison.zipped(own, self.level) if is_zipped else {}))
             if reference and reference != (self.reference or self.functions[0]):
                 row[f"{series.name}.reference"] = reference
-            if series.method not in working:
-                continue
-            if base and own is not against:
+            if base and own is not against and series.method in rivals.working:
                 put(f"{series.name} (paired)", paired.differences(scored, base[1], self.level, self.alpha))
-            if common is not None and not common.all():
-                put(f"{series.name} (common)", again(paired.restricted(own, common)))
-            if self.fallback in working and series.method != self.fallback and not own.usable.all():
-                put(
-                    f"{series.name} (fallback)",
-                    again(paired.backed_up(own, working[self.fallback], self.level)),
-                )
+            for basis, results in rivals.on_other_bases(series.method, self.level, self.fallback):
+                again, _ = self._numbers(results, None, resampler)
+                put(f"{series.name} ({basis})", further_tables.only_repeated(again))
         return row
 
     def _numbers(

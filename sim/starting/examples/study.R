@@ -1,4 +1,8 @@
 # The study's code. Its seed and its number of replications are in protocol.toml.
+#
+# `prereg pilot` and `prereg run` run the study. To try a few replications by hand, as in RStudio,
+# first install the package, with the Python that has prereg:
+#   R CMD INSTALL "$(python -c 'import sim.r; print(sim.r.PACKAGE)')"
 
 # One data set, with a mean of one. A function gets the factors by naming them.
 generate <- function(n, errors) if (errors == "normal") rnorm(n, 1) else rexp(n)
