@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from sim.arrays import Flags, Floats, Ints
+from sim.survival.features import standard_scores
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,4 @@ class Cohort:
     @cached_property
     def standardised(self) -> Floats:
         """Each covariate less its mean, over its standard deviation; zero if it is constant."""
-        n = len(self.treatment)
-        centred: Floats = self.covariates - self.covariates.sum(axis=1, keepdims=True) / n
-        spread = np.sqrt(np.vecdot(centred, centred) / n)
-        spread[spread < 1e-12] = np.inf
-        centred /= spread[:, None]
-        return centred
+        return standard_scores(self.covariates)

@@ -3,13 +3,25 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
-from sim.survival.solver.kernels import dot, entry
+from sim.survival.solver.compiling import entry, inner
+from sim.survival.solver.lanes import batch_of, total
+from sim.survival.solver.tables import (
+    Integers,
+    Numbers,
+    Table,
+    batches_in,
+    present,
+    read_batch,
+    table_of,
+    write_batch,
+)
 
 TREATMENT = 1  # its column in every design, after the intercept
 ONE = -1  # in place of a feature: the constant
@@ -49,6 +61,10 @@ class Recipe:
             penalty,
         )
 
+    @cached_property
+    def _features_needed(self) -> int:
+        return int(self.factors.max()) + 1
+
     def design(self, features: Floats, treatment: Flags) -> Design:
         """An unpenalised intercept and treatment, then the columns, each scaled to unit variance.
 
@@ -56,9 +72,16 @@ class Recipe:
         rows that the g-formula predicts. That keeps the penalty blind to the outcome. Centring a whole
         column would only move the intercept, so it is not done. A constant column becomes zero.
         """
-        if features.shape[1:] != treatment.shape or self.factors.max() >= len(features):
+        if features.shape[1:] != treatment.shape or self._features_needed > len(features):
             raise ValueError("the features do not fit this recipe and these patients")
-        subject, period, means = _scaled(features, treatment, self.factors, self.period)
+        size = len(self.factors)
+        subject, period, means = np.empty((size, len(treatment))), np.empty(self.period.shape), np.empty(size)
+        features, treatment = (
+            np.ascontiguousarray(features, np.float64),
+            np.ascontiguousarray(treatment, np.bool_),
+        )
+        if not _write_columns(features, treatment, self.factors, self.period, subject, period, means):
+            raise ValueError("a covariate is missing or infinite")
         if self.penalty != "gram":
             return Design.from_columns(subject, period, self.penalised)
         s, t, m = subject[2:], period[2:], means[2:]
@@ -66,28 +89,60 @@ class Recipe:
         return Design(subject.T, period.T, self.penalised, gram)
 
 
+@inner
+def _write_product(
+    features: Numbers, first: int, second: int, out: Numbers, j: int, n: int
+) -> tuple[float, float]:
+    """Write the product of two features as row j. Returns its sum and its sum of squares."""
+    sums = squares = batch_of(0.0)
+    for b in range(batches_in(n)):
+        lanes = present(b, n) if first == ONE else read_batch(features, first, b, n)
+        if second != ONE:
+            lanes *= read_batch(features, second, b, n)
+        write_batch(out, j, b, n, lanes)
+        sums, squares = sums + lanes, squares + lanes * lanes
+    return total(sums), total(squares)
+
+
+@inner
+def _write_scaled(shapes: Numbers, j: int, periods: int, mean: float, square: float, out: Numbers) -> float:
+    """Write column j's period term, given the mean and mean square of its patient term. Returns the column's mean."""
+    summed = squared = 0.0
+    for k in range(periods):
+        summed, squared = summed + shapes[j, k], squared + shapes[j, k] * shapes[j, k]
+    mean, square = mean * summed / periods, square * squared / periods
+    scale, variance = 1.0, square - mean * mean
+    if j > TREATMENT:
+        scale = 1.0 / math.sqrt(variance) if variance > 1e-12 * square else 0.0
+    for k in range(periods):
+        out[j, k] = scale * shapes[j, k]
+    return scale * mean if square < math.inf else math.nan
+
+
+@inner
+def _write_treatment(treatment: Table[bool], out: Numbers, n: int) -> None:
+    for i in range(n):
+        out[TREATMENT, i] = treatment[i]
+
+
 @entry
-def _scaled(
-    features: Floats, treatment: Flags, factors: Ints, shapes: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _write_columns(
+    features: Floats,
+    treatment: Flags,
+    factors: Ints,
+    shapes: Floats,
+    subject: Floats,
+    period: Floats,
+    means: Floats,
+) -> bool:
+    """Write a design's two factors, and the means of its penalised columns. Returns whether all are finite."""
     (size, periods), n = shapes.shape, len(treatment)
-    subject, period, means = np.empty((size, n)), np.empty((size, periods)), np.empty(size)
+    rows: Integers = table_of(factors)
     for j in range(size):
-        column = subject[j]
-        for i in range(n):
-            column[i] = 0.0 if j == TREATMENT and not treatment[i] else 1.0
-        for row in factors[j]:
-            if row != ONE:
-                for i in range(n):
-                    column[i] *= features[row, i]
-        mean = dot(column, subject[0], n) * dot(shapes[j], shapes[0], periods) / (n * periods)
-        square = dot(column, column, n) * dot(shapes[j], shapes[j], periods) / (n * periods)
-        if not math.isfinite(square):
-            raise ValueError("a covariate is missing or infinite")
-        scale = 1.0
-        if j > TREATMENT:
-            scale = 1.0 / math.sqrt(square - mean**2) if square - mean**2 > 1e-12 * square else 0.0
-        means[j] = scale * mean
-        for k in range(periods):
-            period[j, k] = scale * shapes[j, k]
-    return subject, period, means
+        summed, squared = _write_product(table_of(features), rows[j, 0], rows[j, 1], table_of(subject), j, n)
+        mean = _write_scaled(table_of(shapes), j, periods, summed / n, squared / n, table_of(period))
+        if math.isnan(mean):
+            return False
+        table_of(means)[j] = mean
+    _write_treatment(table_of(treatment), table_of(subject), n)
+    return True

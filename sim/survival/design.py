@@ -68,6 +68,7 @@ class Design:
         It is made from arrays that are known to be sound, with a row for each column.
         """
         design = object.__new__(cls)
+        subject, period = np.ascontiguousarray(subject, np.float64), np.ascontiguousarray(period, np.float64)
         vars(design).update(
             subject=subject.T, period=period.T, penalised=penalised, penalty_matrix=penalty_matrix
         )
@@ -94,8 +95,9 @@ class Design:
     def full_penalty(self) -> Floats:
         """P over all columns, with zeros for the unpenalised ones."""
         size = len(self.penalised)
-        full = np.zeros((size, size))
-        full.flat[:: size + 1] = self.penalised
+        cells = np.zeros(size * size)
+        cells[:: size + 1] = self.penalised
+        full = cells.reshape(size, size)
         if self.penalty_matrix is not None:
             full[np.ix_(self.penalised, self.penalised)] = self.penalty_matrix
         return full

@@ -1,7 +1,8 @@
 """A discrete-time hazard by penalised binary regression, at a given penalty or a given trace."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -110,28 +111,7 @@ def fit_hazard(
         )
 
     def solve(lam: float, target: float = 0.0) -> HazardFit:
-        status, column, coef, information, inverse, lam, trace, loglik = newton.solve(
-            design.subject.T,
-            design.period.T,
-            followed,
-            happened,
-            link == "cloglog",
-            design.full_penalty(),
-            lam,
-            target,
-            tolerance,
-        )
-        if status != newton.CONVERGED and not (status == newton.SEPARATED and allow_separation):
-            remedy = (
-                "centre and scale it, or raise the penalty"
-                if design.penalised[column] and lam
-                else "remove it or penalise it"
-            )
-            raise FitError(_FAULTS[status].format(column=column, remedy=remedy))
-        separated = status == newton.SEPARATED
-        return HazardFit(
-            coef[:size], lam, trace, information[:, :size], inverse[:, :size], -2 * loglik, separated, link
-        )
+        return _solve(design, followed, happened, link, lam, [target], tolerance, allow_separation)[1]
 
     if edf is None:
         return solve(float(penalty or 0))
@@ -139,6 +119,57 @@ def fit_hazard(
         return solve(0.0, float(edf) if edf < size else 0.0)
     except FitError:
         return _by_bracket(solve, design, edf)
+
+
+def coefficient_path(
+    design: Design, periods_at_risk: ArrayLike, event: ArrayLike, traces: Sequence[float], tolerance: float
+) -> Floats:
+    """The coefficients that ``fit_hazard`` gives at each trace, by row. Starting each fit from the last is quicker."""
+    followed, happened = _outcome(design, periods_at_risk, event)
+    free = np.count_nonzero(~design.penalised)
+    if len(traces) and all(free < trace < len(design.penalised) for trace in traces):
+        with suppress(FitError):
+            return _solve(design, followed, happened, "logit", 0.0, traces, tolerance, False)[0]
+    return np.array([fit_hazard(design, followed, happened, edf=t, tolerance=tolerance).coef for t in traces])
+
+
+def _solve(
+    design: Design,
+    followed: Ints,
+    happened: Flags,
+    link: Link,
+    lam: float,
+    targets: Sequence[float],
+    tolerance: float,
+    allow_separation: bool,
+) -> tuple[Floats, HazardFit]:
+    """The coefficients at each target, and the whole fit at the last."""
+    size = len(design.penalised)
+    coefs, information, inverse = (
+        np.empty((len(targets), size)),
+        np.empty((size, size)),
+        np.empty((size, size)),
+    )
+    status, column, lam, trace, loglik = newton.solve(
+        design.subject.T,
+        design.period.T,
+        followed,
+        happened,
+        link == "cloglog",
+        design.full_penalty(),
+        lam,
+        np.array(targets, np.float64),
+        float(tolerance),
+        coefs,
+        information,
+        inverse,
+    )
+    separated = status == newton.SEPARATED
+    if status != newton.CONVERGED and not (separated and allow_separation):
+        is_shrunk = design.penalised[column] and lam
+        remedy = "centre and scale it, or raise the penalty" if is_shrunk else "remove it or penalise it"
+        raise FitError(_FAULTS[status].format(column=column, remedy=remedy))
+    return coefs, HazardFit(coefs[-1], lam, trace, information, inverse, -2 * loglik, separated, link)
 
 
 _FAULTS = {

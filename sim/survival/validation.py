@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.arrays import Flags, Floats, Ints
 from sim.survival.design import Design
-from sim.survival.fit import fit_hazard
+from sim.survival.fit import coefficient_path
 
 _TOLERANCE = 1e-3  # the grid of traces is thousands of times coarser
 
@@ -18,11 +18,7 @@ def held_out_deviance(
     deviance = np.zeros(len(traces))
     for number in np.unique(fold):
         out = fold == number
-        training = design.among(~out)
-        outcome = periods_at_risk[~out], event[~out]
-        coefs = np.array(
-            [fit_hazard(training, *outcome, edf=trace, tolerance=_TOLERANCE).coef for trace in traces]
-        )
+        coefs = coefficient_path(design.among(~out), periods_at_risk[~out], event[~out], traces, _TOLERANCE)
         followed, held = periods_at_risk[out], design.subject[out]
         log_odds = (coefs[:, None] * design.period) @ held.T  # trace by period by patient
         at_risk = np.arange(len(design.period))[:, None] < followed

@@ -1,7 +1,7 @@
 """The covariates' marginal distributions, from the few summaries that a trial publishes, or as declared."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -25,12 +25,17 @@ class Covariate(Section):
         return float(np.log(value)) if self.log else value
 
 
+@lru_cache(maxsize=64)
+def _threshold(count: int, n: int) -> float:
+    return float(ndtri(1 - count / n))
+
+
 class Binary(Section):
     n: int = Field(gt=1)
     count: int = Field(gt=0)
 
     def values(self, scores: Floats, covariate: Covariate) -> Floats:
-        return (scores > float(ndtri(1 - self.count / self.n))).astype(np.float64)
+        return (scores > _threshold(self.count, self.n)).astype(np.float64)
 
     def redrawn(self, rng: np.random.Generator, covariate: Covariate) -> "Binary":
         """What another trial of the same size would have published."""

@@ -38,14 +38,12 @@ class Factor(Section):
             raise ValueError("a step needs `at`, and no other shape takes it")
         return self
 
-    def values(self, x: Floats, covariate: Covariate) -> Floats:
-        if self.at is not None:
-            return (x >= covariate.analysed(self.at)).astype(np.float64)
-        z = x - covariate.centre
-        if covariate.scale != 1:
-            z /= covariate.scale
+    def constants(self, covariate: Covariate) -> tuple[float, float, float]:
+        """The covariate's centre and scale, and a step's place on that covariate or a curve's rate."""
         return (
-            z if self.shape == "linear" else z * z - 1 if self.shape == "square" else np.tanh(self.rate * z)
+            covariate.centre,
+            covariate.scale,
+            self.rate if self.at is None else covariate.analysed(self.at),
         )
 
     def __str__(self) -> str:

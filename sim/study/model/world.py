@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from sim.arrays import Flags, Floats, Ints
-from sim.study.model import copulas
+from sim.arrays import Floats, Ints
+from sim.study.model import copulas, generating
 from sim.study.model.margins import Binary, Covariate, Margin, Tabulated
-from sim.study.model.mechanism import HIDDEN, Factor, Mechanism, Parameters, Term
+from sim.study.model.mechanism import HIDDEN, Mechanism, Parameters, Term
 from sim.survival.cohort import Cohort, Schema
 from sim.survival.columns import Column, Recipe
 
@@ -84,31 +84,48 @@ class World:
         return Schema(names, tuple(n for n in names if not isinstance(self.margins[n], Binary)), self.periods)
 
     @cached_property
-    def _plan(self) -> tuple[list[Factor], Ints, Floats, Floats]:
-        """The distinct factors; each term's, padded with -1; the treatment model; and who is still followed."""
-        terms = self.mechanism.hazard + self.mechanism.treatment + self.mechanism.loss
+    def _plan(self) -> tuple[Floats, Ints, Floats]:
+        """The factors, places and assignment that ``generating.write_terms`` takes."""
+        hazard, treatment, loss = self.mechanism.hazard, self.mechanism.treatment, self.mechanism.loss
+        terms, known = hazard + treatment + loss, {**self.covariates, HIDDEN: _STANDARD}
         factors = list(dict.fromkeys(factor for term in terms for factor in term.x))
-        places = np.full((max(1, *(len(term.x) for term in terms)), len(terms)), -1)
-        for number, term in enumerate(terms):
-            places[: len(term.x), number] = [factors.index(factor) for factor in term.x]
-        assignment = self.parameters.strength * np.array([self._coef(t) for t in self.mechanism.treatment])
-        lost = 1 - (1 - self.parameters.censoring) ** (np.arange(1, self.periods) / self.periods)
-        return factors, places, assignment, lost
+        places = np.full((len(terms), max((len(term.x) for term in terms), default=0)), -1)
+        for row, term in zip(places, terms, strict=True):
+            row[: len(term.x)] = [factors.index(factor) for factor in term.x]
+        rows = [
+            (list(known).index(f.of), generating.SHAPES.index(f.shape), *f.constants(known[f.of]))
+            for f in factors
+        ]
+        assignment = [self.parameters.strength * self._coef(term) for term in treatment]
+        padded = np.array([0.0] * len(hazard) + assignment + [0.0] * len(loss))
+        return np.array(rows, np.float64).reshape(-1, 5), places, padded
+
+    @cached_property
+    def _hazard_effects(self) -> Floats:
+        return _effects(
+            self.mechanism.hazard, self.time_effects, self.parameters.baseline, self.parameters.effect
+        )
+
+    @cached_property
+    def _loss_effects(self) -> Floats:
+        """Nobody is lost after the last period, which therefore has no row."""
+        terms, share = self.mechanism.loss, 1 - (1 - self.parameters.censoring) ** (1 / self.periods)
+        by_period = self._shapes(terms).T[:-1] * [self._coef(term) for term in terms]
+        return _effects(terms, by_period, special.logit(share), 0.0)
 
     def population(self, normals: Floats) -> Population:
-        x = self.copula.scores(normals[copulas.SHARED : -1], normals[: copulas.SHARED])
-        known = {HIDDEN: (normals[-1], _STANDARD)}
-        for row, (name, covariate) in zip(x, self.covariates.items(), strict=True):
-            row[:] = self.margins[name].values(-row if covariate.reversed else row, covariate)
-            known[name] = row, covariate
-        factors, places, assignment, _ = self._plan
-        values = np.array([*(factor.values(*known[factor.of]) for factor in factors), np.ones(x.shape[1])])
-        terms = values[places[0]]
-        for further in places[1:]:
-            terms *= values[further]
+        normals = np.ascontiguousarray(normals, np.float64)
+        x = np.ascontiguousarray(self.copula.scores(normals[copulas.SHARED : -1], normals[: copulas.SHARED]))
+        factors, places, assignment = self._plan
+        n = normals.shape[1]
+        if x.shape != (len(self.covariates), n):
+            raise ValueError(f"a population needs {self.dimensions} normals for each patient")
+        for row, (name, covariate) in enumerate(self.covariates.items()):
+            x[row] = self.margins[name].values(-x[row] if covariate.reversed else x[row], covariate)
+        terms, propensity = np.empty((len(places), n)), np.empty(n)
+        generating.write_terms(x, normals[-1], factors, places, assignment, terms, propensity)
         in_hazard = len(self.mechanism.hazard)
-        in_both = in_hazard + len(assignment)
-        propensity = special.expit(assignment @ terms[in_hazard:in_both])
+        in_both = in_hazard + len(self.mechanism.treatment)
         return Population(x[: len(self.schema.names)], propensity, terms[:in_hazard], terms[in_both:])
 
     @cached_property
@@ -122,33 +139,30 @@ class World:
 
     def survival(self, people: Population, treatment: Floats | float) -> Floats:
         """S(1), ..., S(K), by period and patient."""
-        log_odds = self.time_effects @ self.hazard_terms(people, treatment)
-        log_odds += self.parameters.baseline + self.parameters.effect * treatment
-        alive = np.exp(log_odds, out=log_odds)
-        alive += 1
-        for k in range(1, self.periods):
-            alive[k] *= alive[k - 1]
-        return np.reciprocal(alive, out=alive)
+        count, n = people.terms.shape
+        if count != len(self.mechanism.hazard):
+            raise ValueError("these people are from a world with other terms")
+        alive, arm = np.empty((self.periods, n)), np.full(n, treatment, np.float64)
+        generating.write_survival(np.ascontiguousarray(people.terms), self._hazard_effects, arm, alive)
+        return alive
 
     def draw(self, rng: np.random.Generator) -> tuple[Cohort, Population]:
         """One trial. A censored patient is lost at the end of a period that they survived."""
-        people = self.population(rng.standard_normal((self.dimensions, self.size)))
-        coin, fate, loss = rng.random((3, self.size))
-        treated = coin < people.propensity
-        event_period = (self.survival(people, treated.astype(np.float64)) > fate).sum(axis=0) + 1
-        last_seen = 1 + self._periods_kept(people, treated, loss)
-        followed, event = np.minimum(event_period, last_seen), event_period <= last_seen
-        return Cohort(self.schema, people.covariates, treated, followed, event), people
-
-    def _periods_kept(self, people: Population, treated: Flags, loss: Floats) -> Ints:
-        lost, terms = self._plan[-1], self.mechanism.loss
-        if not terms:
-            return lost.searchsorted(loss)
-        effects = self._shapes(terms).T[:-1] * [self._coef(term) for term in terms]
-        log_odds = special.logit(lost[0]) + effects @ _in_arm(
-            terms, people.loss_terms, treated.astype(np.float64)
+        n = self.size
+        people = self.population(rng.standard_normal((self.dimensions, n)))
+        treated, followed, event = np.empty(n, np.bool_), np.empty(n, np.int64), np.empty(n, np.bool_)
+        generating.write_outcomes(
+            rng.random((3, n)),
+            people.propensity,
+            people.terms,
+            self._hazard_effects,
+            people.loss_terms,
+            self._loss_effects,
+            treated,
+            followed,
+            event,
         )
-        return np.asarray((1 - special.expit(-log_odds).cumprod(axis=0) < loss).sum(axis=0))
+        return Cohort(self.schema, people.covariates, treated, followed, event), people
 
     @cached_property
     def oracle_rows(self) -> list[int]:
@@ -185,6 +199,14 @@ class World:
             "extreme": float((np.abs(propensity - 0.5) > 0.5 - EXTREME_PROPENSITY).mean()),
             "risk": 1 - float((propensity * treated[-1] + (1 - propensity) * control[-1]).mean()),
         }
+
+
+def _effects(terms: tuple[Term, ...], by_period: Floats, intercept: float, effect: float) -> Floats:
+    """The table that ``generating.write_survival`` takes."""
+    table = np.empty((len(by_period) + 1, len(terms) + 2))
+    table[:-1, :-2], table[:-1, -2:] = by_period, (intercept, effect)
+    table[-1] = [*(term.treated for term in terms), False, True]
+    return table
 
 
 def _in_arm(terms: tuple[Term, ...], values: Floats, treatment: Floats | float) -> Floats:
