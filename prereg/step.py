@@ -153,9 +153,8 @@ class Origins(NamedTuple):
 
     campaign: str
     method: str
-    earlier: dict[
-        int, int
-    ]  # by the number of an earlier run: replications reused from it, over all conditions
+    # By the number of an earlier run: replications reused from it, over all conditions.
+    earlier: dict[int, int]
     computed: int  # replications that this run computed or, in a survey, would
     seconds: float | None = None  # in a survey: about how long one core needs for those, if that is known
 

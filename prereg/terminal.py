@@ -16,6 +16,14 @@ def printable(line: str) -> str:
     return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in line)
 
 
+def duration(seconds: float) -> str:
+    """As "45 s" or "3 hours", and never less than a second."""
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
 def say(line: str = "", *, error: bool = False, colour: str | None = None) -> None:
     """Print one line. A study's own text cannot move the cursor, or begin a line of its own."""
     encoding = (sys.stderr if error else sys.stdout).encoding or "utf-8"

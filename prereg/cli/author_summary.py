@@ -107,7 +107,7 @@ def heading(document: dict[str, Any]) -> Iterator[str]:
     for author in document["authors"][:_SHOWN]:
         key = f"with the key {author['key']}" if author["key"] else "with no key"
         unused = "" if author["has_signed"] or not author["key"] else ", which has signed nothing here"
-        yield f"  author        {legibility.quoted(legibility.bounded(author['name'], 100))}, listed {key}{unused}"
+        yield f"  author        {legibility.quoted(author['name'], 100)}, listed {key}{unused}"
     if more := len(document["authors"][_SHOWN:]):
         yield f"                and {more} more"
     if document["plan"]:

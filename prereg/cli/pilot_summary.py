@@ -13,6 +13,7 @@ from prereg.tables import Table, simulations
 from prereg.tables.checks import Assessment
 from prereg.tables.names import TOOL_WORDS
 from prereg.tables.simulations import Standard
+from prereg.terminal import duration
 from prereg.verify import seeds
 
 DEFAULT_WANTED = {"cover": 0.01}
@@ -95,13 +96,6 @@ def _time(pilot: Pilot, replications: int | None) -> str:
         )
     size = f" for {replications:,} replications" if replications else ""
     return f"The pilot took {duration(took)}{size}. The full study should take {'at most about' if is_bound else 'about'} {duration(full)}."
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
 
 
 def _failures(simulation: Standard) -> Iterator[str]:

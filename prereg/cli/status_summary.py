@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from prereg.cli import run_summary
-from prereg.cli.pilot_summary import duration
+from prereg.cli import run_summary, summary
 from prereg.errors import PreregError
 from prereg.evidence import changes
 from prereg.evidence.chain import Chain
@@ -12,6 +11,7 @@ from prereg.run import status as statuses
 from prereg.run.execution import Resources
 from prereg.run.reuse.foresight import Foreseen
 from prereg.run.status import Status
+from prereg.terminal import duration
 from prereg.verify import verification
 
 _SHOWN = 10  # files in a list
@@ -38,7 +38,7 @@ def lines(status: Status) -> Iterator[str]:
         yield from _last_run(chain, status)
         if status.edits:
             yield f"Since registration {newest.number}, and not signed:"
-            yield from _listed(status.edits)
+            yield from summary.some(status.edits, _SHOWN)
     yield from _outlook(status)
 
 
@@ -66,19 +66,19 @@ def _last_run(chain: Chain, status: Status) -> Iterator[str]:
             yield from (f"  {line}" for line in run_summary.reuse(last.end.predicate))
     if status.lost:
         yield "These of its outputs are missing:"
-        yield from _listed(status.lost)
+        yield from summary.some(status.lost, _SHOWN)
     if last.registration is not chain.newest:
         change = changes.compare(last.registration.files, chain.newest.files)
         kinds = (("changed", change.changed), ("added", change.added), ("removed", change.missing))
         amended = [f"{verb}: {name}" for verb, names in kinds for name in names]
         yield f"Amended since run {last.number}" + (":" if amended else ", with no file changed.")
-        yield from _listed(amended)
+        yield from summary.some(amended, _SHOWN)
 
 
 def _outlook(status: Status) -> Iterator[str]:
     if status.obstacle:
         yield status.obstacle.message
-        yield from _listed(status.obstacle.details)
+        yield from summary.some(status.obstacle.details, _SHOWN)
     if status.steps:
         yield "Once that is signed, a run would:" if status.edits else "A run would:"
         for step in status.steps:
@@ -115,7 +115,7 @@ def _step(foreseen: Foreseen, has_run: bool) -> Iterator[str]:
         methods.append(
             f"  {method}: reuse {sum(line.earlier.values()):,} replications, compute {line.computed:,}"
         )
-    yield from _listed(methods)
+    yield from summary.some(methods, _SHOWN)
 
 
 def _may_reuse_cells(step: Foreseen) -> bool:
@@ -171,9 +171,3 @@ def _next(status: Status) -> str:
     if chain.attempts and chain.graded is chain.newest and chain.attempts[-1].outcome == "failed":
         return f"`{command}` to try again. If the code needs mending, `prereg amend` first."
     return f"`{command}`."
-
-
-def _listed(items: Sequence[str]) -> Iterator[str]:
-    yield from (f"  {item}" for item in items[:_SHOWN])
-    if items[_SHOWN:]:
-        yield f"  and {len(items) - _SHOWN:,} more"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from prereg.cli import author_summary, deviation_summary, verdicts
 from prereg.errors import AlteredPages
 from prereg.evidence import beacon
-from prereg.evidence.grades import Audited
+from prereg.evidence.grades import Audited, Claim
 from prereg.evidence.records import Record, Registration
 from prereg.folder import environment, pilot_log, privacy
 from prereg.protocol import legibility
@@ -24,14 +24,11 @@ _SHOWN = 25
 _OF_AN_AUDIT = {"contradictions", "conditions", "varying", "environments"}
 
 
-def some(lines: Sequence[str]) -> Iterator[str]:
-    yield from (f"  {line}" for line in lines[:_SHOWN])
-    if len(lines) > _SHOWN:
-        yield f"  and {len(lines) - _SHOWN} more"
-
-
-def _theirs(text: str, most: int) -> str:
-    return legibility.quoted(legibility.bounded(text, most))
+def some(lines: Sequence[str], most: int = _SHOWN) -> Iterator[str]:
+    """The first lines, indented, and a count of the rest."""
+    yield from (f"  {line}" for line in lines[:most])
+    if len(lines) > most:
+        yield f"  and {len(lines) - most:,} more"
 
 
 def _by_folder(names: Sequence[str]) -> Iterator[str]:
@@ -120,36 +117,20 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         if chain.attempts and not study.plan
         else []
     )
-    claims = list(study.claims)
-    if altered:
-        claims[0] = replace(
-            claims[0],
-            proved=False,
-            detail=f"the report's pages are not the author's; otherwise {claims[0].detail}",
-        )
-        why = "not graded, since the pages were altered"
-        claims = [replace(c, proved=False, detail=why) if c.id.endswith("_endorsed") else c for c in claims]
     audit = study.audit
     return {
         "verified": not (study.untrusted_keys or altered or (audit and audit.verdict == "contradicted")),
         **({"error": altered.message, "details": []} if altered else {}),
         "pages_altered": altered is not None,
         "signers_trusted": not study.untrusted_keys,
-        "audit": audit.certificate.predicate.model_dump(mode="json", include=_OF_AN_AUDIT)
-        | {
-            "verdict": audit.verdict,
-            "doubts": [doubt.model_dump() for doubt in audit.doubts],
-            "auditor": audit.certificate.fingerprint,
-        }
-        if audit
-        else None,
+        "audit": _of_audit(audit) if audit else None,
         "title": chain.graded.predicate.title,
         "registration": chain.graded.digest,
         "signers": study.authors,
         "report": study.report.digest if study.report and not altered else None,
         "has_results": assessed is not None,
         "state": _state(study),
-        "claims": [asdict(claim) for claim in claims],
+        "claims": [asdict(claim) for claim in _claims(study, is_altered=altered is not None)],
         "amendments": [
             {"number": r.predicate.number, "digest": r.digest, **r.predicate.amendment.model_dump()}
             for r in chain.registrations
@@ -184,6 +165,28 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
     }
 
 
+def _of_audit(audit: Audited) -> dict[str, Any]:
+    return audit.certificate.predicate.model_dump(mode="json", include=_OF_AN_AUDIT) | {
+        "verdict": audit.verdict,
+        "doubts": [doubt.model_dump() for doubt in audit.doubts],
+        "auditor": audit.certificate.fingerprint,
+    }
+
+
+def _claims(study: Verified, is_altered: bool) -> list[Claim]:
+    """Altered pages take away the claim that the bytes are intact, and every endorsement."""
+    if not is_altered:
+        return list(study.claims)
+    intact, *others = study.claims
+    why = "not graded, since the pages were altered"
+    return [
+        replace(
+            intact, proved=False, detail=f"the report's pages are not the author's; otherwise {intact.detail}"
+        ),
+        *(replace(c, proved=False, detail=why) if c.id.endswith("_endorsed") else c for c in others),
+    ]
+
+
 def _state(study: Verified) -> str:
     chain = study.chain
     if study.plan:
@@ -216,7 +219,7 @@ def _headline(document: dict[str, Any], audit: Audited | None) -> str:
 
 def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
     yield f"{_headline(document, audit)}: {document['state']}."
-    yield f"  title         {_theirs(document['title'], legibility.LONGEST_TITLE)}"
+    yield f"  title         {legibility.quoted(document['title'], legibility.LONGEST_TITLE)}"
     yield f"  registration  {document['registration']}"
     yield from (f"  key           {key}" for key in document["signers"])
     yield from author_summary.heading(document)
@@ -238,7 +241,7 @@ def as_text(document: dict[str, Any], audit: Audited | None) -> Iterator[str]:
         yield f"Registered as varying, so that no audit compares them: {'; '.join(document['varying'])}."
     yield from deviation_summary.as_text(document)
     if document["environment_differences"]:
-        yield f"Differed between signing and running: {', '.join(_theirs(name, 40) for name in document['environment_differences'])}."
+        yield f"Differed between signing and running: {', '.join(legibility.quoted(name, 40) for name in document['environment_differences'])}."
     if document["not_checked"]:
         yield "Not checked, since they are not here or no record signs them:"
         present = [name for name in document["not_checked"] if not is_of_an_earlier_run(name)]

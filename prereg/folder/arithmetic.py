@@ -97,9 +97,8 @@ def _trials(
         able := probe({**variables, "NPY_DISABLE_CPU_FEATURES": ""}, prober)
     ):
         offered = able.facts[INSTRUCTIONS].split()
-        if set(used.split()) <= set(
-            offered
-        ):  # if not, they had more, or their NumPy has other names for them
+        # If not, they had more, or their NumPy has other names for them.
+        if set(used.split()) <= set(offered):
             trials.append(
                 {"NPY_DISABLE_CPU_FEATURES": " ".join(name for name in offered if name not in used.split())}
             )

@@ -49,9 +49,8 @@ def python_user_site() -> dict[str, str]:
 @dataclass(frozen=True)
 class RLibraries:
     variables: dict[str, str]
-    unsigned: list[
-        Path
-    ]  # folders that the live study offers, and that no variable of the user's own asked for
+    # Folders that the live study offers, and that no variable of the user's own asked for.
+    unsigned: list[Path]
 
     def behind(self, restored: Mapping[str, str]) -> "RLibraries":
         """After the library that these variables name, if any. It takes the place of renv's."""

@@ -22,9 +22,8 @@ _SOURCE_ENDINGS = (
     *(".lock", ".j2", ".jinja", "/makefile", "/pyproject.toml", "/project.toml", "/manifest.toml"),
     *("/requirements.txt", "/pylock.toml", "/environment.yml", "/.rprofile", "/renv/settings.json"),
 )
-_RICH_TEXT = re.compile(
-    r"\$|\[-?@|!\[|\\[(\[]|-\s*\||\|\s*:?-"
-)  # mathematics, a citation, a figure or a table
+# Mathematics, a citation, a figure or a table.
+_RICH_TEXT = re.compile(r"\$|\[-?@|!\[|\\[(\[]|-\s*\||\|\s*:?-")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 

@@ -49,8 +49,9 @@ def tool_phrase(text: str) -> str | None:
     return phrase[0] if phrase else None
 
 
-def quoted(text: str) -> str:
-    """The text in quotation marks, which nothing in it can close."""
+def quoted(text: str, most: int | None = None) -> str:
+    """The text in quotation marks, which nothing in it can close. With ``most``, it is ``bounded`` first."""
+    text = text if most is None else bounded(text, most)
     return "“" + re.sub("[“”„‟\"ʺ˝ˮ″‶❝❞〝〞]|['\u2018’]{2,}", "'", text) + "”"
 
 

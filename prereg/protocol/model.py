@@ -176,7 +176,7 @@ class Varying(Section):
         """What it exempts from an audit, with the author's words in quotation marks."""
 
         def quoted(words: str) -> str:
-            return legibility.quoted(legibility.bounded(words, 80))
+            return legibility.quoted(words, 80)
 
         if self.file:
             return f"the files {quoted(self.file)}"

@@ -279,7 +279,7 @@ def _none_selected(table: Table, where: str) -> str:
     told = f"no row of the table {table.name} is selected"
     for column in sorted(rules.columns(where) & {"measure", "method"}):
         words = ", ".join(dict.fromkeys(row[column] for row in table.rows))
-        told += f"; its {column}s are {legibility.quoted(legibility.bounded(words, 200))}"
+        told += f"; its {column}s are {legibility.quoted(words, 200)}"
     return told
 
 

@@ -21,7 +21,7 @@ def sentences(checks: Sequence[Check], tables: Tables, is_shown: Callable[[str],
         if last != PERFORMANCE or failures not in names:
             continue
         if checks and {check.table for check in checks}.isdisjoint(prefix + own for own in NAMES):
-            which = legibility.quoted(legibility.bounded(folder, 60)) if folder else "that has no name"
+            which = legibility.quoted(folder, 60) if folder else "that has no name"
             yield f"No check reads the results of the simulation {which}."
         if any(check.table == failures and "failed" in check.columns for check in checks):
             continue

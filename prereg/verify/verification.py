@@ -157,9 +157,8 @@ def verify_carried(
     if study.plan:
         atomic.write(root / RESULTS / PLAN, pdf)
         end = study.chain.attempts[-1].end if study.chain.attempts else None
-        if absent := sorted(
-            filter(trust_rules.is_table, end.files if end else ())
-        ):  # so that the folder verifies
+        # With this list, the unpacked folder verifies too.
+        if absent := sorted(filter(trust_rules.is_table, end.files if end else ())):
             atomic.write(root / SIGNATURES / ABSENT, "\n".join([*absent, ""]).encode())
     return study
 
@@ -256,12 +255,7 @@ def _verified(
             sources.checked + results.checked + bool(pdf),
             sum(not is_of_an_earlier_run(name) for name in sources.not_checked + results.not_checked),
         ),
-        grades.grade_signers(
-            authors,
-            to_name,
-            untrusted_keys,
-            expected.signers,
-        ),
+        grades.grade_signers(authors, to_name, untrusted_keys, expected.signers),
         *grades.grade_dating(chain, witnessed.stamps),
     ]
     if plan.challenge or witnessed.challenges or expected.challengers:

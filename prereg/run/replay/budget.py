@@ -44,10 +44,3 @@ def as_recorded(study: Verified, cores: int) -> float:
     seconds = sum(step.seconds for step in study.run.predicate.steps)
     seconds *= max(1, circumstances.jobs / cores) if circumstances else 1
     return min(seconds, 1e12) if seconds >= 0 else 0
-
-
-def in_words(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{math.ceil(seconds)} s"

@@ -65,9 +65,8 @@ class Reproduction:
 
 class Examiner:
     def __init__(self, study: Verified, replayer: ConditionReplayer, passes: FreshPasses) -> None:
-        self.unrecorded: list[
-            Change
-        ] = []  # what the code asks of its machine, if that may explain a difference
+        # What the code asks of its machine, if that may explain a difference.
+        self.unrecorded: list[Change] = []
         self.to_replay_all = "`--sample all`"  # the advice for that
         self._study, self._replayer, self._passes = study, replayer, passes
         self._hash_only = study.chain.newest.predicate.hash_only

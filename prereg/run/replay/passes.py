@@ -15,11 +15,12 @@ from prereg.folder import environment, privacy
 from prereg.protocol import Step
 from prereg.run import execution, workspace
 from prereg.run.execution import Resources
-from prereg.run.replay.budget import OutOfTime, in_words
+from prereg.run.replay.budget import OutOfTime
 from prereg.run.replay.comparison import Outputs
 from prereg.run.replay.stage import Isolation, Stage, prepared
 from prereg.run.replay.stand_ins import StandIns
 from prereg.step import Given, Progress, Watcher
+from prereg.terminal import duration
 from prereg.verify.verification import Verified
 
 
@@ -51,7 +52,7 @@ class Pass:
 
         def watch(name: str, own: Progress | None) -> None:
             if time.monotonic() - began > self.limit:
-                raise OutOfTime(f"the step {name} was stopped after {in_words(self.limit)}")
+                raise OutOfTime(f"the step {name} was stopped after {duration(self.limit)}")
             check()
             self.watch(name, progress() or own)
 

@@ -23,9 +23,8 @@ Rows = Mapping[str, set[int]]  # by campaign
 
 @dataclass(frozen=True)
 class Replay:
-    sampled: dict[
-        str, tuple[int, int]
-    ]  # for each campaign: the conditions made from raw rows, and all of them
+    # For each campaign: the conditions made from raw rows, and all of them.
+    sampled: dict[str, tuple[int, int]]
     outputs: Outputs
     seconds: float
     failure: PreregError | None

@@ -13,7 +13,7 @@ from prereg.evidence.records.audits import BAR, CONFIDENCE, Seconds
 from prereg.run import workspace
 from prereg.run.execution import Resources
 from prereg.run.replay import by_replication, stage, statements
-from prereg.run.replay.budget import Budget, OutOfTime, as_recorded, in_words
+from prereg.run.replay.budget import Budget, OutOfTime, as_recorded
 from prereg.run.replay.by_replication import ReplicationReplayer, Sampled
 from prereg.run.replay.comparison import Outputs
 from prereg.run.replay.conversation import Unanswered
@@ -23,6 +23,7 @@ from prereg.run.replay.passes import FreshPasses
 from prereg.run.replay.raw_rows import Unusable
 from prereg.run.replay.replayer import ConditionReplayer
 from prereg.step import Watcher
+from prereg.terminal import duration
 from prereg.verify import carrying
 from prereg.verify.verification import Verified
 
@@ -87,7 +88,7 @@ class _Audit:
         if seconds is None:
             return self._by_condition(self._budget.conditions)
         if not self._conditions.sizes and self._whole > self._budget.for_a_pass:
-            why = f"the steps can only be run whole, and took the author {in_words(self._whole)}"
+            why = f"the steps can only be run whole, and took the author {duration(self._whole)}"
             return Reproduction.undone(why, self._budget.advice(self._whole))
         self._expect(self._whole)
         if not by_replication.can_converse(study):
@@ -231,5 +232,5 @@ class _Audit:
             "the budget ended before the sample was enough: one replication of every condition, the most influential "
             f"and the failed ones, and enough at random to show with {CONFIDENCE:.0%} confidence that under {BAR:.0%} are forged",
             f"up to {max(hidden, 1):,} forged replications{wholly}",
-            f"{self._budget.advice(needed)}; a sufficient audit would replay for about {in_words(needed)} here",
+            f"{self._budget.advice(needed)}; a sufficient audit would replay for about {duration(needed)} here",
         )

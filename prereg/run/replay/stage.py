@@ -44,9 +44,8 @@ class Stage:
     replaced: list[Change]  # programs of the author's for which ours stand in
     imitated: dict[str, str]
     confinement: str = _UNCONFINED  # in a few plain words, for the output and the certificate
-    notes: Sequence[
-        str
-    ] = ()  # sentences for the auditor: what --same-versions installed, and what it could not
+    # Sentences for the auditor: what --same-versions installed, and what it could not.
+    notes: Sequence[str] = ()
 
     @property
     def decisive(self) -> list[str]:
@@ -58,9 +57,8 @@ class Stage:
         if not isinstance(self.space.launcher, Sandbox):
             return None
         unconfined = "audit with --no-sandbox, on a machine that holds nothing private"
-        if log and log[-1].startswith(
-            SAYS
-        ):  # the step can write such a line too, so only plain text is taken
+        # The step can write such a line too, so only plain text is taken.
+        if log and log[-1].startswith(SAYS):
             cause = "".join(filter(str.isprintable, log[-1].removeprefix(SAYS)))[:200]
             return Reason(f"the sandbox stopped a step: {cause}", "any change to them", unconfined)
         return Reason(

@@ -16,9 +16,8 @@ class StandIns:
         self, space: Workspace, absent: Sequence[str], likely: Collection[str], uses_r: bool
     ) -> None:
         self._space, self._names, self._likely = space, absent, likely
-        self._read_by_r = (
-            (".Rprofile", ".Renviron") if uses_r else ()
-        )  # which R is given only if they are real
+        # Which R is given only if they are real.
+        self._read_by_r = (".Rprofile", ".Renviron") if uses_r else ()
         self._control = space.scratch / "stand-in"
         for path in (self._control, *(space.folder / name for name in absent)):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -56,9 +56,8 @@ def _stays_inside(link: str, order: Order) -> bool:
     """By its text alone. Since every link is held to this, no chain of them leads out."""
     target, folder = os.readlink(link), os.path.dirname(link)
     parts = [part for part in target.split("/") if part not in ("", ".")]
-    if (
-        ".." in parts[parts.count("..") :] or folder == order.scratch
-    ):  # `..` after a name, which may be a link
+    # `..` after a name, which may be a link.
+    if ".." in parts[parts.count("..") :] or folder == order.scratch:
         return False
     place = os.path.normpath(os.path.join(folder, target))
     return any(is_within(place, own) for own in order.writable if own != order.private)

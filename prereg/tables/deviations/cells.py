@@ -15,11 +15,8 @@ Values = dict[Key, Results]
 
 _TOLERANCE = 1e-6  # another processor changes last digits
 _NUMBERS = ("value", "mcse", "lower", "upper", "target", "attempted", "failed")  # of the standard tables
-_MEANS = (
-    "bias",
-    "cover",
-    "power",
-)  # with rejection rates, the measures whose Monte Carlo error is dependable
+# With rejection rates, the measures whose Monte Carlo error is dependable.
+_MEANS = ("bias", "cover", "power")
 _FEWEST, _ERRORS = 100, 6  # replications, and standard errors: see ``beyond_chance``
 
 
@@ -89,9 +86,8 @@ def beyond_chance(old: Results, new: Results, is_same_seed: bool) -> str | None:
         )
         if not (m >= _FEWEST and n >= _FEWEST and math.isfinite(a_error + b_error + m + n)):
             continue
-        spread = max(
-            a_error * math.sqrt(m), b_error * math.sqrt(n)
-        )  # a small run may have missed a rare event
+        # A small run may have missed a rare event.
+        spread = max(a_error * math.sqrt(m), b_error * math.sqrt(n))
         error = spread * math.sqrt(1 / min(m, n) if is_same_seed else 1 / m + 1 / n)
         if abs(a - b) > _ERRORS * error and not _is_same(old[name], new[name]):
             return name

@@ -137,12 +137,10 @@ def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[No
             known[key] = _alone(own, rule, run)
         return known[key]
 
-    failed: dict[
-        object, tuple[list[int], str, str]
-    ] = {}  # by test: its runs, its title, and the first failure
-    said: dict[
-        object, tuple[list[int], str, str]
-    ] = {}  # by wording: its runs, its finding, and the first sentence
+    # By test: its runs, its title, and the first failure.
+    failed: dict[object, tuple[list[int], str, str]] = {}
+    # By wording: its runs, its finding, and the first sentence.
+    said: dict[object, tuple[list[int], str, str]] = {}
     for run in earlier:
         own = run.version.plan
         for rule in own.rules if own else ():
@@ -152,9 +150,8 @@ def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[No
             then, now = assessed(own, rule, run), assessed(own, rule, present) if present else None
             declared = now.failures if now and _test(rule) in in_force else []
             for failure in then.failures:
-                is_real = (
-                    failure.failing or run.is_complete
-                )  # a run that broke off may have left half a table
+                # A run that broke off may have left half a table.
+                is_real = failure.failing or run.is_complete
                 if is_real and not any(_is_within(failure, other) for other in declared):
                     told = f"{legibility.bounded(then.extent(failure), 90)} The rule: {failure.rule}"
                     failed.setdefault(_test(rule), ([], failure.check.title, told))[0].append(run.number)

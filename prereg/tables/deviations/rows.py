@@ -134,7 +134,7 @@ def as_lines(row: Mapping[str, Any]) -> Iterator[str]:
 
 def theirs(text: str, most: int = 60) -> str:
     """The author's words, fit to stand among the tool's."""
-    return legibility.quoted(legibility.bounded(text, most))
+    return legibility.quoted(text, most)
 
 
 def listed(words: Iterable[str], most: int = 8) -> str:
