@@ -259,9 +259,9 @@ def test_the_origins_reach_the_record(tmp_path):
 def test_a_module_from_outside_the_study_counts(tmp_path):
     write(tmp_path, {"own/mine.py": "X = 'a'"})
     py_compile.compile(tmp_path / "own/mine.py")
-    script = (
-        f"import sys\nsys.path.append({str(tmp_path / 'own')!r})\nimport mine\nopen('a', 'w').write(mine.X)"
-    )
+    # Encoded, since a word of the path, such as "popen" under xdist, would be read as a clue to what the code does.
+    own = f"bytes.fromhex({bytes(tmp_path / 'own').hex()!r}).decode()"
+    script = f"import sys\nsys.path.append({own})\nimport mine\nopen('a', 'w').write(mine.X)"
     study = begun(tmp_path / "study", step("first"), {"first.py": script})
     assert revised(study, {"README.md": "Old"}) == []
     write(tmp_path, {"own/mine.py": "X = 'bb'"})
