@@ -5,7 +5,7 @@ the same numerals. A typed numeral is never shaded, as a cited one is.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -31,6 +31,7 @@ _JOINED_AFTER = re.compile(rf"[.,·]?{HELD}")
 _NOTATION = 10  # in a formula, whole numbers up to this are notation, as in a square or a half
 
 _CALL = re.compile(r"(?<!def )\bsimulate(?:_study)?\(")
+_ASSIGNMENT = re.compile(r"(?m)^[ \t]*+([A-Za-z_][\w.]*+)(?::[^=\n]+)? *(?:=|<-) *+(?!function)")
 _DEFAULTS = {"conditions": "", "truth": "", "level": "0.95", "alpha": "0.05"}
 _CODE_PIECE = re.compile(r"""(?s)"[^"\n]*"|'[^'\n]*'|#[^\n]*|.""")
 _CODE_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?<![\w.])(?:\d{1,30}\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
@@ -128,6 +129,9 @@ def _of_code(code: str) -> Iterator[Decimal]:
     """The numbers that are written in a call's arguments, or in the variables that those name. No code is run."""
     if not source.writes_standard_tables(code):
         return
+    starts: dict[str, int] = {}
+    for assignment in _ASSIGNMENT.finditer(code):
+        starts.setdefault(assignment[1], assignment.end())
     for call in list(_CALL.finditer(code))[:_MOST_NAMES]:
         given = dict(_DEFAULTS)
         for place, argument in enumerate(_expressions(code, call.end(), ",")):
@@ -136,19 +140,17 @@ def _of_code(code: str) -> Iterator[Decimal]:
             elif place == 0:  # R takes the conditions by position too
                 given["conditions"] = argument
         for name in _DEFAULTS:
-            yield from _numbers_in(" ".join(_with_variables(given[name], code)))
+            yield from _numbers_in(" ".join(_with_variables(given[name], code, starts)))
 
 
-def _with_variables(expression: str, code: str) -> Iterable[str]:
+def _with_variables(expression: str, code: str, starts: Mapping[str, int]) -> Iterable[str]:
+    """The expression, and the values of the variables that it names. ``starts`` has where each value begins."""
     expressions = {"": expression}
     waiting = [expression]
     while waiting and len(expressions) < _MOST_NAMES:
         for name in re.findall(r"""(?<![\w.$"'])[A-Za-z_][\w.]*+(?!\s*=)""", waiting.pop()):
             if name not in expressions:
-                assigned = re.search(
-                    rf"(?m)^[ \t]*{re.escape(name)}(?::[^=\n]+)? *(?:=|<-) *+(?!function)", code
-                )
-                expressions[name] = next(_expressions(code, assigned.end(), "\n;")) if assigned else ""
+                expressions[name] = next(_expressions(code, starts[name], "\n;")) if name in starts else ""
                 waiting.append(expressions[name])
     return expressions.values()
 
