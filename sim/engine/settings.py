@@ -131,6 +131,7 @@ def _options() -> dict[str, Any]:
     }
     if sklearn := sys.modules.get("sklearn"):
         options["sklearn"] = sklearn.get_config()
+        options["sklearn is set"] = options["sklearn"] != sklearn._config._global_config
     if special := sys.modules.get("scipy.special"):
         options["scipy.special"] = special.geterr()
     if pandas := sys.modules.get("pandas"):
@@ -143,7 +144,8 @@ def _options() -> dict[str, Any]:
 
 
 def _set_options(options: dict[str, Any]) -> None:
-    if "sklearn" in options:
+    # Importing scikit-learn takes a second, so a worker does not do it merely to set the defaults.
+    if "sklearn" in options and (options["sklearn is set"] or "sklearn" in sys.modules):
         import_module("sklearn").set_config(**options["sklearn"])
     if "scipy.special" in options:
         import_module("scipy.special").seterr(**options["scipy.special"])
