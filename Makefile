@@ -19,6 +19,8 @@ REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
 # The tests keep each PDF that they verify here, for `make test-page`.
 RECORDED := build/pdfs
 RECORD := -p browser.recording --record-pdfs=$(RECORDED)
+# The tests start hundreds of interpreters, and each would compile this project again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # These reach the shell as variables, never as text pasted into a command.
 override REASON := $(value REASON)
