@@ -11,6 +11,7 @@ from prereg.protocol import crowding, legibility
 _PIECE = re.compile(
     r'(?P<number><a class="number(?P<apart> apart)?".*?</a>'
     r'(?:<span class="mark">.*?</span>)?(?:<span class="caveat">.*?</span>)?)'
+    r'|<(?P<mark>span class="mark">.*?</span)>'  # the tool's own, after a sentence
     r"|<(?P<closes>/?)(?P<tag>[\w!-]+)[^>]*>|[^<]+",
     re.DOTALL,
 )
@@ -24,7 +25,7 @@ def set_apart(content: Markup) -> Markup:
     pieces = list(_PIECE.finditer(content))
     line, depth = [], 0  # of superscripts and subscripts
     for piece in pieces:
-        tag = piece["tag"]
+        tag = "span" if piece["mark"] else piece["tag"]
         if piece["number"]:
             line.append((crowding.RAISED if depth else "") + crowding.NUMBER)
         elif tag is None:

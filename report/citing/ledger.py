@@ -23,6 +23,7 @@ _MOST_EXPLAINED = 6  # marks, in one caption
 _BODY = {  # what stands above a template's pages, by the change to it
     "added": "The author wrote these pages, and chose which results they show, {}.",
     "removed": "The author’s own pages were withdrawn {}, and the standard report took their place.",
+    "rewritten": "The author rewrote most of these pages {}, so their passages have no marks of their own.",
     "changed": "The author changed what these pages show {}, in ways that have no mark of their own.",
     "unknown": "An earlier text of these pages cannot be shown, so any part may have changed {}.",
 }
@@ -39,6 +40,7 @@ class Ledger:
         assessment.disclose(self._late)
         self._references = ChangedReferences(study.past.versions if study else (), self._late)
         self._of_every_passage: Labels = ()
+        self._of_whole_tables: set[str] = set()  # the marks that every result of some cited table has
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
         self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
@@ -56,6 +58,7 @@ class Ledger:
 
     def in_prose(self, cell: Cell, spec: str = "") -> Markup:
         self.table(cell.table.name)
+        self._of_whole_tables.update(self._late.throughout(cell.table))
         if cell.number is None:
             return self._word(cell, spec) + self._caveats(cell, self._late.of_cell(cell))
         anchor = "number-" + cell.id.encode().hex()
@@ -91,7 +94,7 @@ class Ledger:
         )
         opening = ATTRIBUTION if self.assessment.speaks_as_tool(statement) else ""
         sentence = opening + set_apart(Markup().join(parts))
-        sentence += self.marks((), self.assessment.closing_marks(statement))
+        sentence = Markup(self._closed(sentence, self.assessment.closing_marks(statement)))
         labels = self._late.of("finding", statement.finding.id)
         if not labels:  # a rule that was made with results known is no registered rule
             sentence = Markup('<span class="ruled">{}</span>').format(sentence)
@@ -140,18 +143,25 @@ class Ledger:
     def with_passage_marks(self, page: Markup) -> Markup:
         """A template's finished output, with a mark on each passage that changed after results were known."""
         everywhere = set(self._late.of("template", "logic"))
-        if not (everywhere or self.deviations.passages):
+        if not self._late.rows:
             return page
         pieces = passage_marks.blocks(str(page))
         found, lost = passage_marks.find(pieces, self.deviations.passages)
-        for place, own in found.items():
-            pieces[place] = pieces[place].rstrip() + str(self.marks((), ordered(own)))
+        for place in range(0, len(pieces), 2):
+            if "<td" not in pieces[place]:
+                pieces[place] = self._closed(pieces[place], found.get(place, ()))
         self._of_every_passage = ordered(everywhere | lost)
         told = [self._of_the_body(ordered(own)) for own in self._by_change(everywhere | lost)]
         opening = (
             Markup('<div class="notices"><p>{}</p></div>').format(Markup(" ").join(told)) if told else ""
         )
         return opening + Markup("".join(pieces))
+
+    def _closed(self, passage: str, labels: Iterable[str]) -> str:
+        """A passage with these marks at its end. A whole table's mark stands there too, and not at each number."""
+        passage, repeated = passage_marks.without_repeats(str(passage), self._of_whole_tables)
+        marks = self.marks((), ordered([*labels, *repeated]))
+        return passage.rstrip() + str(marks) if marks else passage
 
     def _by_change(self, labels: set[str]) -> list[list[str]]:
         groups = ([own for own in labels if self._late.rows[own].change == change] for change in _BODY)
@@ -180,7 +190,7 @@ class Ledger:
         else:  # a figure, of which any row may be drawn, with or without its name
             labels = {label for row in source.rows for label in self._late.of_row(source, row)}
             labels.update(label for word in self.named for label in self._late.of_word(word))
-        return self._explained(ordered({*labels, *self._late.of_table(source)}, _MOST_EXPLAINED))
+        return self._explained(ordered({*labels, *self._late.throughout(source)}, _MOST_EXPLAINED))
 
     def _explained(self, labels: Labels, opening: str = "") -> Markup:
         rows = [self._late.rows[label] for label in labels]

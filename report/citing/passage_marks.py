@@ -2,7 +2,8 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 from prereg.tables.deviations.marks import Labels
 from prereg.tables.deviations.passages import CODE, ITEM
@@ -12,6 +13,8 @@ _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 # What Markdown prints in another form: an id, a link's address, a citation, mathematics.
 _REWRITTEN = re.compile(r"\{#[^{}]*\}|\]\([^()]*\)|\[[^][]*@[^][]*\]|@[\w:-]+|\$[^$]+\$+")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
+_MARK = re.compile(r'(<span class="mark">&#8288;)(.*?)</span>')
+_LABEL = re.compile(r'href="#deviation-(D\d+)"')
 _TELLING = 12  # letters; fewer could be a part of any passage
 _MOST = 2000  # passages that are looked for
 
@@ -39,6 +42,18 @@ def find(
         if not places:
             lost.update(labels)
     return marks, lost
+
+
+def without_repeats(passage: str, among: Collection[str]) -> tuple[str, set[str]]:
+    """The passage without those of these marks that it has more than once, and their labels."""
+    counts = Counter(label for _, links in _MARK.findall(passage) for label in _LABEL.findall(links))
+    repeated = {label for label, count in counts.items() if count > 1 and label in among}
+
+    def kept(mark: re.Match[str]) -> str:
+        links = [link for link in mark[2].split(",") if repeated.isdisjoint(_LABEL.findall(link))]
+        return f"{mark[1]}{','.join(links)}</span>" if links else ""
+
+    return _MARK.sub(kept, passage), repeated
 
 
 def _places(passage: str, words: dict[int, str]) -> list[int]:

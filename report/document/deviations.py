@@ -1,7 +1,7 @@
 """What a report shows of the changes to its study."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
@@ -14,6 +14,7 @@ from report.drawing import fonts
 
 _LINES = 9  # of page 1; past these, a second notice of a kind is only counted
 _OPENING_LINES = 2
+_MANY_CHANGES = 40  # of more, page 1 names none, and counts each kind
 _FIRST = (
     "seed",
     "protocol",
@@ -29,7 +30,7 @@ _FIRST = (
 _PER_LINE = 125  # narrow letters, in their type
 _LONGEST_NOTICE = 3 * _PER_LINE
 _MOST_ROWS, _MOST_NOTICES = 300, 100
-_DIFF_LINES, _ALL_DIFF_LINES = 60, 400  # of one file, and of all
+_DIFF_LINES, _ALL_DIFF_LINES = 60, 240  # of one file, and of all
 _CONTEXT = 2  # lines
 _LONGEST_LINE = 220
 _STATED = "the author tells of earlier runs"
@@ -123,19 +124,26 @@ def _opening(late: Sequence[Deviation]) -> str:
     ranks = {kind: rank for rank, kind in enumerate(_FIRST)}
     waiting = sorted(late, key=lambda row: ranks.get(row.kind, len(ranks) + (row.kind == "file")))
     named: list[Deviation] = []
-    for row in waiting:
+    for row in waiting if len(late) <= _MANY_CHANGES else ():
         is_full = _lines("; ".join(_printable(own.told) for own in (*named, row))) > _OPENING_LINES
         if named and (is_full or (row.kind == "file" and named[0].kind != "file")):
             break
         named.append(row)
     told = [_printable(row.told) for row in sorted(named, key=lambda row: int(row.label[1:]))]
     if rest := waiting[len(named) :]:
-        kinds = dict.fromkeys("name for readers" if row.kind == "name" else row.kind for row in rest)
-        count = f"{len(rest)} change{'s' if rest[1:] else ''}"
-        told.append(
-            f"and {count} to files" if [*kinds] == ["file"] else f"and {len(rest)} more ({', '.join(kinds)})"
-        )
+        told.append(f"and {_tally(rest)}" if named else _tally(rest))
     return f"{when(late).capitalize()}: {'; '.join(told)}. See the table of deviations."
+
+
+def _tally(rows: Iterable[Deviation]) -> str:
+    """As "changes to 3 checks, 1 finding and 40 files"."""
+    things: dict[str, set[object]] = {}
+    for row in rows:
+        kind = "earlier run" if row.kind == "results" else row.kind
+        own = {target[1] for target in row.targets if target[0] == row.kind}
+        things.setdefault(kind, set()).update(own or {row.what})
+    *first, last = (f"{len(own):,} {kind}{'s' if len(own) > 1 else ''}" for kind, own in things.items())
+    return "changes to " + " and ".join(filter(None, (", ".join(first), last)))
 
 
 def _repeats(runs: Sequence[Run]) -> int:
@@ -205,7 +213,7 @@ def _diffs(rows: Sequence[Deviation]) -> Iterator[tuple[int, Diff]]:
         most = min(room, _DIFF_LINES)
         room -= min(most, len(lines)) + 3
         heading = f"{row.label} {row.what}, {row.change} in registration {row.registration}".strip()
-        if row.kind != "template" and row.before:
+        if row.kind in ("file", "document") and row.before:
             heading += f" (was {row.before})"
         yield (
             id(row),

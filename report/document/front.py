@@ -1,9 +1,9 @@
 """What goes on the first page. It is measured, so that no text of the author's can push the failures off it.
 
 The figure is drawn for the room that is left. If that is too little, these give way in turn: its panels, for one
-row of them; the last findings, which continue overleaf; the figure, which the results then have; and the last
-failures, which the appendix lists. An abstract stays only if the page then holds all the failures and changes, and
-three findings.
+row of them; the last findings, which continue overleaf; the figure, which the results then have; the size of the
+type; and the last failures, which the appendix lists. An abstract stays only if the page, in the smaller type, then
+holds all the failures and changes, and three findings.
 """
 
 import math
@@ -22,14 +22,17 @@ from report import pango
 from report.drawing import fonts
 from report.standard.overview import Form
 
-_HEIGHT = 752  # points: the first page's text block in style.css, less a little for rounding
+_HEIGHT, _DENSE_HEIGHT = (
+    752,
+    772,
+)  # points: the first page's text block in voices.css, less a little for rounding
 _NOTICE = 30  # points, for the sentence that says how many failures are left to the appendix
-_MOST_FAILURES = 30  # more never fit
+_MOST_FAILURES = 80  # more never fit
 _CONTINUED = 16  # points, for the sentence that says how many findings are overleaf
 _FEWEST_FINDINGS = 3  # these stay, even if the figure must then go
 _LONGEST_DETAIL = 240  # of a rule, or of where it failed; the appendix has both whole
 _IMAGE = re.compile(r'<img [^>]*?src="(asset:[^"]*)"[^>]*>')
-_ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm } @page :first { margin-top: 0 }</style>"
+_ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm } @page :first { margin-top: 0 !important }</style>"
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,14 @@ class Front:
     findings: list[Markup]
     abstract: str = ""
     has_abstract_overleaf: bool = False
+    is_dense: bool = False  # in smaller type
     findings_overleaf: tuple[Markup, ...] = ()
     figure: str = ""
     figure_room: float = 0  # points, for its image
+
+    @property
+    def height(self) -> float:
+        return _DENSE_HEIGHT if self.is_dense else _HEIGHT
 
 
 def front(
@@ -83,6 +91,7 @@ def front(
         design,
         findings,
         abstract,
+        is_dense=bool(abstract),
     )
 
 
@@ -99,18 +108,20 @@ def fitted(
         tops = measured(render(replace(whole, figure=without_image)))
         if tops is None:
             return replace(whole, figure=form.markup, figure_room=form.height)
-        if _HEIGHT - tops["end-of-front"] >= form.least_height:
-            return _with_figure(whole, form, _HEIGHT - tops["end-of-front"])
+        if whole.height - tops["end-of-front"] >= form.least_height:
+            return _with_figure(whole, form, whole.height - tops["end-of-front"])
     if form and tops and (cut := _fewer_findings(whole, tops, form.least_height, _FEWEST_FINDINGS)):
         return _with_figure(cut[0], form, cut[1])
     if len(whole.failures) < 2 and len(whole.findings) < 2:
         return whole
     tops = measured(render(whole))
-    if tops is None or tops["end-of-front"] <= _HEIGHT:
+    if tops is None or tops["end-of-front"] <= whole.height:
         return whole
     if cut := _fewer_findings(whole, tops, 0, 1):
         return cut[0]
-    count, excess = len(whole.failures), tops["end-of-notices"] - _HEIGHT
+    if not whole.is_dense:
+        return fitted(replace(whole, is_dense=True), (), render, assets)
+    count, excess = len(whole.failures), tops["end-of-notices"] - whole.height
     if excess > 0 and count:
         limit = tops["end-of-failures"] - excess - _NOTICE
         count = max([1, *(n for n in range(1, count) if tops[f"failure-{n + 1}"] <= limit)])
@@ -118,7 +129,7 @@ def fitted(
 
 
 def _holds_abstract(page: Front, tops: Mapping[str, float]) -> bool:
-    return tops["end-of-front"] <= _HEIGHT or bool(_fewer_findings(page, tops, 0, _FEWEST_FINDINGS))
+    return tops["end-of-front"] <= page.height or bool(_fewer_findings(page, tops, 0, _FEWEST_FINDINGS))
 
 
 def _with_figure(page: Front, form: Form, room: float) -> Front:
@@ -132,7 +143,7 @@ def _fewer_findings(
     """The page with the most findings that leave so many points free, and the points that are then free."""
     for count in range(len(page.findings) - 1, fewest - 1, -1):
         saved = tops["end-of-findings"] - tops[f"finding-{count + 1}"] - _CONTINUED
-        if (free := _HEIGHT - tops["end-of-front"] + saved) >= needed:
+        if (free := page.height - tops["end-of-front"] + saved) >= needed:
             kept, rest = page.findings[:count], tuple(page.findings[count:])
             return replace(page, findings=kept, findings_overleaf=rest), free
     return None

@@ -46,7 +46,7 @@ def test_a_table_ends_the_abstract(tmp_path):
     assert body.endswith("Last.")
 
 
-@pytest.mark.parametrize(("length", "failures"), [(1500, 1), (300, 25)])
+@pytest.mark.parametrize(("length", "failures"), [(1500, 1), (300, 55)])
 def test_an_abstract_gives_way_to_the_tools_parts(length, failures, tmp_path):
     checks = "".join(FAILING.format(n) for n in range(failures))
     front, body = parts(about("# Abstract\n\n" + "argument " * length, extra=checks), tmp_path)

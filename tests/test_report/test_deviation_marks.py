@@ -153,3 +153,18 @@ def test_letters_lead_from_each_author_to_an_affiliation():
     crowded = author_lines(*((f"Author {n} " + "W" * 40, f"Place {n} " + "W" * 290) for n in range(200)))
     assert "and 197 more" in crowded
     assert len(crowded) < 420
+
+
+@pytest.mark.slow
+def test_a_whole_tables_mark_stands_once_in_a_finding_and_in_a_paragraph(tmp_path):
+    finding = '[[finding]]\nid = "f"\ntable = "more"\ncase = [{ text = "From {a} to {b}." }]\n'
+    template = "Both {{ cite('more', 'a') }} and {{ cite('more', 'b') }} count.\n\n{{ finding('f') }}"
+    extra = finding + '[report]\ntemplate = "t.md"\n'
+    script = SCRIPT + 'pathlib.Path("results/tables/more.csv").write_text("a,b\\n1,2\\n")\n'
+    study = finished(tmp_path, extra, script, files={"t.md": template})
+    write(study, {"study.py": script.replace("1,2", "3,4")})
+    prereg("amend", study, "-m", "Other numbers")
+    prereg("run", study)
+    prereg("report", study)
+    second = pages(study / "results/report.pdf")[1].replace("\u2060", "")
+    assert re.search(r"Both 3 and 4 count\. ?D2 From 3 to 4\. ?D2", second)

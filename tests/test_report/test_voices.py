@@ -282,17 +282,17 @@ def test_a_checks_rule_is_printed_as_it_is_evaluated(study):
 @pytest.mark.parametrize("filler", ["word ", "W", "\u2031"])
 def test_no_padding_pushes_the_failures_off_the_first_page(study, filler):
     long = filler * 900
-    checks = "".join(check(id=f"c{n}", title=long, more=f'consequence = "{long}"') for n in range(12))
+    checks = "".join(check(id=f"c{n}", title=long, more=f'consequence = "{long}"') for n in range(20))
     about = study(f'[report]\nsubtitle = "{long}"\n' + checks, "<h2>Declared failures</h2><p>None.</p>")
     plan = about.protocol.model_copy(update={"title": long})
     with pytest.raises(BadInput, match="could mislead"):
         require_fair(plan)
     composed = document.compose(subject.Subject(plan, "1", about.template, about.tables, None))
     first, *rest = pages(io.BytesIO(pdf.write(composed)))
-    assert "12 of 12 registered checks failed" in first.partition("The author’s title")[0]
-    listed = int(re.search(r"room for (\d+) of the 12 failures", first)[1])
+    assert "20 of 20 registered checks failed" in first.partition("The author’s title")[0]
+    listed = int(re.search(r"room for (\d+) of the 20 failures", first)[1])
     assert first.count("Not met:") == listed > 0
-    assert "F12" in " ".join(rest)
+    assert "F20" in " ".join(rest)
     assert "The author’s pages" in next(page for page in rest if "None." in page)
 
 

@@ -8,6 +8,7 @@ from prereg.tables.reading import BY_CONDITION, Cell, Table
 
 Labels = tuple[str, ...]
 LEVELS = ("method", "condition", simulations.ESTIMAND)  # the columns whose words carry marks
+_MANY = 12  # rows; a mark on each of so many is a mark on their table
 _MOST = 4  # on one thing; the table of deviations has the rest
 
 
@@ -18,6 +19,7 @@ class Marks:
         self.rows = {row.label: row for row in rows if row.label}
         self._compared = set(compared)
         self._by_level: dict[tuple[Table, str], dict[str, set[str]]] = {}
+        self._throughout: dict[Table, Labels] = {}
         self._labels: dict[Target, list[str]] = {}
         for row in self.rows.values():
             for target in row.targets:
@@ -41,6 +43,15 @@ class Marks:
         """Of a table that changed as a whole, or that cannot be compared."""
         return self._among([("table", table.name), ("table", leader(table.name))])
 
+    def throughout(self, table: Table) -> Labels:
+        """Those that every result of a table has, and that so tell none of them from another."""
+        if table not in self._throughout:
+            shared = set(self.of_row(table, table.rows[0])) if len(table.rows) >= _MANY else set()
+            for row in table.rows if shared else ():
+                shared.intersection_update(self.of_row(table, row))
+            self._throughout[table] = ordered([*self.of_table(table), *shared])
+        return self._throughout[table]
+
     def of_row(self, table: Table, row: Mapping[str, str]) -> Labels:
         return self._among(self._targets(table, row)) if self._labels else ()
 
@@ -54,9 +65,22 @@ class Marks:
         )
 
     def in_table(self, cell: Cell, is_key: bool) -> Labels:
-        """Of a cell in a printed table. A result has its row's marks, since a table need not print its keys."""
+        """Of a cell in a printed table. A result has its row's marks, since a table need not print its keys.
+
+        The caption has those that hold ``throughout``. If the table was added, so was all that is in it.
+        """
         if not self._labels:
             return ()
+        whole = self.throughout(cell.table)
+        own = (self.rows[label] for label in whole)
+        added_in = {row.registration for row in own if (row.kind, row.change) == ("table", "added")}
+        return tuple(
+            label
+            for label in self._in_table(cell, is_key)
+            if label not in whole and self.rows[label].registration not in added_in
+        )
+
+    def _in_table(self, cell: Cell, is_key: bool) -> Labels:
         if cell.column in (*LEVELS, "reference"):
             return self.of_word(cell.raw, cell.table)
         named = self._among([("name", cell.raw)])

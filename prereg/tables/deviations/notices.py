@@ -219,6 +219,7 @@ def _of_original_rules(
     if not newest or first == len(versions) - 1:
         return
     now, done = protocols.entries(newest), set()
+    in_force = {_test(rule) for rule in newest.checks}
     original = "original rule"
     for plan in (version.plan for version in versions[first:-1]):
         if not plan:
@@ -257,7 +258,7 @@ def _of_original_rules(
                     "check",
                     f"The check {theirs(outcome.check.title, 80)} {fate}. Under its {original}, it "
                     f"{extent[0].lower()}{extent[1:]} That rule: {outcome.rule}",
-                    not outcome.passed,
+                    not outcome.passed and _test(rule) not in in_force,  # or it is a declared failure
                 )
 
 

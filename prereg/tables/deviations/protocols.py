@@ -9,10 +9,11 @@ from prereg import rules
 from prereg.errors import BadInput
 from prereg.protocol import FILE, Check, Finding, Protocol
 from prereg.tables.deviations import differences, spelling
-from prereg.tables.deviations.rows import Deviation, Target, change_of, theirs
+from prereg.tables.deviations.rows import LONGEST, Deviation, Target, change_of, listed, theirs
 
 _LISTS = {"step": "name", "check": "id", "finding": "id"}  # each with the key that names an entry
 _RULES = ("rule", "where", "when")
+_MOST_NAMES = 3  # that were added, or removed, and have a row each
 _PROSE = ("title", "consequence", "text", "if_no_rows")
 
 
@@ -117,6 +118,7 @@ class Comparison:
             for target in old | new
             if old.get(target) != new.get(target)
         ]
+        rows = _with_names_together(rows)
         for kind in (*_LISTS, "author"):
             before, after = (
                 ", ".join(name for own, name in one if own == kind and (own, name) in other)
@@ -146,7 +148,26 @@ class Comparison:
             )
             for side in (0, 1)
         )
-        return Deviation(kind, what, change_of(old, new), before, after, (target,))
+        is_long = kind == "setting" and old and new and max(len(before), len(after)) > LONGEST
+        texts = (_in_lines(a[""]), _in_lines(b[""])) if is_long else None
+        return Deviation(kind, what, change_of(old, new), before, after, (target,), texts)
+
+
+def _in_lines(setting: str) -> str:
+    """A long value, such as a list of tables, with a line for each part."""
+    return json.dumps(json.loads(setting), ensure_ascii=False, indent=1)
+
+
+def _with_names_together(rows: list[Deviation]) -> list[Deviation]:
+    """With one row for many names that were added, and one for many that were removed. Reports print each beside its word."""
+    for change in ("added", "removed"):
+        names = [row for row in rows if (row.kind, row.change) == ("name", change)]
+        if len(names) > _MOST_NAMES:
+            targets = tuple(row.targets[0] for row in names)
+            note = f"Those of {listed(word for _, word in targets)}."
+            one = Deviation("name", f"{len(names):,} names for readers", change, targets=targets, note=note)
+            rows = [*(row for row in rows if (row.kind, row.change) != ("name", change)), one]
+    return rows
 
 
 def corrected(kind: str, what: str, pairs: Collection[tuple[str, str]]) -> Deviation:

@@ -8,7 +8,7 @@ from prereg.protocol import Protocol, legibility
 from prereg.tables.reading import Tables
 
 Known = Literal["yes", "possibly", "no"]
-Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
+Change = Literal["added", "removed", "changed", "rewritten", "spelling", "layout", "unknown"]
 Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
 
 EVERY_RULE: Target = ("every rule and passage",)

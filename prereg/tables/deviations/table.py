@@ -10,9 +10,10 @@
 5. Methods and conditions are compared in the signed tables. What a run's record says of reuse removes no mark.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from prereg.protocol import FILE, tables_meant
 from prereg.tables.deviations import differences, passages, protocols, results, sources
@@ -29,6 +30,7 @@ from prereg.tables.deviations.rows import (
     theirs,
 )
 
+_MANY_PASSAGES = 10  # a template with so many new ones, and fewer old ones, was rewritten
 _MOST_FILES = 30  # that have a row of their own, in one amendment
 
 
@@ -166,6 +168,10 @@ def _of_template(
         elif name and not was:
             note = "It takes the place of the standard report."
             row = Deviation("template", what, "added", targets=everywhere, note=note)
+        elif len(revision.after) >= max(_MANY_PASSAGES, len(revision.passages) / 2):
+            note = f"Of its {len(revision.passages):,} passages, {len(revision.after):,} are new or changed."
+            row = Deviation("template", what, "rewritten", targets=everywhere, note=note)
+            followed = [replace(p, changed_in=()) if new.number in p.changed_in else p for p in followed]
         elif revision.before or revision.after or has_new_logic:
             sides = differences.excerpts(" ¶ ".join(revision.before), " ¶ ".join(revision.after))
             targets = everywhere if has_new_logic or not name else ()
@@ -188,15 +194,34 @@ def _of_files(versions: Sequence[Version]) -> Iterator[Deviation]:
         changed.sort(key=lambda name: name not in old.files or name in old.private)  # edits to code first
         rows = [(name, _at(new, _of_file(name, old, new))) for name in changed]
         rows.sort(key=lambda pair: not pair[1].is_late)  # so that no flood of comments pushes one out
-        yield from (row for _, row in rows[:_MOST_FILES])
-        if rest := rows[_MOST_FILES:]:
-            kind = "file" if rest[0][1].is_late else "document"
-            names = listed(name for name, _ in rest)
-            targets = tuple(("file", name) for name, _ in rest)
-            yield _at(
-                new,
-                Deviation(kind, f"{len(rest):,} more files", "changed", targets=targets, note=f"{names}."),
-            )
+        # Among so many, a file that came or went tells less than what became of its folder.
+        own = {name: row for name, row in rows if not rows[_MOST_FILES:] or row.change == "changed"}
+        own = dict(islice(own.items(), _MOST_FILES))
+        yield from own.values()
+        yield from (_at(new, row) for row in _by_folder({n: row for n, row in rows if n not in own}))
+
+
+def _by_folder(files: Mapping[str, Deviation]) -> Iterator[Deviation]:
+    """A row for each folder, at the greatest depth that leaves few rows."""
+    for depth in (2, 1, 0):
+        folders: dict[str, list[str]] = {}
+        for name in files:
+            folders.setdefault("/".join(name.split("/")[:-1][:depth]), []).append(name)
+        if len(folders) <= _MOST_FILES:
+            break
+    for folder, names in sorted(folders.items()):
+        if not names[1:]:
+            yield files[names[0]]
+            continue
+        counts = Counter(files[name].change.replace("layout", "changed in comments only") for name in names)
+        yield Deviation(
+            "file" if any(files[name].is_of_substance for name in names) else "document",
+            f"{len(names):,} more files" + (f" in {theirs(folder)}" if folder else ""),
+            change_of(*(any(files[name].change != only for name in names) for only in ("added", "removed"))),
+            targets=tuple(("file", name) for name in names),
+            note=f"{', '.join(f'{count:,} {change}' for change, count in counts.items())}: "
+            f"{listed((name.removeprefix(f'{folder}/') for name in names), 4)}.",
+        )
 
 
 def _of_file(name: str, old: Version, new: Version) -> Deviation:
