@@ -137,12 +137,10 @@ def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[No
             known[key] = _alone(own, rule, run)
         return known[key]
 
-    failed: dict[
-        object, tuple[list[int], str, str]
-    ] = {}  # by test: its runs, its title, and the first failure
-    said: dict[
-        object, tuple[list[int], str, str]
-    ] = {}  # by wording: its runs, its finding, and the first sentence
+    # By test: its runs, its title, and the first failure.
+    failed: dict[object, tuple[list[int], str, str]] = {}
+    # By wording: its runs, its finding, and the first sentence.
+    said: dict[object, tuple[list[int], str, str]] = {}
     for run in earlier:
         own = run.version.plan
         for rule in own.rules if own else ():
@@ -152,9 +150,8 @@ def _of_earlier_runs(earlier: Sequence[Run], present: Run | None) -> Iterator[No
             then, now = assessed(own, rule, run), assessed(own, rule, present) if present else None
             declared = now.failures if now and _test(rule) in in_force else []
             for failure in then.failures:
-                is_real = (
-                    failure.failing or run.is_complete
-                )  # a run that broke off may have left half a table
+                # A run that broke off may have left half a table.
+                is_real = failure.failing or run.is_complete
                 if is_real and not any(_is_within(failure, other) for other in declared):
                     told = f"{legibility.bounded(then.extent(failure), 90)} The rule: {failure.rule}"
                     failed.setdefault(_test(rule), ([], failure.check.title, told))[0].append(run.number)
@@ -219,6 +216,7 @@ def _of_original_rules(
     if not newest or first == len(versions) - 1:
         return
     now, done = protocols.entries(newest), set()
+    in_force = {_test(rule) for rule in newest.checks}
     original = "original rule"
     for plan in (version.plan for version in versions[first:-1]):
         if not plan:
@@ -257,7 +255,7 @@ def _of_original_rules(
                     "check",
                     f"The check {theirs(outcome.check.title, 80)} {fate}. Under its {original}, it "
                     f"{extent[0].lower()}{extent[1:]} That rule: {outcome.rule}",
-                    not outcome.passed,
+                    not outcome.passed and _test(rule) not in in_force,  # or it is a declared failure
                 )
 
 
