@@ -70,13 +70,13 @@ def as_exponent(lanes: Lanes) -> Lanes:
 class LanesType(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
-        super().__init__(f"Lanes{count}")  # type: ignore[no-untyped-call]
+        super().__init__(f"Lanes{count}")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.count))
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.count))  # type: ignore[no-untyped-call]
 
 
 BATCH_TYPE, REGISTER_TYPE = LanesType(BATCH), LanesType(REGISTER)

@@ -71,7 +71,7 @@ def _table_at(address: int, stride: int) -> Integers:
 class _TableType(types.Type):
     def __init__(self, cell: Any) -> None:
         self.cell = cell
-        super().__init__(f"Table({cell})")  # type: ignore[no-untyped-call]
+        super().__init__(f"Table({cell})")
 
 
 _WORD, _BYTE = ir.IntType(64), ir.IntType(8)
@@ -87,7 +87,7 @@ _CELLS = {
 @register_model(_TableType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _TableType) -> None:
-        super().__init__(manager, kind, _PARTS)
+        super().__init__(manager, kind, _PARTS)  # type: ignore[no-untyped-call]
 
 
 @infer_getattr
