@@ -8,7 +8,7 @@ from prereg.protocol import Protocol, legibility
 from prereg.tables.reading import Tables
 
 Known = Literal["yes", "possibly", "no"]
-Change = Literal["added", "removed", "changed", "spelling", "layout", "unknown"]
+Change = Literal["added", "removed", "changed", "rewritten", "spelling", "layout", "unknown"]
 Target = tuple[str, ...]  # what a row marks: its kind, then its name, as ("check", "cover")
 
 EVERY_RULE: Target = ("every rule and passage",)
@@ -134,7 +134,7 @@ def as_lines(row: Mapping[str, Any]) -> Iterator[str]:
 
 def theirs(text: str, most: int = 60) -> str:
     """The author's words, fit to stand among the tool's."""
-    return legibility.quoted(legibility.bounded(text, most))
+    return legibility.quoted(text, most)
 
 
 def listed(words: Iterable[str], most: int = 8) -> str:
