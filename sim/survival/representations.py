@@ -9,16 +9,11 @@ from functools import cache
 
 import numpy as np
 
-from sim.arrays import Floats, Ints
+from sim.arrays import Floats
 from sim.survival.cohort import Cohort, Schema
 from sim.survival.columns import Column, Penalty, Recipe
 from sim.survival.design import Design
-
-
-def rank_bins(values: Floats, bins: int) -> Ints:
-    """Quantile bins along the last axis, counted from zero. Tied values share a bin."""
-    cuts = np.sort(values)[..., (values.shape[-1] * np.arange(1, bins) - 1) // bins]
-    return np.asarray((values[..., None, :] > cuts[..., None]).sum(axis=-2))
+from sim.survival.features import rank_bins
 
 
 def _centred_time(periods: int) -> Floats:

@@ -47,14 +47,17 @@ _SOURCES = {
 
 def analyse(run: Run, blind: Blind) -> Tables:
     """Every table of the study."""
-    tables = of_the_article(run) | of_open_questions(run) | of_the_revision(run)
-    tables["replication"] = [
-        {**row, **recoded} for row, recoded in zip(tables["replication"], tables.pop("recoding"), strict=True)
-    ]
-    return tables | challenge_tables.tables(run, blind)
+    return of_the_article_revisited(run) | of_open_questions(run) | challenge_tables.tables(run, blind)
 
 
-def of_the_article(run: Run) -> Tables:
+def of_the_article_revisited(run: Run) -> Tables:
+    """The replication's tables and the revision's, with each claim's verdict beside what recoding makes of it."""
+    tables = _of_the_article(run) | _of_the_revision(run)
+    pairs = zip(tables["replication"], tables.pop("recoding"), strict=True)
+    return tables | {"replication": [{**row, **recoded} for row, recoded in pairs]}
+
+
+def _of_the_article(run: Run) -> Tables:
     """The replication's tables, and the verdict on each of the article's claims."""
     later = (*BEYOND, *revision.NAMES, CHALLENGE)
     own = replace(run, results={name: table for name, table in run.results.items() if name not in later})
@@ -81,7 +84,7 @@ def of_open_questions(run: Run) -> Tables:
     return tables
 
 
-def of_the_revision(run: Run) -> Tables:
+def _of_the_revision(run: Run) -> Tables:
     """The tables of the campaigns that were designed after the others had been published."""
     return joined(
         _soundness(run, "revision", revision.NAMES),

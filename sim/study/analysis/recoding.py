@@ -62,7 +62,7 @@ def tables(run: Run) -> Tables:
             ours = {f"recoded_{key}": recoded.get(key, "") for key in ("ours", "ours_mcse")}
             rows.append(row | verdicts | ours | {"recoding": survival(*verdicts.values())})
     outcomes = [row["recoding"] for row in rows]
-    best = [{"coding": coding, **row} for coding, own in coded.items() for row in own["best"]]
+    best: list[Row] = [{"coding": coding, **row} for coding, own in coded.items() for row in own["best"]]
     pooled = {(row["coding"], row["pipeline"]): row for row in best if row["regime"] == "pooled"}
     return {
         "recoding": rows,
@@ -70,6 +70,8 @@ def tables(run: Run) -> Tables:
             {"rerun": len(rows) - outcomes.count("not_involved")}
             | {word: outcomes.count(word) for word in ("survives", "changes", "unclear")}
         ],
+        "changed_verdicts": [row for row in rows if row["recoding"] == "changes"]
+        or [{"claim": "none", "fresh": "", "recoded": ""}],
         "best_by_coding": best,
         "recoded_best": [{f"{name}_{coding}": row["probability"] for (coding, name), row in pooled.items()}],
     }

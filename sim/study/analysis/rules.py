@@ -74,9 +74,9 @@ def tables(run: Run) -> Tables:
                 "abs_bias": measured(np.mean(list(own.sizes.values()), axis=(0, 2))),
             }
         )
-        for name in CONTENDERS:
-            compute = partial(performance, campaign, name)
-            rows_by_table["rule_bias"] += by_regime(run, campaign, compute, {}, **keys, pipeline=name)
+        for pipeline in CONTENDERS:
+            compute = partial(performance, campaign, pipeline)
+            rows_by_table["rule_bias"] += by_regime(run, campaign, compute, {}, **keys, pipeline=pipeline)
     rows_by_table["robustness"] = [
         {
             "published": len(beyond),

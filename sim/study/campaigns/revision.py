@@ -3,7 +3,7 @@
 Their worlds and their trials come from seed streams that no earlier campaign has used.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -50,7 +50,7 @@ def declare(s: Settings, seed: str) -> list[Campaign]:
 
 def _under_rules(s: Settings, rules: Iterable[str]) -> dict[str, Pipeline]:
     """Each contender under other penalties or matching rules, as ``NAME-RULE``."""
-    makers = {
+    makers: dict[str, Callable[[str], Pipeline]] = {
         "gram": partial(Pipeline, penalty="gram"),
         "roughness": partial(Rough, steps=s.beyond.estimators.roughness_steps),
         "free": FreeMainEffects,
@@ -82,7 +82,7 @@ def _on_conditions(s: Settings) -> list[Campaign]:
         views |= {rule: View({n: f"{n}-{rule}" for n in CONTENDERS}, paired) for rule in rules}
         if others:
             views["accuracy"] = View({n: n for n in (*others, *matched)}, Accuracy(whole, "main"))
-        methods = {**matched, **_under_rules(s, rules), **others}
+        methods: dict[str, Method] = {**matched, **_under_rules(s, rules), **others}
         return replace(trials(name, worlds, replications, methods, whole), summarise=WithViews(whole, views))
 
     every = conditions(s)
@@ -93,7 +93,8 @@ def _on_conditions(s: Settings) -> list[Campaign]:
         f"{w.regime}/s{w.parameters.strength:g}": plasmode.on_real_covariates(w, people)
         for w in primary_at(s, s.worlds.size).values()
     }
-    others = plain | {
+    others: dict[str, Method] = {
+        **plain,
         "cross_fitted": CrossFitted("axis", plan=plan.cross_fitting),
         "unsigned": Pipeline("unsigned"),
     }

@@ -15,7 +15,7 @@ from sim.survival import spectrum
 from sim.survival.columns import TREATMENT, Penalty
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit, Link, TraceOutOfReach, fit_hazard
-from sim.survival.gformula import Standardised, g_formula
+from sim.survival.gformula import Standardised, effect_of_column, g_formula
 from sim.survival.representations import represent
 from sim.survival.validation import best_trace, held_out_deviance
 
@@ -111,10 +111,12 @@ class Pipeline:
             return fit(penalty=trial.pipelines.oracle_penalty), target
 
     def effect(self, trial: Trial, design: Design, fit: HazardFit) -> Standardised:
-        world, arms = trial.world, {arm: design.setting(TREATMENT, arm) for arm in (1, 0)}
-        if self.name == ORACLE and world.modifies_effect:  # its other columns change with the arm too
-            for arm, own in arms.items():
-                own.subject[:, design.penalised] = world.hazard_terms(trial.people, arm)[world.oracle_rows].T
+        world = trial.world
+        if not (self.name == ORACLE and world.modifies_effect):
+            return effect_of_column(fit, design, TREATMENT, world.width)
+        arms = {arm: design.setting(TREATMENT, arm) for arm in (1, 0)}
+        for arm, own in arms.items():  # the oracle's other columns change with the arm too
+            own.subject[:, design.penalised] = world.hazard_terms(trial.people, arm)[world.oracle_rows].T
         return g_formula(fit, arms[1], arms[0], world.width)
 
     def __call__(self, trial: Trial) -> Mapping[str, float]:

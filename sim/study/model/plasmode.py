@@ -24,7 +24,8 @@ class Resampling(Copula):
 
     def scores(self, own: Floats, shared: Floats) -> Floats:
         count = self.rows.shape[1]
-        return self.rows.take(np.minimum(ndtr(shared[0]) * count, count - 1).astype(np.int64), axis=1)
+        people = np.minimum(ndtr(shared[0]) * count, count - 1).astype(np.int64)
+        return np.asarray(self.rows.take(people, axis=1))
 
 
 def real_covariates(recipes: Mapping[str, RealCovariate], covariates: Mapping[str, Covariate]) -> Floats:

@@ -10,7 +10,7 @@ from sim.study.model.variants import Unmatched
 from sim.survival.columns import TREATMENT
 from sim.survival.design import Design
 from sim.survival.fit import HazardFit, fit_hazard
-from sim.survival.gformula import Standardised, g_formula
+from sim.survival.gformula import Standardised, effect_of_column
 from sim.survival.robust import at_baseline, doubly_robust
 
 
@@ -38,7 +38,7 @@ class CrossFitted(Unmatched):
                 baseline.among(rest), np.ones_like(followed[rest]), treated[rest], penalty=fit.penalty
             )
             own = design.among(held)
-            plug_in = g_formula(hazard, own.setting(TREATMENT, 1), own.setting(TREATMENT, 0), world.width)
+            plug_in = effect_of_column(hazard, own, TREATMENT, world.width)
             differences[held], hazards[:, held] = plug_in.differences, hazard.hazards(own)
             (propensity[held],) = assignment.hazards(baseline.among(held))
         bounded = propensity.clip(self.plan.propensity_bound, 1 - self.plan.propensity_bound)

@@ -41,5 +41,7 @@ def with_extremes_of(world: World, published: World) -> World:
     margins = dict(world.margins)
     for name, margin in world.margins.items():
         if isinstance(margin, Continuous) and isinstance(original := published.margins[name], Continuous):
-            margins[name] = Continuous(**margin.model_dump() | {"min": original.min, "max": original.max})
+            margins[name] = Continuous.model_validate(
+                margin.model_dump() | original.model_dump(include={"min", "max"})
+            )
     return replace(world, margins=margins)

@@ -10,7 +10,8 @@ from sim.arrays import Floats
 from sim.survival.cohort import Cohort, Schema
 from sim.survival.columns import Column, Recipe
 from sim.survival.design import Design
-from sim.survival.representations import Axis, Wide, rank_bins
+from sim.survival.features import rank_bins
+from sim.survival.representations import Axis, Wide
 
 # In order, each with its kind. Columns are added before any is dropped, so the rank never nears the target.
 OPERATIONS = {

@@ -22,7 +22,7 @@ from sim.study import campaigns
 from sim.study.campaigns import after_matching, grammar
 from sim.study.model import study_settings
 from sim.study.model.pipelines import Pipeline
-from sim.study.model.variants import KeyedTrial, Unmatched, Power, Rearranged, Robust, Rough, Tuned, Walked
+from sim.study.model.variants import KeyedTrial, Power, Rearranged, Robust, Rough, Tuned, Unmatched, Walked
 from sim.survival import spectrum
 from sim.survival.robust import at_baseline, doubly_robust
 

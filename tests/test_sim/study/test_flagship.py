@@ -34,10 +34,13 @@ from sim.study.analysis.superiority import largest_contrast
 from sim.study.campaigns import random_mechanisms, round_trip
 from sim.study.campaigns.blind import Blind
 from sim.study.campaigns.outcome import Run
+from sim.study.campaigns.summaries import Accuracy
+from sim.study.campaigns.views import WithViews
 from sim.study.model import study_settings
 
 PROTOCOL = tomllib.loads((CHECKOUT / "protocol.toml").read_text())
 FEW = {"noise_worlds": 12, "validation_worlds": 12, "copula_worlds": 12, "size_worlds": 12}
+FRESH = {"replications": 60, "worlds": {"worlds": 30}, "plasmode": {"replications": 60}}
 SMALL = {
     "analysis": {"resamples": 50},
     "confirmatory": {"replications": 12, "exploratory_replications": 4, "companion_replications": 4},
@@ -49,6 +52,7 @@ SMALL = {
         "remainder": {"large_size": 600, "large_replications": 2, "walk_replications": 2},
         "tuning": {"worlds": 6},
     },
+    "revision": {"replications": 4, "plasmode": {"replications": 4}},
 }
 
 
@@ -89,7 +93,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
     for words in (
         "Fails in 1 of 5 (ordered grid [grid])",
         "2 attempts disclosed",
-        "claims, by registered rules",
+        "was run and published before",
     ):
         assert words in front
     saying = ["blind, on the challenger's word", "In the challenge “A demonstration"]
@@ -98,7 +102,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
         not in prereg("verify", killed, "--challenger", challenger, saying=saying).output.lower()
     )
     new_key(tmp_path / "auditor")
-    covered = ["replications, in 470 of 470 conditions", "every page, against"]
+    covered = ["replications, in 646 of 646 conditions", "every page, against"]
     options = "--minutes", 10, "--key", tmp_path / "auditor"
     prereg("audit", killed / "results/report.pdf", *options, saying=covered)
     with open(killed / "results/tables/failures.csv") as file:
@@ -132,11 +136,21 @@ class NoEffect:
         return dict.fromkeys(("truth", "treated", "risk", "extreme"), Measure(0, 0))
 
 
+def about_zero(summary):
+    match summary:
+        case WithViews(whole, views):
+            own = {name: replace(view, summary=about_zero(view.summary)) for name, view in views.items()}
+            return WithViews(about_zero(whole), own)
+        case Accuracy(inner, reference):
+            return Accuracy(about_zero(inner), reference)
+    return summary and replace(summary, integrals=NoEffect())
+
+
 def made_up(campaign, bias, rng, generator_sd=0.0):
     """Results about a truth of zero, whose bias is ``bias(campaign, condition, world, method)``."""
     shape, rows = (campaign.replications, len(campaign.methods)), []
     if "estimate" in campaign.outputs:
-        campaign = replace(campaign, summarise=replace(campaign.summarise, integrals=NoEffect()))
+        campaign = replace(campaign, summarise=about_zero(campaign.summarise))
     for name, world in campaign.conditions.items():
         estimate = np.array([bias(campaign.name, name, world, method) for method in campaign.methods])
         estimate = estimate + 0.5 * rng.normal(size=(shape[0], 1)) + 0.02 * rng.normal(size=shape)
@@ -159,6 +173,7 @@ def assessed(folder, rows_by_table):
     return Assessment(protocol.parse((CHECKOUT / "protocol.toml").read_bytes()), signed)
 
 
+@np.errstate(invalid="ignore")  # as in a run: where nothing varies, a share of the variance is undefined
 def planted(folder, bias, generator_sd=0.3):
     """Analyse made-up estimates, whose bias is ``bias(campaign, regime, pipeline)``."""
     sizes = {
@@ -166,6 +181,7 @@ def planted(folder, bias, generator_sd=0.3):
         "confirmatory": {"replications": 400, "exploratory_replications": 50, "companion_replications": 100},
         "instruments": {"draws": 400},
         "worlds": {"count": 120, **dict.fromkeys(FEW, 120)},
+        "revision": study_settings.overlaid(PROTOCOL["study"]["pilot"]["revision"], FRESH),
     }
     plan, rng = (
         study_settings.read(study_settings.overlaid(PROTOCOL["study"], sizes)),
@@ -173,7 +189,8 @@ def planted(folder, bias, generator_sd=0.3):
     )
 
     def own(campaign, condition, world, method):
-        return bias(campaign, world.regime, method.partition("-")[0])
+        name, _, rule = method.partition("-")
+        return bias(f"{campaign}/{rule}" if campaign == "fresh-conditions" else campaign, world.regime, name)
 
     needed = [
         c for c in campaigns.declare(plan, "1") if c.name not in (*campaigns.BEYOND, round_trip.CAMPAIGN)
@@ -181,7 +198,10 @@ def planted(folder, bias, generator_sd=0.3):
     by_campaign = {c.name: made_up(c, own, rng, generator_sd) for c in needed}
     run = Run(plan, "1", by_campaign | round_trips())
     return assessed(
-        folder, analysis.of_the_article(run) | planted_beyond() | challenge_tables.tables(run, Blind("", {}))
+        folder,
+        analysis.of_the_article_revisited(run)
+        | planted_beyond()
+        | challenge_tables.tables(run, Blind("", {})),
     )
 
 
@@ -266,7 +286,7 @@ def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
     text = said(assessment)
     assert "could not be evaluated" not in text
     assert "exceeded in 6 of 9 contrasts" in text
-    assert "Every difference beyond the margin keeps its sign" in text
+    assert "6 keep their sign under a coding-invariant penalty and under none" in text
     assert f"best of the three in most worlds: {assessment.names.get(winner, winner)}, in 100.0%" in text
     relation = {
         "axis": "has less absolute bias",
@@ -306,13 +326,52 @@ def test_a_planted_reversal_is_flagged_beside_the_pooled_figure(tmp_path):
         cell(assessment, "contrasts", "sign", "regime == 'multiple' and pair == 'axis-wide'").raw
         == "reverses"
     )
-    assert "No difference beyond the margin can be put down" in said(assessment)
+    assert "0 [F1] keep their sign under a coding-invariant penalty" in said(assessment)
     assert assessment.marks(cell(assessment, "verdicts", "tipping", "margin == 'article'"))
     assert assessment.marks(cell(assessment, "replication", "ours", "number == 2"))
     assert not any(failure.obstacle for failure in assessment.failures)
     assert {"oracle-bias", "oracle-coverage", "coverage"} <= {
         failure.check.id for failure in assessment.failures
     }
+
+
+def test_a_planted_effect_of_coding_changes_the_verdicts_that_rest_on_it(tmp_path):
+    def bias(campaign, regime, name):
+        usual = {"oracle": 0, "main": -0.1, "hierarchical": -0.5, "axis": -0.7, "lean": -0.8}.get(name, -0.9)
+        return -0.1 if campaign.endswith("/free") else usual
+
+    assessment = planted(tmp_path, bias)
+    text = said(assessment)
+    for words in (
+        "The winner depends on coding. Hierarchical is the best of the three in 100%",
+        "Of the 9 contrasts beyond the margin, 0 clearly keep their sign under every other",
+        "and 3 clearly reverse under at least one",
+        "With main effects unpenalised it holds: 0 of 9 survive",
+        "With equal adjustment it fails: 9 of 9 survive",
+        "main effects only beats all three contenders",
+    ):
+        assert words in text
+    outcomes = {
+        row["claim"]: (row["verdict"], row["recoding"]) for row in assessment.tables["replication"].rows
+    }
+    assert outcomes["Axis beats hierarchical in most worlds"] == ("does_not_hold", "changes")
+    assert outcomes["Axis beats wide in most worlds"] == ("holds", "survives")
+    assert outcomes["It rises in the multiple regime"][1] == "not_involved"
+    assert verdict(assessment, "Given that it is, not universally") == "untestable"
+    assert verdict(assessment, "The ranking of all three") == "holds"
+    rmse = cell(
+        assessment, "references", "rmse", "covariates == 'real' and pipeline == 'wide' and regime == 'pooled'"
+    )
+    assert rmse.number == pytest.approx(np.hypot(0.9, 0.5), abs=3 * rmse.error)
+
+
+def test_a_ranking_that_turns_with_the_trace_is_seen_though_axis_always_beats_wide(tmp_path):
+    def bias(campaign, regime, name):
+        return {"oracle": 0, "axis": -0.7, "hierarchical": -0.8 if campaign == "complexity" else -0.5}.get(
+            name, -0.9
+        )
+
+    assert verdict(planted(tmp_path, bias), "The ranking of all three") == "does_not_hold"
 
 
 @pytest.mark.parametrize(
@@ -353,7 +412,8 @@ def test_beyond_the_replication_the_sentences_follow_planted_results(tmp_path):
         "confirmed on fresh seeds, continuous axis falls behind hierarchical by 0.50",
         "For continuous axis against wide the reversal is confirmed (+0.20",
         "For hierarchical against wide it is refuted (−0.30",
-        "the estimator explains more of the bias’s variance",
+        "Among all four, the estimator explains more than the representation",
+        "Among the three matched, the estimator explains less than the representation",
         "With the doubly robust estimator it does, in 100%",
         "In the temporal regime it is not supported: cumulative power has no clear skill",
         "It fails for wide in the temporal regime, where approximation",

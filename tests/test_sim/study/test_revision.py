@@ -119,7 +119,7 @@ def test_equal_adjustment_keeps_one_share_of_the_propensity_by_plain_least_squar
 @pytest.mark.parametrize("name", CONTENDERS)
 def test_a_random_coding_is_ridge_on_mixed_columns_of_unit_variance(name):
     drawn, method = trial(), Recoded(name, seed="1", number=0)
-    plain, (followed, event) = drawn.design(name, "none"), drawn.outcome
+    plain, followed = drawn.design(name, "none"), drawn.outcome[0]
     every = plain.rows(np.full(500, 12))[:, 2:]
     change = np.linalg.inv(np.linalg.cholesky(np.cov(every.T, bias=True))).T @ method.mixing(drawn, 24)
     np.testing.assert_allclose((every @ change).var(axis=0), 1)
