@@ -491,6 +491,10 @@ FORGERIES = {
 
 
 SLOW = {
+    "tables pooled from rows that are registered as varying",
+    "the same, from another machine",
+    "decoy tables that soak up the sample",
+    "other draws on the engine",
     "a campaign that calibrates another",
     "other draws, in a campaign that calibrates another",
     "files in the disk's own order, after the engine",
@@ -508,6 +512,7 @@ def test_no_forgery_is_confirmed(desk, name):
     assert not desk.folder.with_suffix(".ran").exists()
 
 
+@pytest.mark.slow
 def test_one_forged_condition_outside_the_sample_is_not_confirmed(desk):
     study, honest = desk.copy("engine"), desk.copy("unbiased")
     lines = [(folder / "results" / ROWS).read_text().splitlines()[-1] for folder in (study, honest)]

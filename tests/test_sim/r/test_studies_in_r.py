@@ -91,6 +91,7 @@ def in_r(code, **variables):
     return subprocess.run(command, env=os.environ | variables, check=True, capture_output=True).stdout
 
 
+@pytest.mark.slow
 def test_a_study_has_its_addresses_numbers_on_any_cores_and_on_a_cluster(tmp_path):
     local, remote = (signed(tmp_path / name, STUDY) for name in ("local", "remote"))
     prereg("run", local, "--jobs", 2)
