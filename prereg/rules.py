@@ -72,7 +72,15 @@ def parse(rule: str) -> ast.expr:
 
 def spelt(rule: str) -> str:
     """The rule as it is evaluated: without a comment or spacing that could make it look like another."""
-    return ast.unparse(parse(rule))
+    return _spelt(parse(rule))
+
+
+def _spelt(node: ast.expr) -> str:
+    """``ast.unparse`` alone would put the third part of ``a > 0 and b > 0 and c > 0`` in brackets."""
+    if not isinstance(node, ast.BoolOp):
+        return ast.unparse(node)
+    parts = (f"({_spelt(part)})" if isinstance(part, ast.BoolOp) else _spelt(part) for part in node.values)
+    return (" and " if isinstance(node.op, ast.And) else " or ").join(parts)
 
 
 @cache

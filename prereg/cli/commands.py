@@ -88,14 +88,12 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[*signing_commands.ALL, *running_commands.ALL, *checking_commands.ALL],
     context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 verified or done; 1 the evidence does not hold, or a step failed; 2 bad usage or "
+    "unreadable input; 3 intact, but signed by a key that you do not trust; 4 an audit is inconclusive.",
 )
 @click.version_option(package_name="prereg-verifier")
 def main() -> None:
-    """Preregistered simulation studies that a stranger can check.
-
-    Exit codes: 0 verified or done; 1 the evidence does not hold, or a step failed; 2 bad usage or
-    unreadable input; 3 intact, but signed by a key that you do not trust; 4 an audit is inconclusive.
-    """
+    """Preregistered simulation studies that a stranger can check."""
     # Looking for cycles among what is being imported, and again at exit, took a tenth of a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

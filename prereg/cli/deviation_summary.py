@@ -31,8 +31,6 @@ def as_text(document: dict[str, Any]) -> Iterator[str]:
         yield "In registration 1:"
         yield from (line for row in first for line in as_lines(row))
     for change in document["amendments"]:
-        own = rows.get(change["number"], [])
-        known = own[0]["results_known"] if own else "possibly" if change["after_a_run_started"] else "no"
-        yield amended(change["number"], known, change["reason"])
-        yield from (line for row in own for line in as_lines(row))
+        yield amended(change["number"], change["results_known"], change["reason"])
+        yield from (line for row in rows.get(change["number"], []) for line in as_lines(row))
     yield from document["deviation_notices"]

@@ -142,7 +142,7 @@ def _errors(simulation: Standard, planned: int | None, wanted: Mapping[str, floa
         raise BadInput(f"The pilot gives no error for {unknown[0]!r}. Choose among {', '.join(known)}.")
     for part, variances in parts:
         tests, of = part.rejections(), f" for {part.estimand}" if part.estimand else ""
-        spelt = _SPELT | {name: f"rejection at {level}" for name, level in tests.items()}
+        spelt = _SPELT | {name: f"rejection at the {level} level" for name, level in tests.items()}
         own = [name for name in variances if name not in TOOL_WORDS and name not in tests]
         shown = [
             name for name in dict.fromkeys((*_USUAL, *tests, *own[:_MOST_OWN], *wanted)) if name in variances

@@ -83,7 +83,10 @@ def _outlook(status: Status) -> Iterator[str]:
         yield "Once that is signed, a run would:" if status.edits else "A run would:"
         for step in status.steps:
             yield from _step(step, bool(status.chain and status.chain.attempts))
-        yield _time(status.steps)
+        if status.is_open_to_shards and not status.edits:
+            yield "It would take up what the shards have finished, and compute only the rest."
+        else:
+            yield _time(status.steps)
         if any(map(_may_reuse_cells, status.steps)):
             yield "A simulation may reuse its earlier replications, and then takes less."
     if status.blurs_methods:
@@ -148,8 +151,8 @@ def _next(status: Status) -> str:
     chain = status.chain
     if not status.is_trusted and status.is_amended_by_user:
         return (
-            "`prereg run --signer FINGERPRINT`. Earlier records are a co-author's, so ask for the fingerprint of "
-            "their key, which `prereg key` prints for them."
+            "`prereg run --signer FINGERPRINT`. Another key signed the earlier records, so give its fingerprint. "
+            "A co-author gets theirs from `prereg key`; if the key was yours, it is in the earlier report."
         )
     if not status.is_trusted:
         return "the study is signed by a key that is not yours. Confirm it with its author, and give it to --signer."

@@ -92,7 +92,8 @@ def of_signing(signing: "Signing") -> Iterator[str]:
             else "That is past, so the seed will count as your choice"
         )
         yield f"The seed is round {number} of the beacon, at {due:%Y-%m-%d %H:%M:%S} UTC. {told}."
-    yield "Before you run, deposit the PDF of `prereg plan`, or the digest above, where you cannot edit it. Readers can then check that the results come from this plan."
+    if not (change and change.after_a_run_started):
+        yield "Before you run, deposit the PDF of `prereg plan`, or the digest above, where you cannot edit it. Readers can then check that the results come from this plan."
     yield from of_unevaluated(record)
 
 
@@ -132,8 +133,13 @@ def of_verification(study: Verified, altered: AlteredPages | None = None) -> dic
         "state": _state(study),
         "claims": [asdict(claim) for claim in _claims(study, is_altered=altered is not None)],
         "amendments": [
-            {"number": r.predicate.number, "digest": r.digest, **r.predicate.amendment.model_dump()}
-            for r in chain.registrations
+            {
+                "number": r.predicate.number,
+                "digest": r.digest,
+                "results_known": version.known,
+                **r.predicate.amendment.model_dump(),
+            }
+            for r, version in zip(chain.registrations, study.past.versions, strict=True)
             if r.predicate.amendment
         ],
         **deviation_summary.of(study),

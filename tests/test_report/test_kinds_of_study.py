@@ -30,7 +30,7 @@ def test_each_estimand_is_named_and_has_only_its_own_measures(tmp_path):
     prereg(
         "pilot",
         study,
-        saying=["Estimands: centre, sign.", "in rejection at 0.05 for sign", "with a warning: fit"],
+        saying=["Estimands: centre, sign.", "in rejection at the 0.05 level for sign", "with a warning: fit"],
     )
     for command in ("sign", "run", "report"):
         prereg(command, study)

@@ -156,6 +156,7 @@ def discloses_both(first, second):
     ]
     assert document["attempts"][0]["outcome"] == "complete"
     assert document["amendments"][-1]["after_a_run_started"]
+    assert "after results were known" in first("verify", first.study).output
 
 
 def test_a_run_in_another_copy_counts_as_results_that_were_known(authors):

@@ -206,7 +206,7 @@ def test_shards_keep_steps_too_and_a_later_run_says_what_a_cluster_made(tmp_path
     write(study, {"second.py": SECOND + "pass"})
     prereg("amend", study, "-m", "Code")
     prereg("run", study, "--shard", "1/2")
-    prereg("status", study, saying="Run 2 is open to shards")
+    prereg("status", study, saying=["Run 2 is open to shards", "compute only the rest"])
     prereg("run", study)
     assert (tmp_path / "count").read_text() == "x"
 

@@ -20,7 +20,7 @@ def test_status_follows_a_study_through_its_life(tmp_path):
     prereg("status", study, saying=["not registered", "is not valid", "put that right"])
     write(study, {"protocol.toml": HEAD + step("first"), "first.py": SCRIPT})
     prereg("status", study, saying=["not registered", "then `prereg sign`"])
-    prereg("sign", study)
+    prereg("sign", study, saying="Before you run")
     prereg("status", study, saying=["No run has started", "run first", "not known", "Next: `prereg run`"])
     prereg("run", study)
     prereg("status", study, saying=["Run 1 is complete", "Next: `prereg report`"])
@@ -33,7 +33,8 @@ def test_status_follows_a_study_through_its_life(tmp_path):
     assert "may have changed" not in prereg("status", study).output
     edit(study, "first.py", "# a comment", "pass")
     prereg("status", study, saying="will mark every method")
-    prereg("amend", study, "-m", "Code", saying="will mark every method")
+    amended = prereg("amend", study, "-m", "Code", saying="will mark every method")
+    assert "Before you run" not in amended.output
 
 
 @pytest.mark.slow

@@ -119,3 +119,11 @@ def test_a_check_names_whole_conditions_and_the_measures_that_there_are(tmp_path
         "Fails in 2 of 2 (n=1, p=2 and n=3, p=2).",
         "Could not be evaluated: no row of the table cover is selected; its measures are “mse”.",
     ]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["a > 0 and b > 0 and c > 0 and not d", "(a > 0 or b > 0) and c > 0", "a or (b and c) or not (d or e)"],
+)
+def test_a_rule_is_printed_with_the_brackets_that_it_needs(rule):
+    assert rules.spelt(f" {rule}  # a comment") == rule
