@@ -23,7 +23,7 @@ from report.typesetting import pdf, toolchain
 
 def report(root: Path, trusted: trust_rules.Signers, key_file: Path | None) -> list[str]:
     """Write results/report.pdf, and return the names of the study's files that it carries."""
-    with store.locked(root):
+    with store.locked(root), pdf.rarely_collecting():
         study = verification.verify_all_but_the_report(root, verification.Expectations(trusted))
         study.require_trust()
         carrying.withheld(study, ())  # refuses a private table of a check, before it is missed in a rule

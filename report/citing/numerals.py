@@ -21,6 +21,9 @@ _NUMERAL = re.compile(
     r"(?P<minus>(?<![\w)%])[-−–])?(?P<digits>(?:(?<![\w.)])\.)?[0-9]+(?:[.,·][0-9]+)*(?:[eE][-−+]?[0-9]+)?)"
     r"(?P<percent>\s?(?:%|per\s?cent\b))?"
 )
+_NAME = re.compile(
+    rf"(?<![\w@\\])[A-Z][A-Za-z]{{0,9}}[0-9]{{1,2}}[A-Za-z]{{0,9}}(?!\w|[.,·]?[0-9{HELD}]|\s?%)"
+)
 _PLAIN = re.compile(r"((0|[1-9]\d{0,29}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?")
 _AUTHOR = r"(?:\b[^\W\d_a-z][^\W\d_]+|\bal\.)(?:['’]s?)?"
 _BEFORE_A_YEAR = re.compile(rf"(?:{_AUTHOR}\s+[(\[]|[(\[][^()\[\]]*{_AUTHOR},?\s+)(?:\d{{4}}[a-z]?,\s+)*\Z")
@@ -48,17 +51,20 @@ class Design:
 
     def __init__(self, protocol: Protocol | None = None, code: str = "") -> None:
         self._values = set(_of_code(code))
+        self._names: set[str] = set()  # words with digits, such as HC3
         if protocol:
             rules = [f"{check.rule} {check.where}" for check in protocol.checks]
             self._values.update(_numbers_in(" ".join(rules)))
             self._values.update(_of_settings([protocol.study, protocol.replications]))
             for answer in protocol.ademp.values():
                 self._values.update(_of_prose(answer))
+                self._names.update(_NAME.findall(answer))
 
     def faults(self, line: str) -> Iterator[tuple[int, BareFigure]]:
         """The place and the complaint for each numeral that may not be typed."""
         line = line.replace("\u00ad", "")
-        for numeral in _NUMERAL.finditer(line):
+        unnamed = _NAME.sub(lambda name: "a" * len(name[0]) if name[0] in self._names else name[0], line)
+        for numeral in _NUMERAL.finditer(unnamed):
             at = numeral.start("digits")
             before = line[max(0, at - 200) : at]
             if _YEAR.match(line, at) and _BEFORE_A_YEAR.search(before):

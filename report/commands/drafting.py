@@ -21,7 +21,7 @@ _ON_EVERY_PAGE = """<style>@page { @top-center {
 
 def draft(root: Path, trusted: trust_rules.Signers) -> list[str]:
     """Write the draft, and return the files besides the text that have changed since the run."""
-    with store.locked(root):
+    with store.locked(root), pdf.rarely_collecting():
         chain = store.load(root)
         attempt = chain.attempts[-1] if chain.attempts else None
         if attempt is None or attempt.end is None or attempt.outcome != "complete":

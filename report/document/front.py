@@ -8,7 +8,6 @@ holds all the failures and changes, and three findings.
 
 import math
 import re
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,8 +18,8 @@ from prereg.errors import PreregError
 from prereg.protocol import Protocol, legibility
 from prereg.tables.checks import Assessment
 from report import pango
-from report.drawing import fonts
 from report.standard.overview import Form
+from report.typesetting import pdf
 
 _HEIGHT, _DENSE_HEIGHT = (
     752,
@@ -31,7 +30,7 @@ _MOST_FAILURES = 80  # more never fit
 _CONTINUED = 16  # points, for the sentence that says how many findings are overleaf
 _FEWEST_FINDINGS = 3  # these stay, even if the figure must then go
 _LONGEST_DETAIL = 240  # of a rule, or of where it failed; the appendix has both whole
-_IMAGE = re.compile(r'<img [^>]*?src="(asset:[^"]*)"[^>]*>')
+_IMAGE = re.compile(r'<img [^>]*?src="asset:[^"]*"[^>]*>')
 _ONE_LONG_PAGE = "<style>@page { size: 210mm 200000mm } @page :first { margin-top: 0 !important }</style>"
 
 
@@ -155,16 +154,8 @@ def _tops(html: str, assets: Mapping[str, bytes]) -> dict[str, float] | None:
     None without Pango: no PDF can then be written, and an export needs no page.
     """
     try:
-        weasyprint = pango.typesetter()
+        pango.typesetter()
     except PreregError:
         return None
-
-    def inlined(image: re.Match[str]) -> str:
-        return image[0].replace(
-            image[1], f"data:image/svg+xml;base64,{b64encode(assets[image[1]]).decode()}", 1
-        )
-
-    fetcher = weasyprint.urls.URLFetcher(allowed_protocols={"data"})
-    source = weasyprint.HTML(string=_IMAGE.sub(inlined, html) + _ONE_LONG_PAGE, url_fetcher=fetcher)
-    first, *_ = source.render(font_config=fonts.for_pages()).pages
+    first, *_ = pdf.laid_out(html + _ONE_LONG_PAGE, assets).pages
     return {name: 0.75 * place[1] for name, place in first.anchors.items()}

@@ -157,7 +157,7 @@ def _times(step: StepOutcome, attempts: tuple[Attempt, ...]) -> Iterator[str]:
             total = sum(origin.replications for origin in step.origins)
             told += f"; that run computed {count:,} of the {total:,} replications, counting each method's"
         if circumstances and circumstances.on_a_cluster:
-            told += "; other machines took part, and their time is not counted"
+            told += "; other machines may have taken part, and their time is not counted"
         if own and own.resumed:
             told += "; it resumed earlier work, whose time is not counted"
         yield told

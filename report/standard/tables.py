@@ -62,10 +62,12 @@ def ranges(
     for label, groups in by_measure.items():
         picked = []
         for cells in groups.values():
-            known = sorted((c for c in cells if c.number is not None), key=lambda cell: cell.number or 0)
+            numbers = sorted((n, cell.row, cell) for cell in cells if (n := cell.number) is not None)
+            known = [cell for *_, cell in numbers]
             ordered = known or cells
             picked += [ordered[0], ordered[(len(ordered) - 1) // 2], ordered[-1]]
-            marks = sorted({mark for cell in cells for mark in ledger.assessment.marks(cell)})
+            marked = cells if ledger.assessment.failures else ()
+            marks = sorted({mark for cell in marked for mark in ledger.assessment.marks(cell)})
             late = {label for cell in cells for label in deviations.of_row(source, source.rows[cell.row])}
             count = f"{len(known):,}" + (f" of {len(cells):,}" if len(known) < len(cells) else "")
             counts.append(escape(count) + ledger.marks(marks, ordered_labels(late)))

@@ -7,7 +7,8 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from prereg.errors import PreregError
 from prereg.folder.attachment import ATTACHMENT
 from report.pango import typesetter
-from report.typesetting import overflow
+from report.typesetting import overflow, vectors
 
 if TYPE_CHECKING:
     from report.typesetting.floats import Illustration, Picture, PrintedTable
@@ -65,37 +66,53 @@ def _strictly() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _rarely_collecting() -> Iterator[None]:
-    """Layout makes millions of objects that last until it ends, and Python would search them all again and again."""
+def rarely_collecting() -> Iterator[None]:
+    """Tables and layout make millions of objects that last to the end, and Python would search them all again and again."""
     usual = gc.get_threshold()
-    gc.set_threshold(200_000, *usual[1:])
+    gc.set_threshold(1_000_000, *usual[1:])
     try:
         yield
     finally:
         gc.set_threshold(*usual)
 
 
-def _without_cid_sets(document: Any, pdf: Any) -> None:
-    """Remove the fonts' CIDSet entries.
+def _finish(document: Any, pdf: Any) -> None:
+    """Remove the fonts' CIDSet entries, and compress the streams.
 
-    WeasyPrint adds these lists of glyphs for version 1.4. PDF/A-3 does not need them, and finds them incomplete.
+    WeasyPrint adds those lists of glyphs for version 1.4. PDF/A-3 does not need them, and finds them incomplete.
+    It would compress each stream twice, at the slowest level: once for the file's identifier, and once to write it.
     """
     for item in pdf.objects:
         if isinstance(item, dict):
             item.pop("CIDSet", None)
+        elif getattr(item, "compress", False):
+            item.compress = False
+            plain = item.data.partition(b">>\nstream\n")[2].removesuffix(b"\nendstream")
+            is_packed = item.extra.get("Type") == "/EmbeddedFile"
+            item.stream = [zlib.compress(plain, 1 if is_packed else 6)]
+            item.extra["Filter"] = "/FlateDecode"
+
+
+def laid_out(html: str, assets: Mapping[str, bytes], **options: Any) -> Any:
+    """WeasyPrint's document, with its pages."""
+    weasyprint = typesetter()
+    from report.drawing import fonts
+
+    class Assets(weasyprint.urls.URLFetcher):  # type: ignore[misc,name-defined]
+        def fetch(self, url: str, headers: Any = None) -> Any:
+            kind = "image/png" if url.endswith(".png") else "image/svg+xml"
+            return weasyprint.urls.URLFetcherResponse(url, assets[url], {"Content-Type": kind})
+
+    drawn = {url: vectors.of(assets[url]) for url in assets if url.endswith(".svg") and f'"{url}"' in html}
+    # A listing's spaces are entities, which the parser reads far more slowly than the characters themselves.
+    source = weasyprint.HTML(string=html.replace("&#32;", " ").replace("&#10;", "\n"), url_fetcher=Assets())
+    overflow.let_long_words_break(source.etree_element)
+    images = {url: vector for url, vector in drawn.items() if vector}
+    return source.render(font_config=fonts.for_pages(), cache=images, **options)
 
 
 def write(document: Document, study: bytes | None = None) -> bytes:
     weasyprint = typesetter()
-    from weasyprint.urls import URLFetcher, URLFetcherResponse
-
-    from report.drawing import fonts
-
-    class Assets(URLFetcher):  # type: ignore[misc]
-        def fetch(self, url: str, headers: Any = None) -> Any:
-            kind = "image/png" if url.endswith(".png") else "image/svg+xml"
-            return URLFetcherResponse(url, document.assets[url], {"Content-Type": kind})
-
     about = {
         "description": "The signed study",
         "relationship": "Source",
@@ -106,12 +123,8 @@ def write(document: Document, study: bytes | None = None) -> bytes:
     os.environ["SOURCE_DATE_EPOCH"] = str(int(document.dated.timestamp()))  # for the embedded fonts
     # Version 1.4 has no object streams, which a verifier would have to parse whole to reach the attachment.
     options = {"pdf_version": "1.4", "pdf_variant": "pdf/a-3a", "attachments": attached}
-    # A listing's spaces are entities, which the parser reads far more slowly than the characters themselves.
-    html = document.html.replace("&#32;", " ").replace("&#10;", "\n")
-    with _strictly(), _rarely_collecting():
-        source = weasyprint.HTML(string=html, url_fetcher=Assets())
-        overflow.let_long_words_break(source.etree_element)
-        laid_out = source.render(font_config=fonts.for_pages(), **options)
-        overflow.refuse(laid_out.pages)
-        content: bytes = laid_out.write_pdf(finisher=_without_cid_sets, **options)
+    with _strictly(), rarely_collecting():
+        typeset = laid_out(document.html, document.assets, **options)
+        overflow.refuse(typeset.pages)
+        content: bytes = typeset.write_pdf(finisher=_finish, **options)
     return content

@@ -348,3 +348,17 @@ def test_a_diagonal_guide_leaves_the_limits_alone(tmp_path):
     plain, guided = axes([]), axes([{"axis": "diagonal"}])
     assert guided.get_ylim() == plain.get_ylim()
     assert guided.lines[-1].get_xydata().tolist() == [[0.61, 0.61], [0.873, 0.873]]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_accepted"),
+    [
+        ("HC3 is best.", True),
+        ("HC4 is best.", False),
+        ("HC3.5 it is.", False),
+        ("HC3% cover.", False),
+        ("3 it is.", False),
+    ],
+)
+def test_a_name_with_digits_may_be_typed_if_an_answer_holds_it(text, is_accepted):
+    assert (refusals(about(text, aims="To try HC3.")) == "") == is_accepted
