@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from prereg import files, rules
@@ -210,6 +210,11 @@ def load(name: str, path: Path, digest: str, cells: int = MOST_CELLS) -> Table:
         raise TooLarge(
             f"the table {name} is over the limits of {MOST_ROWS:,} rows, 64 MB, and {MOST_CELLS:,} cells in all"
         )
+    return _parsed(name, digest, content)
+
+
+@lru_cache(8)  # one command opens the same table through several ``Tables``
+def _parsed(name: str, digest: str, content: bytes) -> Table:
     try:
         lines = list(
             csv.reader(
