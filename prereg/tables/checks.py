@@ -79,6 +79,7 @@ class Assessment:
         self.names = Names(protocol.report.names)
         self.decimals = protocol.report.decimals
         self.deviations = deviation_marks.Marks()
+        self._is_original = False
         self.outcomes = [
             self._evaluate(_in_simulation(check, prefix, tables))
             for check in protocol.checks
@@ -106,10 +107,16 @@ class Assessment:
         ]
         self.failures = [outcome for outcome in self.outcomes if not outcome.passed]
 
+    def mark_as(self, present: "Assessment") -> None:
+        """For earlier rules on the present results: mark the words and numbers as ``present`` does, but not the rules."""
+        self.deviations, self._marked, self._is_original = present.deviations, present._marked, True
+
     def standing(self, finding: Finding) -> str:
         """What opens each sentence of a finding that is exploratory, or was not registered in time."""
-        late = self.deviations.spelt_out(self.deviations.of("finding", finding.id))
-        return " ".join(filter(None, [late, EXPLORATORY if finding.exploratory else ""]))
+        late = () if self._is_original else self.deviations.of("finding", finding.id)
+        return " ".join(
+            filter(None, [self.deviations.spelt_out(late), EXPLORATORY if finding.exploratory else ""])
+        )
 
     def closing_marks(self, statement: Statement) -> deviation_marks.Labels:
         """The deviations that touch a statement's row, if none of the cells that it quotes shows them."""

@@ -76,7 +76,7 @@ def test_page_one_tells_the_original_rule_and_the_report_is_confirmed(tmp_path):
     prereg("report", study)
     first, *rest = pages(study / "results/report.pdf")
     assert "1 check failed in an earlier run" in first
-    assert "Its original rule says: “The z interval undercovers: 87.0%" in first
+    assert "Its original rule says: “The z [D7] interval undercovers: 87.0% ± 1.0% [D7]" in first
     assert re.search(r"D\d+, method “w” in “cover” added; D\d+, method “z”", first)
     assert "a registered rule chose it" not in first
     assert re.search(r"\+\s+# <U\+6F22>", " ".join(rest))

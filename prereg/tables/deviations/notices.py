@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from typing import Literal, get_args
 
@@ -218,6 +219,13 @@ def _of_original_rules(
     now, done = protocols.entries(newest), set()
     in_force = {_test(rule) for rule in newest.checks}
     original = "original rule"
+
+    @cache
+    def declared() -> Assessment:
+        assessment = Assessment(newest.model_copy(update={"findings": ()}), present.tables)
+        assessment.disclose(marks)
+        return assessment
+
     for plan in (version.plan for version in versions[first:-1]):
         if not plan:
             original = "earliest rule at hand"
@@ -235,6 +243,7 @@ def _of_original_rules(
                 continue
             fate = f"was {'changed' if target in now else 'removed'}{bracketed(labels)}"
             assessed = _alone(plan, rule, present)
+            assessed.mark_as(declared())
             if isinstance(rule, Finding):
                 # Those that the rule in force does not print come first, since page 1 may cut the rest.
                 standing = [finding for finding in newest.findings if finding.id == rule.id]

@@ -228,9 +228,10 @@ def _of_file(name: str, old: Version, new: Version) -> Deviation:
     def side(version: Version) -> str:
         if name not in version.files:
             return ""
-        text = version.text(name)
-        why = "private" if name in version.private else f"text {version.absence}" if text is None else ""
-        return f"SHA-256 {version.files[name][:12]}" + (f" ({why})" if why else "")
+        why = "not published" if name in version.private else version.absence
+        return f"SHA-256 {version.files[name][:12]}" + (
+            f" (text {why})" if version.text(name) is None else ""
+        )
 
     before, after = old.text(name), new.text(name)
     texts = None if before is None or after is None else (before, after)

@@ -289,3 +289,14 @@ def test_excerpts_show_every_difference_in_a_long_text():
     assert differences.excerpts(" ".join(words), " ".join(changed))[1] == (
         "… w96 w97 w98 w99 not w101 w102 w103 w104 … w296 w297 w298 w299 never w301 w302 w303 w304 …"
     )
+
+
+def test_what_an_original_rule_says_has_the_marks_of_its_words_and_numbers(tmp_path):
+    rule = 'rule = "size <= 0.06"\n'
+    marking = rule + 'marks = [{ table = "size", columns = ["size"], match = ["method"] }]\n'
+    study = Study(tmp_path, FIRST.replace(rule, marking)).run(size="method,size\nt,0.04\n")
+    study.amend("size <= 0.05", "size <= 0.3").run(size="method,size\nt,0.04\nw,0.28\n")
+    assert study.notices == [
+        "The finding “level” was changed [D1]. Its original rule says: "
+        "“The w [D2] test is baised: 28.0% [F1] [D2]. The t test holds its level: 4.0%.”"
+    ]

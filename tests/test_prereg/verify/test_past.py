@@ -69,7 +69,7 @@ def test_verify_prints_the_table_and_the_failure_that_was_amended_away(study):
         f"  D1   changed: check “cover”\n         from  rule: {STRICT}\n         to    rule: cover >= 0.5\n",
         "D3   changed: method “z”",
         "In run 1, the check “Intervals cover” failed. Fails in 1 of 2 (z).",
-        "Under its original rule, it fails in 1 of 2 (z).",
+        "Under its original rule, it fails in 1 of 2 (z [D3]).",
         "The z [D3] interval undercovers",
     ]
     prereg("verify", study, saying=saying)
@@ -231,7 +231,7 @@ def test_a_hash_only_file_is_never_kept(tmp_path):
     amend(tmp_path, run=False, **{"data.csv": "hush again\n"})
     assert b"hush" not in everything_kept(tmp_path)
     assert [row["before"] for row in told(tmp_path)["deviations"]] == [
-        f"SHA-256 {sha('hush' + chr(10))[:12]} (private)"
+        f"SHA-256 {sha('hush' + chr(10))[:12]} (text not published)"
     ]
 
 
