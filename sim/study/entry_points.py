@@ -52,7 +52,7 @@ def _declares_mechanisms(content: bytes) -> bool:
 def _described(content: bytes, plan: protocol.Protocol) -> list[str]:
     from sim.study.model import sealed_mechanisms, study_settings
 
-    _, worlds = sealed_mechanisms.read(content, study_settings.read(plan.study))
+    _, worlds = sealed_mechanisms.read(content, study_settings.read_model(plan.study))
     lines, faults = [], []
     for name, world in worlds.items():
         shares, unsound = sealed_mechanisms.soundness(world)

@@ -14,7 +14,7 @@ from sim.measures.performance import Measure, share
 from sim.study.model import copulas
 from sim.study.model.margins import Binary, Covariate, Declared, Margin, Tabulated
 from sim.study.model.mechanism import HIDDEN, Mechanism
-from sim.study.model.study_settings import Settings
+from sim.study.model.study_settings import Model
 from sim.study.model.world import EXTREME_PROPENSITY, World
 
 SOURCE = "The challenge"
@@ -60,7 +60,7 @@ class MechanismFile(Section):
     scenarios: dict[Name, Scenario] = Field(alias="mechanism", min_length=1, max_length=24)
 
 
-def read(content: bytes, s: Settings) -> tuple[str, dict[str, World]]:
+def read(content: bytes, s: Model) -> tuple[str, dict[str, World]]:
     """The challenge's title, and its worlds."""
     file = protocol.validate(MechanismFile, protocol.load(content, SOURCE), source=SOURCE)
     worlds, faults = {}, []
@@ -74,7 +74,7 @@ def read(content: bytes, s: Settings) -> tuple[str, dict[str, World]]:
     return " ".join(file.title.split()), worlds
 
 
-def _world(name: str, own: Scenario, s: Settings) -> World:
+def _world(name: str, own: Scenario, s: Model) -> World:
     margin_set = own.margins or next(iter(s.margins))
     protocol.require_known("margin set", {margin_set}, s.margins)
     protocol.require_known("covariate", set(own.covariates), s.covariates)

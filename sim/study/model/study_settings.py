@@ -253,7 +253,9 @@ class ArticleClaim(Section):
     by_construction: bool = False
 
 
-class Settings(Section):
+class Model(Section):
+    """What draws a trial and what analyses it: all that a challenger's mechanisms meet."""
+
     periods: Count
     period_months: float = Field(gt=0)
     covariates: dict[str, Covariate]
@@ -262,16 +264,6 @@ class Settings(Section):
     hazard: tuple[Term, ...]
     regimes: dict[str, Regime]
     pipelines: Pipelines
-    analysis: Analysis
-    confirmatory: Confirmatory
-    instruments: Instruments
-    worlds: Worlds
-    guyot: Guyot
-    baseline_curve: Curves | None = None
-    claims: tuple[ArticleClaim, ...] = Field(alias="claim")
-    beyond: Beyond
-    revision: Revision
-    pilot: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
@@ -293,19 +285,6 @@ class Settings(Section):
                 set(p.hierarchical.strata),
                 [n for n in margins if isinstance(margins[n], Binary)],
             )
-        require_known("regime", {*self.analysis.primary_regimes, self.guyot.regime}, self.regimes)
-        require_known("margin set", set(self.guyot.sizes), self.margins)
-        require_known("parameter", set(self.worlds.ranges), Parameters.model_fields)
-        require_known("pipeline", {self.instruments.pipeline}, PIPELINES)
-        require_known("real covariate", set(self.covariates), self.revision.plasmode.covariates)
-        w, later = self.worlds, self.revision
-        if max(w.noise_worlds, w.validation_worlds, w.copula_worlds, w.size_worlds) > w.count:
-            raise ValueError("a stress test cannot reuse more worlds than worlds.count")
-        if max(self.beyond.estimators.worlds, self.beyond.tuning.worlds) > w.count:
-            raise ValueError("study.beyond reuses more worlds than study.worlds.count")
-        reused = (later.first_order.worlds, later.codings.worlds, later.roughness.worlds)
-        if max(later.worlds.complexity_worlds, *reused) > later.worlds.worlds:
-            raise ValueError("study.revision reuses more worlds than study.revision.worlds.worlds")
         return self
 
     def world(self, regime: str, margin_set: str, size: int) -> World:
@@ -324,11 +303,46 @@ class Settings(Section):
         )
 
 
+class Settings(Model):
+    analysis: Analysis
+    confirmatory: Confirmatory
+    instruments: Instruments
+    worlds: Worlds
+    guyot: Guyot
+    baseline_curve: Curves | None = None
+    claims: tuple[ArticleClaim, ...] = Field(alias="claim")
+    beyond: Beyond
+    revision: Revision
+    pilot: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _campaigns_fit_the_model(self) -> Self:
+        require_known("regime", {*self.analysis.primary_regimes, self.guyot.regime}, self.regimes)
+        require_known("margin set", set(self.guyot.sizes), self.margins)
+        require_known("parameter", set(self.worlds.ranges), Parameters.model_fields)
+        require_known("pipeline", {self.instruments.pipeline}, PIPELINES)
+        require_known("real covariate", set(self.covariates), self.revision.plasmode.covariates)
+        w, later = self.worlds, self.revision
+        if max(w.noise_worlds, w.validation_worlds, w.copula_worlds, w.size_worlds) > w.count:
+            raise ValueError("a stress test cannot reuse more worlds than worlds.count")
+        if max(self.beyond.estimators.worlds, self.beyond.tuning.worlds) > w.count:
+            raise ValueError("study.beyond reuses more worlds than study.worlds.count")
+        reused = (later.first_order.worlds, later.codings.worlds, later.roughness.worlds)
+        if max(later.worlds.complexity_worlds, *reused) > later.worlds.worlds:
+            raise ValueError("study.revision reuses more worlds than study.revision.worlds.worlds")
+        return self
+
+
 def read(study: Mapping[str, Any], is_pilot: bool = False) -> Settings:
     """In a pilot, the values under ``[study.pilot]`` replace their namesakes."""
     return protocol.validate(
         Settings, overlaid(study, study.get("pilot", {}) if is_pilot else {}), ("study",)
     )
+
+
+def read_model(study: Mapping[str, Any]) -> Model:
+    """Of any edition of the protocol, whichever campaigns it has."""
+    return protocol.validate(Model, {k: v for k, v in study.items() if k in Model.model_fields}, ("study",))
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

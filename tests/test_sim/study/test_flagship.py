@@ -303,6 +303,7 @@ def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
     )
 
 
+@pytest.mark.slow
 def test_equal_pipelines_are_called_equivalent_and_the_template_still_builds(tmp_path):
     assessment = planted(tmp_path, lambda campaign, regime, name: 0.0)
     assert "are equivalent in bias: all 9 contrasts" in said(assessment)
@@ -310,7 +311,10 @@ def test_equal_pipelines_are_called_equivalent_and_the_template_still_builds(tmp
     assert not {"coverage", "trace", "oracle-bias"} & {failure.check.id for failure in assessment.failures}
     plan = protocol.parse((CHECKOUT / "protocol.toml").read_bytes())
     template = (CHECKOUT / plan.report.template).read_text()
-    html = document.compose(subject.Subject(plan, "1", template, assessment.tables, None)).html
+    works = (CHECKOUT / plan.report.bibliography).read_text()
+    html = document.compose(
+        subject.Subject(plan, "1", template, assessment.tables, None, bibliography=works)
+    ).html
     assert "No pipeline is clearly the best" in html
 
 
