@@ -68,6 +68,7 @@ def estimating(rng):
             *options,
             NUMBA_CACHE_DIR="numba",
         )
+    print("The first call compiles; its target is under 8 s.")
 
 
 def simulating():

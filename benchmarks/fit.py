@@ -58,7 +58,7 @@ def main():
                 f"{size:>8}{periods:>9}  {name:<13}{ours:>9.2f}{first:>14.0f}{second:>10.0f}{ratio:>8.0f}",
                 flush=True,
             )
-    print("The target is 100 at 500 and 5,000 patients, and 50 everywhere.")
+    print("The target is 100 at 500 and 5,000 patients with 12 periods, and 60 everywhere.")
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def main():
             our_time / len(seeds),
             f"NumPy and {best}",
             times[best] / len(seeds),
-            50,
+            75,
         )
 
     def campaign(jobs):

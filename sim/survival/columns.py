@@ -63,6 +63,8 @@ class Recipe:
 
     @cached_property
     def _features_needed(self) -> int:
+        if self.factors.min() < ONE:
+            raise ValueError("a column names a feature by a negative row")
         return int(self.factors.max()) + 1
 
     def design(self, features: Floats, treatment: Flags) -> Design:

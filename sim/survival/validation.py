@@ -19,11 +19,13 @@ def held_out_deviance(
     for number in np.unique(fold):
         out = fold == number
         coefs = coefficient_path(design.among(~out), periods_at_risk[~out], event[~out], traces, _TOLERANCE)
-        followed, held = periods_at_risk[out], design.subject[out]
-        log_odds = (coefs[:, None] * design.period) @ held.T  # trace by period by patient
-        at_risk = np.arange(len(design.period))[:, None] < followed
-        deviance += 2 * np.log1p(np.exp(log_odds[:, at_risk])).sum(axis=1)
-        deviance -= 2 * log_odds[:, followed - 1, np.arange(len(held))] @ event[out]
+        followed, held = periods_at_risk[out], design.among(out)
+        log_odds = (coefs[:, None] * design.period).reshape(-1, coefs.shape[1]) @ held.subject.T
+        log_odds = log_odds.reshape(len(traces), -1)  # by trace, and then by period and patient
+        at_risk = np.flatnonzero(np.arange(len(design.period))[:, None] < followed)
+        last = (followed - 1) * len(followed) + np.arange(len(followed))
+        deviance += 2 * np.log1p(np.exp(log_odds.take(at_risk, axis=1))).sum(axis=1)
+        deviance -= 2 * log_odds.take(last[np.flatnonzero(event[out])], axis=1).sum(axis=1)
     return deviance
 
 

@@ -13,7 +13,16 @@ from typing import NamedTuple
 from sim.survival.solver.compiling import inlined, inner
 from sim.survival.solver.kernels import exp
 from sim.survival.solver.lanes import BATCH, Lanes, batch_of, if_less, total
-from sim.survival.solver.tables import Batches, Integers, Numbers, Pool, zeros
+from sim.survival.solver.tables import (
+    Batches,
+    Integers,
+    Numbers,
+    Pool,
+    batches_in,
+    present,
+    read_batch,
+    zeros,
+)
 
 SURE = 200.0  # a rate of events above which nobody survives a period; ``exp`` clips there
 
@@ -62,10 +71,11 @@ def _peak(period: Numbers, j: int, periods: int) -> float:
 
 @inner
 def _varies(subject: Numbers, j: int, patients: int) -> bool:
-    i = 1
-    while i < patients and subject[j, i] == subject[j, 0]:
-        i += 1
-    return i < patients
+    for b in range(batches_in(patients)):
+        change = (read_batch(subject, j, b, patients) - subject[j, 0]) * present(b, patients)
+        if total(if_less(change, 0.0, 1.0, change)) != 0.0:
+            return True
+    return False
 
 
 @inner

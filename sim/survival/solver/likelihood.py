@@ -27,7 +27,7 @@ from sim.survival.solver.layout import (
 )
 from sim.survival.solver.tables import Batches, Integers, Numbers, Pool, Table, batches_in, zeros
 
-_BLOCK = 384 // BATCH  # batches handled at a time, so that the work stays in cache
+_BLOCK = 256 // BATCH  # batches handled at a time, so that the work stays in cache
 _FOLLOWED, _SURVIVED = (
     1,
     2,

@@ -7,6 +7,7 @@ indices, and no index is checked. That makes it several times quicker to compile
 import operator
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
@@ -46,7 +47,7 @@ class Table(Protocol[T]):
 Numbers = Table[float]
 Integers = Table[int]
 Batches = Table[Lanes]
-Pool = Integers  # the address of the newest allocation, which holds that of the one before
+Pool = Integers
 
 
 def table_of(array: NDArray[Any]) -> Table[Any]:
@@ -189,6 +190,12 @@ define(
 _allocate: Any = types.ExternalFunction("PyMem_RawCalloc", types.int64(types.int64, types.int64))
 _free: Any = types.ExternalFunction("PyMem_RawFree", types.none(types.int64))
 _LINE = 64  # bytes in a line of the cache, on which every row starts
+_CHUNK = 16_384  # the least that is asked of the system at a time
+_NEWEST, _FREE, _END = range(3)  # a pool's cells. Each allocation starts with the address of the one before.
+
+# glibc returns free memory to the system once it exceeds twice the largest block that has been freed. Each
+# replication would then fault the same pages in again. Freeing one large block, untouched, raises that limit.
+np.empty(16 << 20, np.uint8)
 
 
 @inner
@@ -214,9 +221,9 @@ def _zero_bytes(count: int) -> int:
 @inner
 def new_pool() -> Pool:
     """The owner of the tables that ``zeros`` makes. Release it when the last of them has been read."""
-    address = _zero_bytes(16)
+    address = _zero_bytes(32)
     pool = _table_at(address + 8, 0)
-    pool[0] = address  # the pool is its own oldest allocation
+    pool[_NEWEST] = address  # the pool is its own oldest allocation
     return pool
 
 
@@ -224,15 +231,19 @@ def new_pool() -> Pool:
 def zeros(pool: Pool, rows: int, columns: int) -> Numbers:
     """A table whose rows are padded to whole batches."""
     stride = batches_in(columns) * (8 * BATCH)
-    address = _zero_bytes(rows * stride + _LINE)
-    _table_at(address, 0)[0] = pool[0]
-    pool[0] = address
-    return _table_at((address + _LINE) & -_LINE, stride).numbers
+    if pool[_FREE] + rows * stride > pool[_END]:
+        length = max(rows * stride, _CHUNK) + _LINE
+        address = _zero_bytes(length)
+        _table_at(address, 0)[0] = pool[_NEWEST]
+        pool[_NEWEST], pool[_FREE], pool[_END] = address, (address + _LINE) & -_LINE, address + length
+    start = pool[_FREE]
+    pool[_FREE] += rows * stride
+    return _table_at(start, stride).numbers
 
 
 @inner
 def release(pool: Pool) -> None:
-    address = pool[0]
+    address = pool[_NEWEST]
     while address != 0:
         older = _table_at(address, 0)[0]
         _free(address)
