@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from sim.measures.performance import average
 from sim.measures.resampling import measured
 from sim.measures.variance import Components, variance_components
 from sim.study.analysis.guard import POOLED, by_regime
@@ -12,11 +13,13 @@ from sim.study.campaigns.outcome import Run
 from sim.study.model.study_settings import CONTENDERS
 
 
-def components(run: Run, campaign: str, pipeline: str, regime: str = POOLED) -> Components:
+def components(
+    run: Run, campaign: str, pipeline: str, regime: str = POOLED, column: str = "bias"
+) -> Components:
     table = run.results[campaign]
     own = slice(None) if regime == POOLED else run.in_regime(campaign, regime)
     bias, error, failed = (
-        table.column(f"{pipeline}.{name}")[own] for name in ("bias", "bias_mcse", "failed")
+        table.column(f"{pipeline}.{name}")[own] for name in (column, f"{column}_mcse", "failed")
     )
     rng = run.rng("variance", campaign, regime)
     return variance_components(
@@ -29,9 +32,9 @@ def tables(run: Run) -> Tables:
         parts = components(run, "worlds", pipeline, regime)
         between = np.maximum(parts.between, 0)
         regimes = run.settings.analysis.primary_regimes if regime == POOLED else [regime]
-        error = np.mean(
-            [bias.mcse for r in regimes for bias in run.measures("confirmatory", f"{pipeline}.bias", r)]
-        )
+        # The article's error is that of a regime's mean absolute bias, not of one condition's bias.
+        column = f"{pipeline}.resampled_abs_bias"
+        error = np.mean([average(run.measures("confirmatory", column, r)).mcse for r in regimes])
         return {
             "between_sd": measured(np.sqrt(between)),
             "between_share": measured(between / parts.observed),
