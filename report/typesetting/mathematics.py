@@ -167,6 +167,8 @@ def _drawn(root: Element) -> Formula:
         if not character.isspace() and not math.font.glyphindex(character):
             raise _Unfit(f"the font of formulas lacks U+{ord(character):04X}; put that character outside it")
     svg = math.svgxml()
+    for shape in svg.iterfind(".//*[@fill='black']"):  # viewers draw outlines heavier than type
+        shape.set("fill", "#2a2a2a")
     _, top, width, height = (float(number) / _EM for number in svg.attrib["viewBox"].split())
     if not (0 < width <= _WIDEST and 0 < height <= _TALLEST):
         raise _Unfit(

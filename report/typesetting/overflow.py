@@ -8,6 +8,7 @@ from prereg.errors import PreregError
 
 _SLACK = 0.75  # CSS pixels, for rounding
 _LONG_WORD = 24  # characters
+_PASSAGES = ("p", "li", "caption", "figcaption")
 
 
 class _Room(NamedTuple):
@@ -24,6 +25,34 @@ def let_long_words_break(root: Element) -> None:
     for cell in (element for element in root.iter() if element.tag in ("td", "th")):
         if any(len(word) > _LONG_WORD for text in cell.itertext() for word in text.split()):
             cell.set("class", f"{cell.get('class', '')} long-words")
+
+
+def part_trailing_spaces(root: Element) -> None:
+    """Give an element of its own to each space that ends a run of words inside a paragraph.
+
+    WeasyPrint breaks a line after the run's first word if the words fit and only that space does not.
+    """
+
+    def space() -> Element:
+        element = Element("span")
+        element.text = " "
+        return element
+
+    def is_at_risk(text: str | None) -> bool:
+        return bool(text and text.endswith(" ") and " " in text.strip())
+
+    passages = [e for e in root.iter() if e.tag in _PASSAGES or e.get("class") in ("passage", "item")]
+    for parent in {inner: None for passage in passages for inner in passage.iter() if len(inner)}:
+        children = []
+        if is_at_risk(parent.text):
+            parent.text = (parent.text or "")[:-1]
+            children.append(space())
+        for child in parent:
+            children.append(child)
+            if is_at_risk(child.tail):
+                child.tail = (child.tail or "")[:-1]
+                children.append(space())
+        parent[:] = children
 
 
 def refuse(pages: list[Any]) -> None:

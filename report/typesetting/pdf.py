@@ -107,6 +107,7 @@ def laid_out(html: str, assets: Mapping[str, bytes], **options: Any) -> Any:
     # A listing's spaces are entities, which the parser reads far more slowly than the characters themselves.
     source = weasyprint.HTML(string=html.replace("&#32;", " ").replace("&#10;", "\n"), url_fetcher=Assets())
     overflow.let_long_words_break(source.etree_element)
+    overflow.part_trailing_spaces(source.etree_element)
     images = {url: vector for url, vector in drawn.items() if vector}
     return source.render(font_config=fonts.for_pages(), cache=images, **options)
 

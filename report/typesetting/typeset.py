@@ -47,13 +47,24 @@ class Strip:
 
     @cached_property
     def need(self) -> widths.Need:
-        needs = [
-            widths.Need(*(size + gap for size in widths.of_cell(cell, is_figure=self.kind == "figures")))
+        heading = widths.of_cell(self.heading, is_heading=True)
+        return widths.widest([*self._needs.values(), self._padded(heading, 0)])
+
+    @property
+    def usual_width(self) -> float:
+        """That which keeps three cells in four on one line."""
+        every = sorted(self._needs[cell].most for cell in self.cells)
+        return every[len(every) * 3 // 4] if every else 0
+
+    @cached_property
+    def _needs(self) -> dict[Markup, widths.Need]:
+        return {
+            cell: self._padded(widths.of_cell(cell, is_figure=self.kind == "figures"), gap)
             for cell, gap in self.gaps.items()
-        ]
-        least, most = widths.widest([*needs, widths.of_cell(self.heading, is_heading=True)])
-        indent = _INDENT if self.kind == "words" else 0
-        return widths.Need(least + indent, most + indent)
+        }
+
+    def _padded(self, need: widths.Need, gap: float) -> widths.Need:
+        return widths.Need(*(size + gap + (_INDENT if self.kind == "words" else 0) for size in need))
 
 
 class Part(NamedTuple):
@@ -219,7 +230,10 @@ def _part(strips: list[Strip], labels: Sequence[str] | None, grouped: int) -> Pa
         if widths.least(needs) + wanted * len(places) <= widths.PAGE:
             for place in places:
                 needs[place] = widths.widest([needs[place], widths.Need(wanted, wanted)])
-    sizes = (Markup('<col style="width: {:.3%}">').format(share) for share in widths.shares(needs))
+    sizes = (
+        Markup('<col style="width: {:.3%}">').format(share)
+        for share in widths.shares(needs, [strip.usual_width for strip in strips])
+    )
     head = _tag("tr", Markup().join(_tag("th", s.heading, s.kind.replace("key", "words")) for s in strips))
     if any(strip.over is not None for strip in strips):
         head = _tag("tr", Markup().join(spans)) + head

@@ -94,11 +94,14 @@ def divide(needs: Sequence[Need], groups: Sequence[object], room: float) -> list
     return next((parts for parts in trials if len(parts) == fewest), filled(room))
 
 
-def shares(needs: Sequence[Need]) -> list[float]:
-    """Each column's share of the page. Spare room goes first to unwrap the columns that need little of it."""
+def shares(needs: Sequence[Need], usual: Sequence[float]) -> list[float]:
+    """Each column's share of the page. Spare room goes first to unwrap the columns that need little of it.
+
+    Every column gets the width of its ``usual`` cell before any gets that of its widest.
+    """
     given = [need.least for need in needs]
-    by_want = sorted(range(len(needs)), key=lambda place: needs[place].most - needs[place].least)
-    for served, place in enumerate(by_want):
-        spare = max(0, PAGE - sum(given)) / (len(needs) - served)
-        given[place] = min(needs[place].most, given[place] + spare)
+    for wanted in (usual, [need.most for need in needs]):
+        wants = [max(0, own - had) for own, had in zip(wanted, given, strict=True)]
+        for served, place in enumerate(sorted(range(len(needs)), key=wants.__getitem__)):
+            given[place] += min(wants[place], max(0, PAGE - sum(given)) / (len(needs) - served))
     return [each / sum(given) for each in given]

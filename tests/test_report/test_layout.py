@@ -305,3 +305,17 @@ def test_another_machine_gives_the_same_bytes_and_keeps_no_file(tmp_path, monkey
     }
     assert {"STIXGeneral", "STIXGeneral-Bold", "STIXGeneral-Italic", "DejaVu-Sans-Mono"} <= used
     assert all(name.startswith(("STIXGeneral", "DejaVu")) for name in used)
+
+
+def test_a_line_is_full_even_if_its_words_fit_and_their_last_space_does_not():
+    words = "We wrote both the mechanisms and the pipelines."
+    html = "".join(
+        f'<p style="font: 10pt Text; width: {width / 2}pt">{words} <i>More</i> follows.</p>'
+        for width in range(380, 420)
+    )
+    pages = pdf.laid_out(f'<html lang="en"><body>{html}', {}).pages
+    texts = [
+        box.text.strip() for page in pages for box in page._page_box.descendants() if hasattr(box, "text")
+    ]
+    assert words in texts
+    assert "We" not in texts
