@@ -43,14 +43,24 @@ class Ledger:
         self._of_whole_tables: set[str] = set()  # the marks that every result of some cited table has
         self.cited: dict[str, Cell] = {}  # numbers in prose, by anchor
         self.tables: dict[str, Table] = {}
-        self.named: set[str] = set()  # words looked up since the last figure, for the next one's caption
+        self.named: dict[
+            str, Labels
+        ] = {}  # words printed since the last figure, with their marks, for its caption
 
     def table(self, name: str) -> Table:
         return self.tables.setdefault(name, self.assessment.tables[name])
 
     def name(self, text: str) -> str:
         """How the protocol spells a word in a table or a figure. The caption then gives the signed word."""
-        return self._spelt(text) + self.word_mark(text)
+        return self._marked(text, self._late.of_word(text))
+
+    def name_of(self, cell: Cell) -> str:
+        """The same for a word in a known place, with the marks that it would have in a printed table."""
+        return self._marked(cell.raw, self._late.in_table(cell, is_key=True))
+
+    def _marked(self, word: str, labels: Labels) -> str:
+        self.named[word] = labels
+        return self._spelt(word) + bracketed(labels)
 
     def word_mark(self, word: str) -> str:
         """What follows a method or a condition in a figure, as " [D2]", if it is a deviation."""
@@ -58,9 +68,11 @@ class Ledger:
 
     def in_prose(self, cell: Cell, spec: str = "") -> Markup:
         self.table(cell.table.name)
-        self._of_whole_tables.update(self._late.throughout(cell.table))
+        own, whole = self._late.of_cell(cell), self._late.throughout(cell.table)
+        labels = ordered([*set(own).intersection(whole), *self._late.telling(cell.table, own)])
+        self._of_whole_tables.update(whole)
         if cell.number is None:
-            return self._word(cell, spec) + self._caveats(cell, self._late.of_cell(cell))
+            return self._word(cell, spec) + self._caveats(cell, labels)
         anchor = "number-" + cell.id.encode().hex()
         self.cited[anchor] = cell
         error = cell.error_text(spec)
@@ -68,7 +80,7 @@ class Ledger:
             Markup('<span class="error">\u00a0±\u00a0{}</span>').format(error) if error else ""
         )
         return Markup('<a class="number" href="#{}">{}</a>').format(anchor, shown) + self._caveats(
-            cell, self._late.of_cell(cell)
+            cell, labels
         )
 
     def in_table(self, cell: Cell, spec: str = "", verbatim: bool = False) -> Markup:
@@ -87,7 +99,8 @@ class Ledger:
             return cell.raw
         return format(value, ".0f" if value.is_integer() and abs(value) < 1e15 else ".6g")
 
-    def statement(self, statement: Statement) -> Markup:
+    def statement(self, statement: Statement, is_sequel: bool = False) -> Markup:
+        """A finding's sentence. After another of the same finding, its mark is not spelt out again."""
         parts = (
             part if isinstance(part, str) else self.in_prose(part.cell, part.format)
             for part in statement.parts
@@ -99,6 +112,8 @@ class Ledger:
         if not labels:  # a rule that was made with results known is no registered rule
             sentence = Markup('<span class="ruled">{}</span>').format(sentence)
         standing = self.assessment.standing(statement.finding)
+        if is_sequel and labels:
+            standing = standing.replace(self._late.spelt_out(labels), bracketed(labels).strip())
         return self._standing(standing, labels) + " " + sentence if standing else sentence
 
     def outcome(self, outcome: CheckOutcome) -> Markup:
@@ -189,7 +204,7 @@ class Ledger:
             labels = set(_LABEL.findall(shown)) & self._late.rows.keys()
         else:  # a figure, of which any row may be drawn, with or without its name
             labels = {label for row in source.rows for label in self._late.of_row(source, row)}
-            labels.update(label for word in self.named for label in self._late.of_word(word))
+            labels.update(*self.named.values())
         return self._explained(ordered({*labels, *self._late.throughout(source)}, _MOST_EXPLAINED))
 
     def _explained(self, labels: Labels, opening: str = "") -> Markup:
@@ -214,7 +229,7 @@ class Ledger:
         return shown + self.marks(self.assessment.marks(cell), labels) + note
 
     def _spelt(self, text: str) -> str:
-        self.named.add(text)
+        self.named.setdefault(text, ())
         return self.assessment.names.get(text)
 
     def _standing(self, words: str, labels: Labels) -> Markup:

@@ -169,7 +169,9 @@ class Body:
         chosen = [s for s in self._ledger.assessment.statements if s.finding.id == id]
         if not chosen:
             raise ValueError(f"the protocol has no finding {id!r}")
-        return self.prose.hold(Markup(" ").join(map(self._ledger.statement, chosen)))
+        return self.prose.hold(
+            Markup(" ").join(self._ledger.statement(s, s is not chosen[0]) for s in chosen)
+        )
 
     def check(self, id: str) -> str:
         """A check's outcome, as a sentence for each table that it applies to."""

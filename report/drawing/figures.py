@@ -186,6 +186,13 @@ class Painter:
                 groups.setdefault(table.rows[row][column] if column else "", []).append(row)
             return groups
 
+        def named(column: str | None) -> dict[str, str]:
+            groups = split(rows, column).items()
+            return {
+                word: self.ledger.name_of(Cell(table, own[0], column)) if column else ""
+                for word, own in groups
+            }
+
         panels, series = split(rows, plot.panel), list(split(rows, plot.series))
         if len(panels) > 6 or len(series) > len(COLOURS):
             raise ValueError(f"a figure holds six panels and {len(COLOURS)} series at most; narrow `where`")
@@ -195,10 +202,10 @@ class Painter:
         styles = {name: known.setdefault(name, len(known)) for name in series}
         categories = list(split(rows, plot.y)) if plot.is_categorical else []
         drawing = Drawing(hollows_marked=plot.kind != "steps", rows=tuple(table.rows[row] for row in rows))
-        ticks = [wrap(self.ledger.name(name), _LABELS) for name in categories]
+        ticks = [wrap(name, _LABELS) for name in named(plot.y).values()] if categories else []
         margin = max((fonts.width(line, 8.5) for label in ticks for line in label.split("\n")), default=30)
         room = (72 * WIDTH - margin - 20) / len(panels) - 8
-        titles = {title: wrap(self.ledger.name(title), room, 9.5) for title in panels}
+        titles = {word: wrap(name, room, 9.5) for word, name in named(plot.panel).items()}
         x_label = wrap(plot.x_label, 72 * WIDTH - 10, 9)
         around = (labels.lines(*titles.values()) + labels.lines(x_label) - 2) * 9.5 * LINE
         needed = 0.7 + len(ticks) * labels.lines(*ticks) * 8.5 * LINE
@@ -224,7 +231,7 @@ class Painter:
             grid[0].set_ylabel(wrap(plot.y_label, 72 * max(1, inches - around - 0.5), 9))
             if plot.series:
                 handles = [Line2D([], [], **_look(styles[name], plot)) for name in series]
-                labels.legend(figure, handles, [self.ledger.name(name) for name in series])
+                labels.legend(figure, handles, list(named(plot.series).values()))
             drawing.keep(figure)
         return drawing
 

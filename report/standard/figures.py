@@ -75,7 +75,7 @@ def of_chart(simulation: Simulation, chart: Chart, id: str) -> Markup:
 
 def drawn(simulation: Simulation, chart: Chart, remark: str = "") -> Drawn:
     source, naming = source_of(simulation, chart), simulation.naming
-    simulation.ledger.named = set()  # the caption explains only the names that this figure shows
+    simulation.ledger.named = {}  # the caption explains only the names that this figure shows
     points = Points(simulation.ledger, source, chart)
     headings = {m: simulation.heading(m) for m in chart.measures}
     if chart.is_paired:

@@ -115,7 +115,7 @@ class Floats:
         words += self._signed_words(source, words, self._ledger.named) + self._varying(source)
         shown = source if drawing.rows is None else replace(source, rows=drawing.rows)
         words += self._ledger.legend(shown, " ".join(self._ledger.named))
-        self._ledger.named = set()
+        self._ledger.named = {}
         return words
 
     def written_table(

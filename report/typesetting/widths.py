@@ -95,13 +95,19 @@ def divide(needs: Sequence[Need], groups: Sequence[object], room: float) -> list
 
 
 def shares(needs: Sequence[Need], usual: Sequence[float]) -> list[float]:
-    """Each column's share of the page. Spare room goes first to unwrap the columns that need little of it.
+    """Each column's share of the page.
 
-    Every column gets the width of its ``usual`` cell before any gets that of its widest.
+    Spare room goes first to the column whose ``usual`` cell takes most lines, since that sets the height of the rows.
+    What is left unwraps the columns that need little of it.
     """
     given = [need.least for need in needs]
-    for wanted in (usual, [need.most for need in needs]):
-        wants = [max(0, own - had) for own, had in zip(wanted, given, strict=True)]
-        for served, place in enumerate(sorted(range(len(needs)), key=wants.__getitem__)):
-            given[place] += min(wants[place], max(0, PAGE - sum(given)) / (len(needs) - served))
+    for _ in range(int(PAGE - sum(given))):  # a point at a time
+        place = max(range(len(needs)), key=lambda place: usual[place] / given[place])
+        if given[place] >= usual[place]:
+            break
+        given[place] += 1
+    by_want = sorted(range(len(needs)), key=lambda place: needs[place].most - given[place])
+    for served, place in enumerate(by_want):
+        spare = max(0, PAGE - sum(given)) / (len(needs) - served)
+        given[place] = max(given[place], min(needs[place].most, given[place] + spare))
     return [each / sum(given) for each in given]

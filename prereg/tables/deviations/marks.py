@@ -67,17 +67,17 @@ class Marks:
     def in_table(self, cell: Cell, is_key: bool) -> Labels:
         """Of a cell in a printed table. A result has its row's marks, since a table need not print its keys.
 
-        The caption has those that hold ``throughout``. If the table was added, so was all that is in it.
+        The caption has those that hold ``throughout``.
         """
-        if not self._labels:
-            return ()
-        whole = self.throughout(cell.table)
+        return self.telling(cell.table, self._in_table(cell, is_key)) if self._labels else ()
+
+    def telling(self, table: Table, labels: Labels) -> Labels:
+        """Those of a cell's marks that tell more than its whole table's. If that was added, so was all that is in it."""
+        whole = self.throughout(table)
         own = (self.rows[label] for label in whole)
         added_in = {row.registration for row in own if (row.kind, row.change) == ("table", "added")}
         return tuple(
-            label
-            for label in self._in_table(cell, is_key)
-            if label not in whole and self.rows[label].registration not in added_in
+            label for label in labels if label not in whole and self.rows[label].registration not in added_in
         )
 
     def _in_table(self, cell: Cell, is_key: bool) -> Labels:

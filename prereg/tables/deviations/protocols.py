@@ -9,11 +9,11 @@ from prereg import rules
 from prereg.errors import BadInput
 from prereg.protocol import FILE, Check, Finding, Protocol
 from prereg.tables.deviations import differences, spelling
-from prereg.tables.deviations.rows import LONGEST, Deviation, Target, change_of, listed, theirs
+from prereg.tables.deviations.rows import LONGEST, Deviation, Target, change_of, theirs
 
 _LISTS = {"step": "name", "check": "id", "finding": "id"}  # each with the key that names an entry
 _RULES = ("rule", "where", "when")
-_MOST_NAMES = 3  # that were added, or removed, and have a row each
+_MOST_ALIKE = 3  # names or settings that were added, or removed, and have a row each
 _PROSE = ("title", "consequence", "text", "if_no_rows")
 
 
@@ -118,7 +118,7 @@ class Comparison:
             for target in old | new
             if old.get(target) != new.get(target)
         ]
-        rows = _with_names_together(rows)
+        rows = _together(rows)
         for kind in (*_LISTS, "author"):
             before, after = (
                 ", ".join(name for own, name in one if own == kind and (own, name) in other)
@@ -158,16 +158,28 @@ def _in_lines(setting: str) -> str:
     return json.dumps(json.loads(setting), ensure_ascii=False, indent=1)
 
 
-def _with_names_together(rows: list[Deviation]) -> list[Deviation]:
-    """With one row for many names that were added, and one for many that were removed. Reports print each beside its word."""
-    for change in ("added", "removed"):
-        names = [row for row in rows if (row.kind, row.change) == ("name", change)]
-        if len(names) > _MOST_NAMES:
-            targets = tuple(row.targets[0] for row in names)
-            note = f"Those of {listed(word for _, word in targets)}."
-            one = Deviation("name", f"{len(names):,} names for readers", change, targets=targets, note=note)
-            rows = [*(row for row in rows if (row.kind, row.change) != ("name", change)), one]
-    return rows
+def _together(rows: list[Deviation]) -> list[Deviation]:
+    """With one row for many names, or many settings of one table, that were all added or all removed."""
+    groups: dict[object, list[Deviation]] = {}
+    for place, row in enumerate(rows):
+        is_alike = row.change in ("added", "removed") and (row.kind == "name" or _table_of(row))
+        groups.setdefault((row.kind, row.change, _table_of(row)) if is_alike else place, []).append(row)
+    return [row for own in groups.values() for row in ([_as_one(own)] if own[_MOST_ALIKE:] else own)]
+
+
+def _table_of(row: Deviation) -> str:
+    """The table that holds a setting, to two levels, as "study.worlds"."""
+    return ".".join(row.targets[0][1].split(".")[:-1][:2]) if row.kind == "setting" and row.targets else ""
+
+
+def _as_one(rows: list[Deviation]) -> Deviation:
+    first, table = rows[0], _table_of(rows[0])
+    what = f"settings under {theirs(table)}" if table else "names for readers"
+    keys = [row.targets[0][1].removeprefix(f"{table}.") for row in rows]
+    told = "; ".join(f"{key}: {row.before or row.after}" for key, row in zip(keys, rows, strict=True))
+    sides = ("", told) if first.change == "added" else (told, "")
+    targets = tuple(row.targets[0] for row in rows)
+    return Deviation(first.kind, f"{len(rows):,} {what}", first.change, *sides, targets)
 
 
 def corrected(kind: str, what: str, pairs: Collection[tuple[str, str]]) -> Deviation:

@@ -45,3 +45,14 @@ def test_a_mark_that_every_row_has_is_left_to_the_caption(tmp_path):
     marks, cell = study.found.marks, Cell(study.runs[-1].tables["size"], 0, "size")
     assert marks.throughout(cell.table) == marks.of_cell(cell) == ("D2",)
     assert marks.in_table(cell, is_key=False) == ()
+
+
+def test_many_new_settings_of_one_table_share_a_row(tmp_path):
+    study = Study(tmp_path, FIRST + "[study]\nn = 1\n").run()
+    study.amend("n = 1", "n = 2\n[study.more]\n" + "".join(f"{key} = 5\n" for key in "abcd"))
+    assert study.rows == [
+        ("D1", "changed", "setting “study.n”"),
+        ("D2", "added", "4 settings under “study.more”"),
+    ]
+    assert study.found.rows[1].after == "a: 5; b: 5; c: 5; d: 5"
+    assert study.found.marks.of("setting", "study.more.c") == ("D2",)
