@@ -1,5 +1,7 @@
 """``prereg report``."""
 
+import atexit
+import gc
 from pathlib import Path
 
 import click
@@ -27,6 +29,7 @@ def report(folder: Path, signers: tuple[str, ...], key: Path | None, check_tools
     from report import pango, publish
     from report.commands import drafting
 
+    atexit.register(gc.freeze)  # so that Python does not search the pages' objects as it ends
     if check_tools:
         pango.typesetter()
     elif draft:

@@ -209,7 +209,7 @@ class Drawer:
             drawn = [(at, scale.clipped(low), scale.clipped(high), math.nan) for at, low, high in ends]
             draw([(at, value) for at, *values in drawn for value in values], **options)
 
-        means = [(at, point) for at, point in placed if point.count > 1]
+        means = [(at, point) for at, point in placed if point.conditions > 1]
         bars([(at, point.least, point.most) for at, point in means], linewidth=0.4, alpha=0.5)
         within = [(at, point) for at, point in placed if scale.holds(point.value)]
         bars([(at, point.lower, point.upper) for at, point in within], linewidth=1.2 if means else 0.8)

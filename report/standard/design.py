@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from prereg import rules
 from prereg.tables.simulations import Standard
@@ -47,10 +47,7 @@ class Design:
 
     @classmethod
     def of(cls, tables: Standard, named_effect: str | None = None) -> "Design":
-        rows = (tables.performance.rows[place] for place in tables.places(tables.performance))
-        conditions = {row["condition"]: row for row in rows}
-        methods, measures = tables.levels(METHOD), tables.levels("measure")
-        return cls(tables, conditions, methods, measures, tables.rejections(), named_effect)
+        return cls(tables, *_parts_of(tables), named_effect)
 
     def narrowed(self, keeps: Callable[[Mapping[str, str]], bool]) -> "Design":
         return replace(self, conditions={name: row for name, row in self.conditions.items() if keeps(row)})
@@ -108,6 +105,15 @@ class Design:
         """The outputs and the author's measures. With no estimate, one may have the name of a standard measure."""
         standard = {*(HEADINGS if self.of_estimates else ["nsim"]), *self.tests}
         return [measure for measure in self.measures if measure not in standard]
+
+
+@lru_cache(1)  # the names of a simulation and its first estimand ask in turn
+def _parts_of(
+    tables: Standard,
+) -> tuple[Mapping[str, Mapping[str, str]], Sequence[str], Sequence[str], Mapping[str, str]]:
+    rows = (tables.performance.rows[place] for place in tables.places(tables.performance))
+    conditions = {row["condition"]: row for row in rows}
+    return conditions, tables.levels(METHOD), tables.levels("measure"), tables.rejections()
 
 
 def _words(name: str) -> str:

@@ -139,7 +139,7 @@ def _opening(simulation: Simulation, chart: Chart, source: Table) -> str:
 
 
 def _how_to_read(simulation: Simulation, chart: Chart, points: Points) -> str:
-    counts = sorted({point.count for point in points.every})
+    counts = sorted({point.conditions for point in points.every})
     if counts == [1]:
         told = " Bars are 95% Monte Carlo intervals."
     else:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from prereg import rules
 from prereg.tables import Cell, Table
@@ -19,14 +19,13 @@ _LATE = "they rest on a condition that was added or changed"
 _PARTIAL = "the mean leaves out conditions that have no value"
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     value: float
     lower: float  # of its 95% Monte Carlo interval
     upper: float
     least: float  # among the conditions that it stands for
     most: float
-    count: int
+    conditions: int  # how many it stands for
     marks: frozenset[int]
     notes: frozenset[str]
 
@@ -67,12 +66,14 @@ class Points:
         def level(row: Mapping[str, str], factor: str) -> str:
             return row[METHOD] if factor == METHOD else conditions[row["condition"]][factor]
 
+        members = self.single[panel.measure]
+        for factor, levels in fixed:
+            members = [member for member in members if level(member[0], factor) in levels]
         groups: dict[str, dict[int, list[Point | None]]] = defaultdict(lambda: defaultdict(list))
-        for row, point in self.single[panel.measure]:
-            if all(level(row, factor) in levels for factor, levels in fixed):
-                groups[level(row, series) if series else ""][places[level(row, panel.x)]].append(point)
+        for row, point in members:
+            groups[level(row, series) if series else ""][places[level(row, panel.x)]].append(point)
         return {
-            name: {place: point for place, members in own.items() if (point := mean(members))}
+            name: {place: point for place, some in own.items() if (point := mean(some))}
             for name, own in groups.items()
         }
 
@@ -85,21 +86,10 @@ def mean(members: Sequence[Point | None]) -> Point | None:
     known = [point for point in members if point]
     if not known:
         return None
-    value, lower, upper = (
-        math.fsum(getattr(point, part) / len(known) for point in known)
-        for part in ("value", "lower", "upper")
-    )
-    notes = {note for point in known for note in point.notes}
-    return Point(
-        value,
-        lower,
-        upper,
-        min(point.least for point in known),
-        max(point.most for point in known),
-        len(members),
-        frozenset(mark for point in known for mark in point.marks),
-        frozenset(notes if len(known) == len(members) else {*notes, _PARTIAL}),
-    )
+    *averaged, least, most, _, marks, notes = zip(*known, strict=True)
+    value, lower, upper = (math.fsum([each / len(known) for each in own]) for own in averaged)
+    caveats = frozenset([] if len(known) == len(members) else [_PARTIAL]).union(*notes)
+    return Point(value, lower, upper, min(least), max(most), len(members), frozenset().union(*marks), caveats)
 
 
 def _read(ledger: Ledger, cell: Cell) -> Point | None:
@@ -115,6 +105,7 @@ def _read(ledger: Ledger, cell: Cell) -> Point | None:
     drawn = (Cell(cell.table, cell.row, column) for column in columns if column in row)
     marks = frozenset(mark for each in drawn for mark in ledger.assessment.marks(each))
     note = _WILSON.sub("", ledger.note(cell)).removesuffix("; ") if cell.note else ""
-    late = ledger.assessment.deviations.of_word(row["condition"], cell.table)
+    deviations = ledger.assessment.deviations
+    late = deviations.rows and deviations.of_word(row["condition"], cell.table)
     notes = filter(None, [note, _LATE if late else ""])
     return Point(value, lower, upper, value, value, 1, marks, frozenset(notes))

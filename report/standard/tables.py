@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from markupsafe import Markup, escape
 
@@ -51,12 +52,11 @@ def ranges(
 ) -> Markup:
     """For each measure and method, its least, middle and greatest cell over the conditions."""
     ledger, who = simulation.ledger, _whose(simulation, source)
-    by_measure: dict[str, dict[tuple[str, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    by_measure: dict[str, dict[object, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    whose_row = itemgetter(*who)
     for place in rows:
         row = source.rows[place]
-        by_measure[_label(simulation, row)][tuple(row[name] for name in who)].append(
-            Cell(source, place, "value")
-        )
+        by_measure[_label(simulation, row)][whose_row(row)].append(Cell(source, place, "value"))
     deviations = ledger.assessment.deviations
     labels, firsts, counts, values = [], [], [], []
     for label, groups in by_measure.items():
@@ -68,7 +68,8 @@ def ranges(
             picked += [ordered[0], ordered[(len(ordered) - 1) // 2], ordered[-1]]
             marked = cells if ledger.assessment.failures else ()
             marks = sorted({mark for cell in marked for mark in ledger.assessment.marks(cell)})
-            late = {label for cell in cells for label in deviations.of_row(source, source.rows[cell.row])}
+            changed = cells if deviations.rows else ()
+            late = {label for cell in changed for label in deviations.of_row(source, source.rows[cell.row])}
             count = f"{len(known):,}" + (f" of {len(cells):,}" if len(known) < len(cells) else "")
             counts.append(escape(count) + ledger.marks(marks, ordered_labels(late)))
             labels.append(label)

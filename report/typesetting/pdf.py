@@ -73,6 +73,8 @@ def rarely_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # these two make all objects old, or the next allocation would search them
+        gc.unfreeze()
         gc.set_threshold(*usual)
 
 

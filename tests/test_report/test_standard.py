@@ -162,7 +162,7 @@ def test_a_mean_carries_the_errors_the_range_and_the_marks_of_its_conditions(tab
     for method in "abc":
         point, own = panel[method][1], [row for row in rows if row["method"] == method]
         values = [float(row["value"]) for row in own]
-        assert (point.count, point.least, point.most) == (14, min(values), max(values))
+        assert (point.conditions, point.least, point.most) == (14, min(values), max(values))
         assert point.value == pytest.approx(fmean(values))
         assert point.upper - point.value == pytest.approx(
             1.96 * fmean(float(r["mcse"]) for r in own), rel=1e-4
