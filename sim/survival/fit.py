@@ -201,7 +201,9 @@ def _by_bracket(solve: Callable[[float], HazardFit], design: Design, edf: float)
             root = brentq(
                 lambda at: solve(math.exp(at)).edf - edf, log_penalty, log_penalty + _STRIDE, xtol=1e-10
             )
-            return solve(math.exp(root))
+            if abs((fit := solve(math.exp(root))).edf - edf) > 0.01:
+                raise TraceOutOfReach(f"a trace of {edf:g} is out of reach: these data's trace jumps past it")
+            return fit
     raise TraceOutOfReach(
         f"a trace of {edf:g} is out of reach: no penalty gave these data more than {max(traces):.6g}"
     )

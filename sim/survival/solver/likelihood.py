@@ -165,9 +165,10 @@ def _cloglog_rows(
 
 @inner
 def _sum_of_logs(cells: Numbers) -> float:
+    """Infinite if a product may hold odds that ``exp`` has clipped, which would flatter the likelihood."""
     logs = 0.0
     for i in range(BATCH):
-        logs += math.log(cells[i])
+        logs += math.log(cells[i]) if cells[i] < 1e300 else math.inf
     return logs
 
 

@@ -30,7 +30,7 @@ from sim.survival.solver.tables import Numbers, Pool, new_pool, release, table_o
 CONVERGED, SEPARATED, SINGULAR, STALLED = range(4)
 
 _MOST_STEPS = 400
-_MOST_JOINT_STEPS = 30  # it takes about seven; after these, the caller falls back on a bracket
+_MOST_JOINT_STEPS = 30  # it takes about seven steps; after these, the caller falls back on a bracket
 
 
 class Model(NamedTuple):

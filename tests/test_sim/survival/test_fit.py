@@ -295,3 +295,20 @@ def test_a_period_in_which_everyone_has_the_event_is_separated(link):
     last = Design(np.c_[design.subject[:, :2], np.ones(300)], np.c_[np.ones((4, 2)), [0, 0, 0, 1]], [0, 0, 0])
     with pytest.raises(FitError, match="separate"):
         fit_hazard(last, followed, event | (followed == 4), penalty=0, link=link)
+
+
+def test_a_fit_to_too_few_patients_is_refused_or_has_its_true_deviance_and_trace():
+    accepted = 0
+    for seed in range(400):
+        data = cohort(seed, n=15 + seed % 2 * 15, periods=2 + seed % 11, columns=20, skew=True)
+        x, y = rows(*data)
+        for options in ({"penalty": 0}, {"penalty": 0.01}, {"edf": 12}):
+            try:
+                fit = fit_hazard(*data, allow_separation=True, **options)
+            except FitError:
+                continue
+            deviance = 2 * np.logaddexp(0, (1 - 2 * y) * (x @ fit.coef)).sum()
+            assert fit.deviance == pytest.approx(deviance, abs=1e-5)
+            assert fit.edf == pytest.approx(options.get("edf", fit.edf), abs=0.01)
+            accepted += 1
+    assert accepted > 500
