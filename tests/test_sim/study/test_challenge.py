@@ -187,8 +187,8 @@ def test_the_flagship_checks_the_files_that_are_meant_for_it(tmp_path):
         "challenge", "seal", file, "--protocol", CHECKOUT / "protocol.toml", expect=2, saying="no fair test"
     )
     released = CHECKOUT / "tests/released"
-    prereg("extract", released / "first.pdf", tmp_path / "first", "--signer", released / "first.pub")
-    earlier = tmp_path / "first/protocol.toml"
+    prereg("extract", released / "second.pdf", tmp_path / "second", "--signer", released / "second.pub")
+    earlier = tmp_path / "second/protocol.toml"
     prereg("challenge", "seal", file, "--protocol", earlier, expect=2, saying="no fair test")
     other = make(tmp_path / "other") / "protocol.toml"
     prereg("challenge", "seal", file, "--protocol", other, saying=["not checked", "Sealed"])
