@@ -94,11 +94,20 @@ def divide(needs: Sequence[Need], groups: Sequence[object], room: float) -> list
     return next((parts for parts in trials if len(parts) == fewest), filled(room))
 
 
-def shares(needs: Sequence[Need]) -> list[float]:
-    """Each column's share of the page. Spare room goes first to unwrap the columns that need little of it."""
+def shares(needs: Sequence[Need], usual: Sequence[float]) -> list[float]:
+    """Each column's share of the page.
+
+    Spare room goes first to the column whose ``usual`` cell takes most lines, since that sets the height of the rows.
+    What is left unwraps the columns that need little of it.
+    """
     given = [need.least for need in needs]
-    by_want = sorted(range(len(needs)), key=lambda place: needs[place].most - needs[place].least)
+    for _ in range(int(PAGE - sum(given))):  # a point at a time
+        place = max(range(len(needs)), key=lambda place: usual[place] / given[place])
+        if given[place] >= usual[place]:
+            break
+        given[place] += 1
+    by_want = sorted(range(len(needs)), key=lambda place: needs[place].most - given[place])
     for served, place in enumerate(by_want):
         spare = max(0, PAGE - sum(given)) / (len(needs) - served)
-        given[place] = min(needs[place].most, given[place] + spare)
+        given[place] = max(given[place], min(needs[place].most, given[place] + spare))
     return [each / sum(given) for each in given]
