@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from functools import partial
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from prereg.evidence import beacon
@@ -13,8 +12,8 @@ from prereg.tables import digits, path_of, simulations
 from prereg.tables.checks import Assessment
 from prereg.verify import seeds
 from report.citing.ledger import Ledger
-from report.citing.subject import TEMPLATES, Subject
-from report.document import abstract, deviations, front, provenance
+from report.citing.subject import Subject
+from report.document import abstract, deviations, front, provenance, templating
 from report.document.body import Body
 from report.standard import overview
 from report.standard.parts import REFERENCES_PLACE
@@ -51,12 +50,7 @@ def compose(subject: Subject, ledger: Ledger | None = None) -> Document:
         *simulations.names(subject.tables),
     }
     unchecked = assessment.unchecked_among(travelling.__contains__)
-    frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    frame.filters |= {
-        "quoted": legibility.quoted,
-        "bounded": legibility.bounded,
-        "by_folder": provenance.by_folder,
-    }
+    frame = templating.own(by_folder=provenance.by_folder)
     fill = partial(
         frame.get_template("frame.html").render,
         draft=subject.is_draft,

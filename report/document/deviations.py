@@ -70,7 +70,6 @@ class Shown:
     opening: str
     first_page: list[str]
     elsewhere: str  # what page 1 had no room for
-    lines: int  # an estimate of what all that takes of page 1
     has_late_findings: bool
     has_late_checks: bool
     has_statement: bool  # the author's, of runs that no record shows
@@ -105,7 +104,6 @@ def shown(subject: Subject, ledger: Ledger) -> Shown | None:
         opening=_opening(late),
         first_page=first_page,
         elsewhere=elsewhere,
-        lines=sum(map(_lines, [*first_page, elsewhere, _opening(late)])) + 2 if late or told else 0,
         has_late_findings=any(found.marks.of("finding", finding.id) for finding in plan.findings),
         has_late_checks=any(row.kind in ("check", "protocol", "results") for row in late) or bool(failed),
         has_statement=has_statement,

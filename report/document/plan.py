@@ -7,7 +7,6 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from prereg import rules
@@ -21,8 +20,8 @@ from prereg.verify import seeds
 from prereg.verify.verification import Verified
 from report.citing import subject
 from report.citing.ledger import Ledger
-from report.citing.subject import TEMPLATES, Subject
-from report.document import deviations
+from report.citing.subject import Subject
+from report.document import deviations, templating
 from report.document.body import Body
 from report.typesetting.pdf import Document
 
@@ -44,14 +43,7 @@ class Planned:
 
 def compose(planned: Planned) -> Document:
     protocol, chain = planned.protocol, planned.study.chain if planned.study else None
-    frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    frame.filters |= {
-        "quoted": legibility.quoted,
-        "bounded": legibility.bounded,
-        "spelt": rules.spelt,
-        "sentence": _sentence,
-        "literal": _literal,
-    }
+    frame = templating.own(spelt=rules.spelt, sentence=_sentence, literal=_literal)
     body = _answers(planned)
     round_number = protocol.promised_seed[1]
     html = frame.get_template("plan.html").render(

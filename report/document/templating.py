@@ -1,10 +1,14 @@
-"""Jinja, for a study's template. In Markdown it is kept away from TeX, and from pandoc's ``{#id}``."""
+"""Jinja, for the tool's pages and a study's template. In Markdown it is kept away from TeX, and from pandoc's ``{#id}``."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from prereg.protocol import legibility
+from report.citing.subject import TEMPLATES
 from report.document.markdown_syntax import FORMULA_OR_LITERAL, tex_of
 
 _BRACE = "\ue007"  # stands for a brace that is not Jinja's, while the template runs
@@ -20,6 +24,13 @@ _PIECE = re.compile(
     re.MULTILINE,
 )
 _CALL = re.compile(r"\{\{-?\s*(cite|setting|label|ref)\(|(?<![a-zA-Z}^_])\{\{\s[^{}]*\s\}\}")
+
+
+def own(**filters: Callable[..., Any]) -> Environment:
+    """For the tool's own templates, which can quote and shorten an author's text."""
+    frame = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+    frame.filters |= {"quoted": legibility.quoted, "bounded": legibility.bounded, **filters}
+    return frame
 
 
 def sandbox(is_markdown: bool = False) -> ImmutableSandboxedEnvironment:

@@ -96,18 +96,24 @@ class Naming:
         return ascii_uppercase[levels.index(level)]
 
     def told(self, fixed: Mapping[str, Sequence[str]], room: float) -> str:
-        """The title of a panel that keeps to these levels, in lines of so many points. Several are all but the null."""
-        told = []
+        """The title of a panel that keeps to these levels, in lines of so many points. Several are all but the null.
+
+        If any panel's title would be too long for one line, each has a line for every factor.
+        """
+        told, slack = [], 0.0  # by which the longest of the panels' titles is longer
         for factor, (level, *more) in fixed.items():
             if factor == METHOD:
                 told.append(self.label(METHOD, level))
             elif more:
                 told.append(f"{self.factor(factor)} ≠ {self.null(factor)}")
             else:
-                sizes = (fonts.width(self.level(factor, each), 8.5) for each in self._design.levels[factor])
-                spell = self.coded if max(sizes) > _LONGEST_PART else self.level
+                widest = max(
+                    fonts.width(self.level(factor, each), 8.5) for each in self._design.levels[factor]
+                )
+                spell = self.coded if widest > _LONGEST_PART else self.level
                 told.append(f"{self.factor(factor)} = {spell(factor, level)}")
-        if fonts.width(", ".join(told), 8.5) <= room:
+                slack += 0 if widest > _LONGEST_PART else widest - fonts.width(spell(factor, level), 8.5)
+        if fonts.width(", ".join(told), 8.5) + slack <= room:
             return ", ".join(told)
         return "\n".join(labels.wrap(each, room) for each in told)
 

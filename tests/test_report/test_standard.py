@@ -27,7 +27,9 @@ from report.document import provenance
 from report.standard import choice, scales
 from report.standard.design import Design
 from report.standard.points import Point, Points
+from report.standard.study import Study
 from report.typesetting import pdf
+from report.typesetting.floats import Floats
 
 THREE = Example(
     {"n": [50, 200], "rho": [0.1, 0.2, 0.3], "errors": list("abcdefg")}, ["a", "b", "c"], replications=20
@@ -335,3 +337,12 @@ def test_the_appendix_says_which_run_computed_what(tmp_path):
 def test_the_gallery_is_typeset_with_its_figure_on_the_first_page(tables, name):
     content = pdf.write(document.compose(about(tables(EXAMPLES[name]))))
     assert re.search(r"Figure.1\.", pypdf.PdfReader(io.BytesIO(content)).pages[0].extract_text())
+
+
+def test_the_titles_of_panels_break_alike(tmp_path):
+    example = gallery.Example({"n": [10, 20], "errors": ["t", "exponential"]}, ["a", "b"], replications=20)
+    subject = about(gallery.write_tables(example, tmp_path))
+    ledger = Ledger(Assessment(subject.protocol, subject.tables))
+    naming = Study(subject, ledger, Floats(ledger)).simulation("").naming
+    titles = [naming.told({"n": ["10"], "errors": [level]}, 80) for level in ("t", "exponential")]
+    assert titles == ["n = 10\nerrors = t", "n = 10\nerrors = exponential"]
