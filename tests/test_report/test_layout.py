@@ -319,3 +319,20 @@ def test_a_line_is_full_even_if_its_words_fit_and_their_last_space_does_not():
     ]
     assert words in texts
     assert "We" not in texts
+
+
+def test_a_mark_stays_whole_and_with_its_number():
+    style = (subject.TEMPLATES / "style.css").read_text()
+    mark = '<span class="mark">&#8288;<a>F5</a></span>'
+    html = "".join(
+        f'<p style="width: {width / 2}pt"><span>Its error is no more than <a class="number">0.80</a>{mark} months.</span></p>'
+        for width in range(240, 282)
+    )
+    pages = pdf.laid_out(f'<html lang="en"><style>{style}</style><body>{html}', {}).pages
+    lines = [
+        "".join(getattr(box, "text", "") for box in line.descendants())
+        for page in pages
+        for line in page._page_box.descendants()
+        if type(line).__name__ == "LineBox"
+    ]
+    assert sum("0.80\u2060F5" in line for line in lines) == 42
