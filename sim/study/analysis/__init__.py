@@ -59,7 +59,7 @@ def of_the_article_revisited(run: Run) -> Tables:
 
 def _of_the_article(run: Run) -> Tables:
     """The replication's tables, and the verdict on each of the article's claims."""
-    later = (*BEYOND, *revision.NAMES, CHALLENGE)
+    later = (*BEYOND, *revision.PART_OF, CHALLENGE)
     own = replace(run, results={name: table for name, table in run.results.items() if name not in later})
     parts = (
         simulated,
@@ -86,11 +86,21 @@ def of_open_questions(run: Run) -> Tables:
 
 def _of_the_revision(run: Run) -> Tables:
     """The tables of the campaigns that were designed after the others had been published."""
-    return joined(
-        _soundness(run, "revision", revision.NAMES),
-        instruments.of_the_margins(run),
-        *(part.tables(run) for part in (recoding, references, rules, shrinkage, codings, roughness)),
-    )
+    parts = {
+        "comparisons": joined(recoding.tables(run), references.tables(run), rules.tables(run)),
+        "adjustment": shrinkage.adjustment(run),
+        "codings": codings.tables(run),
+        "roughness": roughness.tables(run),
+        "first-order": shrinkage.first_order(run),
+        "bootstrap": instruments.of_the_margins(run),
+    }
+    tables: Tables = {
+        name: [{**row, "part": revision.PART_OF[str(row["campaign"])]} for row in rows]
+        for name, rows in _soundness(run, "revision", list(revision.PART_OF)).items()
+    }
+    for part, own in parts.items():
+        tables |= {name: [{**row, "part": part} for row in rows] for name, rows in own.items()}
+    return tables
 
 
 def _soundness(run: Run, prefix: str, campaigns: Sequence[str]) -> Tables:

@@ -18,7 +18,7 @@ from sim.study.model.study_settings import CONTENDERS, PAIRS
 _FACTORS = ("mechanism", "representation", "estimator")  # by axis
 _SOURCES = ((0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2))
 # The first so many estimators. The doubly robust one has a propensity on top of the matched trace.
-_AMONG = {"four": 4, "matched": 3, "links": 2}
+_AMONG = {"all four": 4, "the three matched": 3, "the two links": 2}
 
 
 def tables(run: Run) -> Tables:
@@ -76,6 +76,6 @@ def tables(run: Run) -> Tables:
         )
     leads = {name: pooled(partial(lead, count), {"lead": 0.0}, among=name) for name, count in _AMONG.items()}
     return rows_by_table | {
-        "factor_lead": leads["four"],
+        "factor_lead": leads["all four"],
         "factor_sensitivity": [row for rows in leads.values() for row in rows],
     }

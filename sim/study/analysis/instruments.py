@@ -65,7 +65,7 @@ def tables(run: Run) -> Tables:
 def of_the_margins(run: Run) -> Tables:
     """What the redrawn extremes account for, and a control that is induced by the margins themselves.
 
-    In that control, small source trials are really drawn from a known population. The repair sees only the
+    In that control, small source trials are simulated from a known population. The repair sees only the
     typical one's published summaries, and should find the variance that they have between them.
     """
     place = list(run.worlds("confirmatory")).index(run.settings.instruments.condition)

@@ -18,7 +18,7 @@ from sim.study.analysis import (
 from sim.study.analysis.tables import Row, Tables, joined
 from sim.study.campaigns.confirmatory import COMPANIONS
 from sim.study.campaigns.outcome import Run
-from sim.study.campaigns.revision import CODINGS
+from sim.study.campaigns.revision import CODINGS, RULE_NAMES
 from sim.study.campaigns.views import viewed
 
 
@@ -53,9 +53,9 @@ def tables(run: Run) -> Tables:
     coded = {coding: replicated(run, coding) for coding in CODINGS}
     answers = [claims.answers(run.settings, own, every=False) for own in coded.values()]
     rows: list[Row] = []
-    for fresh, recoded in zip(*answers, strict=True):
+    for claim, fresh, recoded in zip(run.settings.claims, *answers, strict=True):
         row = {key: fresh[key] for key in ("number", "topic", "claim")}
-        if fresh["verdict"] == claims.NOT_RUN:
+        if fresh["verdict"] == claims.NOT_RUN or not claim.involves_hierarchical:
             rows.append(row | {"fresh": "", "recoded": "", "recoding": "not_involved"})
         else:
             verdicts = {"fresh": fresh["verdict"], "recoded": recoded["verdict"]}
@@ -72,6 +72,6 @@ def tables(run: Run) -> Tables:
         ],
         "changed_verdicts": [row for row in rows if row["recoding"] == "changes"]
         or [{"claim": "none", "fresh": "", "recoded": ""}],
-        "best_by_coding": best,
+        "best_by_coding": [{**row, "coding": RULE_NAMES[str(row["coding"])]} for row in best],
         "recoded_best": [{f"{name}_{coding}": row["probability"] for (coding, name), row in pooled.items()}],
     }

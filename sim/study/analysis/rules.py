@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
+from sim.arrays import Ints
 from sim.measures.performance import average
 from sim.measures.resampling import measured
 from sim.study.analysis.guard import by_regime
 from sim.study.analysis.nine_contrasts import contrasts_of, names_of
 from sim.study.analysis.tables import Row, Tables
+from sim.study.campaigns.confirmatory import COMPANIONS
 from sim.study.campaigns.outcome import Run
+from sim.study.campaigns.revision import RULE_NAMES
 from sim.study.campaigns.views import viewed
 from sim.study.model.study_settings import CONTENDERS, LEAN
 
-_VIEWS = {
-    "simulated": ("fresh-conditions", ("published", LEAN, "roughness", "free", "adjusted")),
-    "real": ("plasmode", ("published", LEAN, "gram", "free")),
-}
-_COMPANIONS = {"gram": "penalty-gram", "unpenalised": "penalty-none"}
+_SIMULATED = ("published", LEAN, *COMPANIONS, "roughness", "free", "adjusted")
+_REAL = ("published", LEAN, "gram", "free")
 FATES = ("survives", "same_sign", "negligible", "unresolved", "reverses")
 
 
@@ -37,10 +37,11 @@ def fate(published: int, direction: int, verdict: str) -> str:
 def tables(run: Run) -> Tables:
     margin, names = run.settings.analysis.article_margin, names_of(run)
     sources = {
-        (covariates, rule): viewed(run.results[campaign], rule)
-        for covariates, (campaign, rules) in _VIEWS.items()
-        for rule in rules
-    } | {("simulated", rule): run.results[campaign] for rule, campaign in _COMPANIONS.items()}
+        ("simulated", rule): run.results[f"penalty-{rule}"]
+        if rule in COMPANIONS
+        else viewed(run.results["fresh-conditions"], rule)
+        for rule in _SIMULATED
+    } | {("real", rule): viewed(run.results["plasmode"], rule) for rule in _REAL}
     run = replace(run, results={**run.results, **{"/".join(key): table for key, table in sources.items()}})
     published = contrasts_of(run, "confirmatory")
     beyond = [place for place, word in enumerate(published.verdicts(margin)) if word == "exceeds"]
@@ -50,9 +51,11 @@ def tables(run: Run) -> Tables:
         return {"bias": average([bias[place] for place in places]), "trace": trace[places].mean()}
 
     rows_by_table: Tables = {"rule_contrasts": [], "rule_counts": [], "rule_bias": []}
-    histories: list[list[str]] = [[] for _ in names]
+    agreement: dict[
+        str, Ints
+    ] = {}  # by rule and published contrast: +1 for its sign, -1 for the other, else 0
     for covariates, rule in sources:
-        keys, campaign = {"covariates": covariates, "rule": rule}, f"{covariates}/{rule}"
+        keys, campaign = {"covariates": covariates, "rule": RULE_NAMES[rule]}, f"{covariates}/{rule}"
         own = contrasts_of(run, campaign)
         verdicts = own.verdicts(margin)
         fates = [fate(published.direction(p), own.direction(p), word) for p, word in enumerate(verdicts)]
@@ -60,8 +63,8 @@ def tables(run: Run) -> Tables:
             rows_by_table["rule_contrasts"].append(
                 {**keys, **name, **own.estimate(place), "fate": fates[place]}
             )
-            if covariates == "simulated":
-                histories[place].append(fates[place])
+        if covariates == "simulated":
+            agreement[rule] = np.array([published.direction(p) * own.direction(p) for p in beyond])
         counts = Counter(fates[place] for place in beyond)
         rows_by_table["rule_counts"].append(
             {
@@ -77,11 +80,13 @@ def tables(run: Run) -> Tables:
         for pipeline in CONTENDERS:
             compute = partial(performance, campaign, pipeline)
             rows_by_table["rule_bias"] += by_regime(run, campaign, compute, {}, **keys, pipeline=pipeline)
+    signs, rough = np.array(list(agreement.values())), np.array(list(agreement)) == "roughness"
     rows_by_table["robustness"] = [
         {
             "published": len(beyond),
-            "always": sum(set(histories[place]) <= {"survives", "same_sign"} for place in beyond),
-            "reversed": sum("reverses" in histories[place] for place in beyond),
+            "always": int((signs > 0).all(axis=0).sum()),
+            "reversed": int((signs < 0).any(axis=0).sum()),
+            "reversed_otherwise": int((signs[~rough] < 0).any(axis=0).sum()),
         }
     ]
     return rows_by_table

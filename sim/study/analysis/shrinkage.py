@@ -1,5 +1,6 @@
 """Equal trace against equal adjustment: the first-order prediction of the bias, and what each design keeps."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,19 +11,25 @@ from sim.measures.resampling import measured, resampled_means
 from sim.study.analysis.guard import by_regime
 from sim.study.analysis.tables import Row, Tables
 from sim.study.campaigns.outcome import Run
+from sim.study.campaigns.revision import RULE_NAMES
 from sim.study.model.first_order import PARTS
 from sim.study.model.study_settings import CONTENDERS
 
+_USUAL, _HELD_OUT = "the three regimes", "held-out mechanisms"
 
-def agreement(predicted: Floats, simulated: Floats, resamples: int, rng: np.random.Generator) -> Row:
+
+def agreement(
+    predicted: Floats, simulated: Floats, penalties: Sequence[str], resamples: int, rng: np.random.Generator
+) -> Row:
     """How well the predictions fit as they stand, with no line fitted. Both are worlds by methods.
 
     *Skill* is the share of the simulated biases' variance that they account for. *Within* is the same for the
-    differences between methods in one world, of which the trace, being equal, predicts none.
+    differences between methods under one penalty in one world, of which the trace, being equal, predicts none.
     """
     missing = np.isnan(predicted + simulated)
     x, y = (np.where(missing, np.nan, values) for values in (predicted, simulated))
-    dx, dy = (values - np.nanmean(values, axis=1, keepdims=True) for values in (x, y))
+    alike = np.equal.outer(penalties, penalties)
+    dx, dy = (values - np.nan_to_num(values) @ alike / (~missing @ alike.astype(float)) for values in (x, y))
     moments = np.stack([x, y, x * x, y * y, x * y, (y - x) ** 2, dy * dy, (dy - dx) ** 2], axis=-1)
     mx, my, xx, yy, xy, missed, spread, missed_within = (
         resampled_means(moments, resamples, rng).mean(axis=1).T
@@ -35,24 +42,21 @@ def agreement(predicted: Floats, simulated: Floats, resamples: int, rng: np.rand
     }
 
 
-def tables(run: Run) -> Tables:
-    return _first_order(run) | _adjustment(run)
-
-
-def _first_order(run: Run) -> Tables:
+def first_order(run: Run) -> Tables:
     plan, large, small = run.settings.analysis, run.results["first-order-large"], run.results["first-order"]
-    methods = [name.split("-") for name in large.campaign.methods]
+    methods = [(name, RULE_NAMES[rule]) for name, rule in (key.split("-") for key in large.campaign.methods)]
     approximation, shrinkage = (large.by_method(part) for part in PARTS)
     measures = [run.measures("first-order", f"{name}.from_oracle") for name in large.campaign.methods]
     simulated, error = np.array([[(m.value, m.mcse) for m in own] for own in measures]).T
     worlds = small.campaign.conditions
-    kinds = np.array(["regimes" if w.regime in plan.primary_regimes else "held_out" for w in worlds.values()])
+    kinds = np.array([_USUAL if w.regime in plan.primary_regimes else _HELD_OUT for w in worlds.values()])
     rows: list[Row] = []
-    for kind in ("regimes", "held_out"):
+    for kind in (_USUAL, _HELD_OUT):
         for penalty in ("all", *dict.fromkeys(penalty for _, penalty in methods)):
             own = np.ix_(kinds == kind, [penalty in ("all", its) for _, its in methods])
+            among = [its for _, its in methods if penalty in ("all", its)]
             whole, alone = (
-                agreement(x[own], simulated[own], plan.resamples, run.rng("first-order", kind))
+                agreement(x[own], simulated[own], among, plan.resamples, run.rng("first-order", kind))
                 for x in (approximation + shrinkage, approximation)
             )
             noise = np.sqrt(np.nanmean(error[own] ** 2))
@@ -75,7 +79,7 @@ def _first_order(run: Run) -> Tables:
     return {"first_order": rows, "first_order_points": points}
 
 
-def _adjustment(run: Run) -> Tables:
+def adjustment(run: Run) -> Tables:
     table = run.results["adjustment"]
     kept = table.by_method("adjustment")
 

@@ -28,12 +28,27 @@ from sim.study.model.world import World
 CODINGS = ("published", LEAN)  # the views with hierarchical as published, and without its shared slopes
 BOTH = (*CONTENDERS, LEAN)
 REFERENCES = ("unadjusted", "main", "cross_fitted")
-NAMES = (
-    *("fresh-conditions", "fresh-hidden", "plasmode"),
-    *("fresh-worlds", "fresh-complexity", "fresh-spectrum", "adjustment", "codings", "roughness"),
-    *("first-order", "first-order-large"),
-    *("repair-redrawn", "repair-fixed", "margin-control", "repair-margin-control"),
-)
+# Each campaign, and the part of the analysis that rests on it. A check that fails marks only that part.
+PART_OF = {
+    **dict.fromkeys(("fresh-conditions", "fresh-hidden", "plasmode"), "comparisons"),
+    **dict.fromkeys(("fresh-worlds", "fresh-complexity", "fresh-spectrum"), "comparisons"),
+    **{name: name for name in ("adjustment", "codings", "roughness")},
+    **dict.fromkeys(("first-order", "first-order-large"), "first-order"),
+    **dict.fromkeys(
+        ("repair-redrawn", "repair-fixed", "margin-control", "repair-margin-control"), "bootstrap"
+    ),
+}
+# The words in the tables for each coding, penalty and matching rule.
+RULE_NAMES = {
+    "published": "as first coded",
+    LEAN: "lean hierarchical",
+    "ridge": "ridge",
+    "gram": "coding-invariant",
+    "none": "no penalty",
+    "roughness": "roughness penalty",
+    "free": "main effects unpenalised",
+    "adjusted": "equal adjustment",
+}
 
 
 def declare(s: Settings, seed: str) -> list[Campaign]:
@@ -124,7 +139,7 @@ def _on_worlds(s: Settings, seed: str, worlds: Worlds) -> list[Campaign]:
     spectra = on("fresh-spectrum", own.worlds, own.spectrum_replications, {n: Spectrum(n, 0) for n in BOTH})
     adjustments = {name: partial(_adjustment, name) for name in BOTH}
     recoded = {
-        f"{n}-{number}": Recoded(n, seed=seed, number=number)
+        f"{n}-{number}": Recoded(n, seed=seed, number=number, condition=codings.largest_condition)
         for n in CONTENDERS
         for number in range(codings.codings)
     }

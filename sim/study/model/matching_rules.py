@@ -31,7 +31,8 @@ class FreeMainEffects(Pipeline):
 class Adjustment:
     """How much of the true propensity a design's ridge smoother S keeps: e'Se / e'Πe.
 
-    Π projects on the design's span. Both leave the treatment's column out, and use the oracle's weights.
+    Π projects on the design's span. Both leave the treatment's column out. They use the oracle's weights, and e
+    and the columns are centred under those.
     """
 
     sizes: Floats  # the eigenvalues of the design's kernel

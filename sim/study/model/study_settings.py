@@ -196,6 +196,7 @@ class FirstOrder(Sample):
 class Codings(Sample):
     replications: int = Field(ge=4)  # each half needs two
     codings: Count
+    largest_condition: float = Field(ge=200)  # the median is about 80
 
 
 class Steps(Sample):
@@ -251,6 +252,7 @@ class ArticleClaim(Section):
     holds: Rule = "False"
     fails: Rule = "False"
     by_construction: bool = False
+    involves_hierarchical: bool = True
 
 
 class Model(Section):

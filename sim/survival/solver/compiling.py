@@ -5,8 +5,10 @@ chain of calls. A registered run always compiles afresh, so that wait matters. H
 translated, and the entry that calls it does the rest.
 """
 
+import hashlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,8 +25,16 @@ _ARITHMETIC = {"contract"}
 _ANY_ARGUMENTS = (types.VarArg(types.Any),)
 
 
+@cache
+def _solver_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
 def entry(function: F) -> F:
     """Compile a function that Python calls, and cache the machine code. It cannot make NumPy arrays."""
+    # numba names its cache after the function, and sees a change only in that function's own file.
+    function.__qualname__ += f"_{_solver_digest()}"
     options = {"fastmath": _ARITHMETIC, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.jit(cache=True, nogil=True, **options)(function))  # type: ignore[call-overload]
 

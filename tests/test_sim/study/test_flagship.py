@@ -286,7 +286,7 @@ def test_the_sentences_follow_whichever_pipeline_wins(tmp_path, winner):
     text = said(assessment)
     assert "could not be evaluated" not in text
     assert "exceeded in 6 of 9 contrasts" in text
-    assert "6 keep their sign under a coding-invariant penalty and under none" in text
+    assert "6 keep their sign under a coding-invariant penalty and with no penalty" in text
     assert f"best of the three in most worlds: {assessment.names.get(winner, winner)}, in 100.0%" in text
     relation = {
         "axis": "has less absolute bias",
@@ -348,18 +348,21 @@ def test_a_planted_effect_of_coding_changes_the_verdicts_that_rest_on_it(tmp_pat
     text = said(assessment)
     for words in (
         "The winner depends on coding. Hierarchical is the best of the three in 100%",
-        "Of the 9 contrasts beyond the margin, 0 clearly keep their sign under every other",
-        "and 3 clearly reverse under at least one",
+        "penalty and matching rule tried is 0; 3 clearly reverse under at least one, and 3 without",
         "With main effects unpenalised it holds: 0 of 9 survive",
         "With equal adjustment it fails: 9 of 9 survive",
-        "main effects only beats all three contenders",
+        "main effects only beats all three matched contenders",
     ):
         assert words in text
     outcomes = {
         row["claim"]: (row["verdict"], row["recoding"]) for row in assessment.tables["replication"].rows
     }
     assert outcomes["Axis beats hierarchical in most worlds"] == ("does_not_hold", "changes")
-    assert outcomes["Axis beats wide in most worlds"] == ("holds", "survives")
+    assert outcomes["Axis beats wide in most worlds"] == ("holds", "not_involved")
+    assert outcomes["The verdict survives a much wider margin (tipping margin over δ)"] == (
+        "holds",
+        "survives",
+    )
     assert outcomes["It rises in the multiple regime"][1] == "not_involved"
     assert verdict(assessment, "Given that it is, not universally") == "untestable"
     assert verdict(assessment, "The ranking of all three") == "holds"

@@ -118,7 +118,7 @@ def test_equal_adjustment_keeps_one_share_of_the_propensity_by_plain_least_squar
 
 @pytest.mark.parametrize("name", CONTENDERS)
 def test_a_random_coding_is_ridge_on_mixed_columns_of_unit_variance(name):
-    drawn, method = trial(), Recoded(name, seed="1", number=0)
+    drawn, method = trial(), Recoded(name, seed="1", number=0, condition=200)
     plain, followed = drawn.design(name, "none"), drawn.outcome[0]
     every = plain.rows(np.full(500, 12))[:, 2:]
     change = np.linalg.inv(np.linalg.cholesky(np.cov(every.T, bias=True))).T @ method.mixing(drawn, 24)
@@ -128,6 +128,7 @@ def test_a_random_coding_is_ridge_on_mixed_columns_of_unit_variance(name):
     ridge = fit_hazard(mixed, np.ones(len(rows)), person_periods(drawn), edf=drawn.oracle.edf)
     fit, _ = method.fit(drawn)
     np.testing.assert_allclose(rows @ fit.coef, mixed.subject @ ridge.coef, atol=1e-4)
+    assert max(np.linalg.cond(replace(method, number=n).mixing(drawn, 24)) for n in range(20)) < 200
     assert np.array_equal(method.mixing(drawn, 24), method.mixing(trial(seed=1), 24))
     assert not np.allclose(method.mixing(drawn, 24), replace(method, number=1).mixing(drawn, 24))
 
@@ -185,10 +186,12 @@ def test_the_variance_of_codings_is_not_counted_as_representations():
 def test_a_prediction_that_is_equal_within_worlds_has_no_skill_there():
     rng = np.random.default_rng(0)
     level, own = rng.normal(size=(200, 1)), rng.normal(0, 0.5, (200, 4))
-    flat, halved = (agreement(level + share * own, level + own, 50, rng) for share in (0, 0.5))
+    flat, halved = (agreement(level + share * own, level + own, ["ridge"] * 4, 50, rng) for share in (0, 0.5))
     assert flat["within"].value == pytest.approx(0)
     assert flat["skill"].value == pytest.approx(1 - np.mean(own**2) / np.var(level + own))
     assert halved["within"].value == pytest.approx(0.75)
+    by_penalty = level + np.array([0, 0, 9, 9])
+    assert agreement(by_penalty, by_penalty + own, list("aabb"), 50, rng)["within"].value == pytest.approx(0)
 
 
 def test_three_of_five_needs_three():
@@ -209,8 +212,8 @@ def test_the_words_for_what_became_of_a_contrast_and_a_verdict():
 
 def test_the_revision_shares_no_stream_and_no_world_with_the_published_campaigns():
     every = declare(study_settings.read(STUDY, is_pilot=True), "1")
-    new, old = ([c for c in every if (c.name in revision.NAMES) == later] for later in (True, False))
-    assert tuple(c.name for c in new) == revision.NAMES
+    new, old = ([c for c in every if (c.name in revision.PART_OF) == later] for later in (True, False))
+    assert [c.name for c in new] == list(revision.PART_OF)
     assert not {c.stream or c.name for c in new} & {c.stream or c.name for c in old}
     named = {
         c.name: {w.parameters.effect for w in c.conditions.values()} for c in every if "trip" not in c.name
