@@ -491,6 +491,7 @@ FORGERIES = {
 
 
 SLOW = {
+    "a pooled table, with honest rows",
     "tables pooled from rows that are registered as varying",
     "the same, from another machine",
     "decoy tables that soak up the sample",
