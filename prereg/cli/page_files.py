@@ -13,9 +13,8 @@ from prereg.verify.verification import Verified
 LARGEST = 16 << 20  # of a file that is shown as text
 _ROWS, _LINES, _CELLS = 100, 500, 4000  # on one page
 _COLUMNS = 400
-_WIDEST = (
-    300  # characters: a longer line is folded, and a table with a cell ten times as long is shown as text
-)
+# In characters. A longer line is folded, and a table with a cell ten times as long is shown as text.
+_WIDEST = 300
 
 Row = tuple[int, Sequence[str]]  # its number in the file, and its cells
 

@@ -29,9 +29,8 @@ class Chain:
     attempts: tuple[Attempt, ...]
     joined: tuple[Record[Predicate], ...] = ()  # the records of other copies, which amendments disclose
     other_runs: tuple[Attempt, ...] = ()  # the attempts among those
-    parted_after: int | None = (
-        None  # how many registrations the first copy to run apart had in common with this
-    )
+    # How many registrations the first copy to run apart had in common with this one.
+    parted_after: int | None = None
     is_plan: bool = False  # it ends with the registration that a plan is of, and stands for no results
 
     @property

@@ -19,9 +19,8 @@ from prereg.verify.inspection import inspect_sources
 class Signing:
     registration: Record[Registration]
     manifest: manifest.Manifest | None  # None if the study was already registered as it stands
-    is_new_key: bool = (
-        False  # whether readers must now name one more key, since no registration vouched for it
-    )
+    # Whether readers must now name one more key, since no registration vouched for it.
+    is_new_key: bool = False
     newly_named: tuple[Author, ...] = ()  # others, whose keys it vouches for and the last one did not
 
 
