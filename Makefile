@@ -15,7 +15,8 @@ UV_PYTHON ?= cpython>=3.11,<3.14
 endif
 UV_PYTHON ?= cpython>=3.11,<3.15
 export UV_PYTHON
-REFERENCE_SIGNER := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE
+# The key of the reference's first registration, which no longer exists, and the key of its amendment.
+REFERENCE_SIGNERS := SHA256:YgpAItpXa+YCAFABJOY+ore8mAWBgOOfpIynfkzV0qE SHA256:jcZxs3CAg0wZjMhobbE35tf3aWyp7ybLJ2H5C0u29b0
 # The tests keep each PDF that they verify here, for `make test-page`.
 RECORDED := build/pdfs
 RECORD := -p browser.recording --record-pdfs=$(RECORDED)
@@ -64,7 +65,7 @@ verify-and-run: setup
 	@$(BIN)/prereg report $(WITH_KEY) $(WITH_SIGNER)
 
 verify: packages
-	@$(BIN)/prereg verify signatures/reference/report.pdf --signer "$${SIGNER:-$(REFERENCE_SIGNER)}"
+	@$(BIN)/prereg verify signatures/reference/report.pdf $(if $(value SIGNER),$(WITH_SIGNER),$(addprefix --signer ,$(REFERENCE_SIGNERS)))
 	@if [ -e signatures/registration-001.json ]; then echo; $(BIN)/prereg verify $(WITH_KEY); fi
 
 pilot: setup
@@ -116,5 +117,5 @@ lint: packages
 
 bench: setup
 	@$(UV) sync --locked --quiet --group bench
-	@for name in $${ONLY:-fit replication evidence commands reconstruct r revision audit}; do \
+	@for name in $${ONLY:-fit replication evidence commands reconstruct r revision audit reporting}; do \
 	  echo; echo "$$name"; $(BIN)/python "benchmarks/$$name.py" || exit; done

@@ -62,12 +62,14 @@ def test_a_pdf_of_the_test_suite(reader, case):
 
 
 @pytest.mark.parametrize(
-    "name", ["signatures/reference/report", "tests/released/first", "tests/released/small"]
+    "name",
+    ["signatures/reference/report", *(f"tests/released/{name}" for name in ("first", "second", "small"))],
 )
 def test_a_released_report_with_its_key_with_none_and_with_another(reader, name):
     report = CHECKOUT / f"{name}.pdf"
     public = report.with_name("signer.pub") if "reference" in name else report.with_suffix(".pub")
-    assert assert_alike(reader, report, signer=keys.fingerprint(public.read_text())) == 0
+    signers = " ".join(map(keys.fingerprint, public.read_text().splitlines()))
+    assert assert_alike(reader, report, signer=signers) == 0
     assert assert_alike(reader, report) == 3
     assert assert_alike(reader, report, signer="SHA256:" + "A" * 43) == 1
 

@@ -9,6 +9,7 @@ from studies import CHECKOUT, new_key, prereg, statement, write
 REFERENCE = CHECKOUT / "signatures/reference"
 REPORTS = {
     "first": (CHECKOUT / "tests/released/first.pdf", CHECKOUT / "tests/released/first.pub"),
+    "second": (CHECKOUT / "tests/released/second.pdf", CHECKOUT / "tests/released/second.pub"),
     "current": (REFERENCE / "report.pdf", REFERENCE / "signer.pub"),
 }
 
@@ -30,9 +31,9 @@ def test_a_published_report_verifies_and_opens(tmp_path, release):
     prereg("explain", tmp_path / "study", "verdicts:1:exceeds", "--signer", key, saying="= 8")
 
 
-def test_the_reference_report_is_signed_by_the_pinned_key():
-    (pinned,) = re.findall(r"REFERENCE_SIGNER := (\S+)", (CHECKOUT / "Makefile").read_text())
-    prereg("verify", REFERENCE / "report.pdf", "--signer", pinned)
+def test_the_reference_report_is_signed_by_the_pinned_keys():
+    (pinned,) = re.findall(r"REFERENCE_SIGNERS := (.+)", (CHECKOUT / "Makefile").read_text())
+    prereg("verify", REFERENCE / "report.pdf", *(f"--signer={key}" for key in pinned.split()))
 
 
 def test_a_study_of_format_v1_replays_and_takes_an_amendment(tmp_path):
