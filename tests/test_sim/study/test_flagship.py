@@ -92,7 +92,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
     front = " ".join(pypdf.PdfReader(killed / "results/report.pdf").pages[0].extract_text().split())
     for words in (
         "Fails in 1 of 5 (ordered grid [grid])",
-        "2 attempts disclosed",
+        "2 attempts on record",
         "was run and published before",
     ):
         assert words in front
@@ -102,7 +102,7 @@ def test_one_job_and_a_killed_run_resumed_on_two_give_the_same_bytes_and_a_sound
         not in prereg("verify", killed, "--challenger", challenger, saying=saying).output.lower()
     )
     new_key(tmp_path / "auditor")
-    covered = ["replications, in 646 of 646 conditions", "every page, against"]
+    covered = ["replications, in 659 of 659 conditions", "every page, against"]
     options = "--minutes", 10, "--key", tmp_path / "auditor"
     prereg("audit", killed / "results/report.pdf", *options, saying=covered)
     with open(killed / "results/tables/failures.csv") as file:
