@@ -528,7 +528,7 @@ def test_one_forged_condition_outside_the_sample_is_not_confirmed(desk):
 
     desk.patch.setattr(
         "prereg.run.replay.sampling.draw",
-        lambda sizes, count: {name: set(range(count or 4)) for name in sizes},
+        lambda sizes, count, by_share: {name: set(range(count or 4)) for name in sizes},
     )
     words = [
         "1 of 4 conditions were replayed",

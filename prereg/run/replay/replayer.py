@@ -55,14 +55,14 @@ class ConditionReplayer:
     def sizes(self) -> dict[str, int]:
         return {name: len(table.rows) for name, table in self._campaigns.items()}
 
-    def sample(self, count: int | None) -> Replay:
+    def sample(self, count: int | None, by_share: bool = False) -> Replay:
         """Replay this many conditions, or all. A step that fails on a sample may need the raw rows of all."""
         sizes = self.sizes
-        done = self.run(rows := sampling.draw(sizes, count))
+        done = self.run(rows := sampling.draw(sizes, count, by_share))
         if done.is_partial and not done.failure and done.sampled.keys() != sizes.keys():
             # Tables that are no campaign's had a share of the sample, so it is drawn again without them.
             self._campaigns = {name: self._campaigns[name] for name in done.sampled}
-            return self.sample(count)
+            return self.sample(count, by_share)
         has_failed = done.failure and not isinstance(done.failure, OutOfTime)
         if has_failed and self.may_replay_all and any(len(rows[name]) < size for name, size in sizes.items()):
             return self.sample(None)

@@ -128,7 +128,7 @@ class _Audit:
         return self._by_condition(self._affordable(seconds))
 
     def _by_condition(self, count: int | None) -> Reproduction:
-        done = self._first(lambda: self._conditions.sample(count))
+        done = self._first(lambda: self._conditions.sample(count, by_share=self._budget.seconds is not None))
         self.replay, self.start_up = done.seconds, None
         return self.examiner.examine(done)
 

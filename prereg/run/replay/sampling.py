@@ -7,17 +7,21 @@ from collections.abc import Mapping
 from prereg.evidence.records.audits import BAR, CONFIDENCE
 
 
-def draw(sizes: Mapping[str, int], count: int | None) -> dict[str, set[int]]:
+def draw(sizes: Mapping[str, int], count: int | None, by_share: bool = False) -> dict[str, set[int]]:
     """Rows of each campaign, from the system's randomness; all of them if there is no count.
 
     They are spread evenly, and every campaign gets at least one, so that no number of others can shield it.
+    ``by_share`` takes the same share of each campaign instead. The sample then costs that share of the whole,
+    however much the campaigns' conditions differ in cost.
     """
     if count is None:
         return {name: set(range(size)) for name, size in sizes.items()}
     rng = secrets.SystemRandom()
     orders = {name: rng.sample(range(size), min(size, count)) for name, size in sizes.items()}
     turns = sorted(
-        (turn, rng.random(), name, row) for name, rows in orders.items() for turn, row in enumerate(rows)
+        (turn / sizes[name] if by_share else turn, rng.random(), name, row)
+        for name, rows in orders.items()
+        for turn, row in enumerate(rows)
     )
     chosen: dict[str, set[int]] = {name: set() for name in sizes}
     for place, (turn, _, name, row) in enumerate(turns):

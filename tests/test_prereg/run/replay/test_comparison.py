@@ -134,6 +134,11 @@ def test_samples_are_even_unforeseeable_and_touch_every_campaign():
     assert all(sampling.draw(sizes | {f"decoy{n}": 1 for n in range(500)}, 5).values())
 
 
+def test_a_sample_within_a_budget_takes_no_more_than_its_share_of_a_small_costly_campaign():
+    drawn = sampling.draw({"tiny": 2, "costly": 60, "cheap": 4000}, 406, by_share=True)
+    assert {name: len(rows) for name, rows in drawn.items()} == {"tiny": 1, "costly": 6, "cheap": 399}
+
+
 @pytest.mark.parametrize(("replayed", "conditions"), [(1, 4), (12, 60), (5, 4000), (59, 60)])
 def test_what_a_sample_could_miss_is_hypergeometric(replayed, conditions):
     forged = sampling.could_hide(replayed, conditions)
