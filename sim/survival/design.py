@@ -110,7 +110,10 @@ def _checked_penalty(values: ArrayLike, size: int) -> Floats:
     if not np.isfinite(matrix).all() or np.abs(matrix - matrix.T).sum() > 1e-10 * np.abs(matrix).sum():
         raise ValueError("penalty_matrix must be finite and symmetric")
     try:
-        np.linalg.cholesky(matrix)
+        pivots = np.linalg.cholesky(matrix).diagonal() ** 2
     except np.linalg.LinAlgError:
-        raise ValueError("penalty_matrix must be positive definite") from None
+        pivots = np.zeros(size)
+    # Whether a singular matrix can be factored is left to rounding, and so to the processor.
+    if (pivots <= 1e-11 * np.abs(matrix.diagonal())).any():
+        raise ValueError("penalty_matrix must be positive definite")
     return matrix

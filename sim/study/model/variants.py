@@ -19,6 +19,7 @@ from sim.survival.robust import at_baseline, doubly_robust
 from sim.survival.roughness import roughened
 
 REARRANGEMENTS = ("permuted", "rotated", "stretched")
+_RESOLUTION = 1e-8  # in months. A smaller change is the processor's rounding, and is recorded as this bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +129,8 @@ class Rearranged:
             (turn, Design(rows, np.ones((1, len(mask))), mask), (np.ones_like(ended, np.int64), ended)),
             (stretch, Design(design.subject @ stretch, design.period, mask), trial.outcome),
         )
+        usual = estimate(plain.coef)
         return {
-            name: abs(estimate(change @ fit_hazard(new, *outcome, edf=target).coef) - estimate(plain.coef))
+            name: max(abs(estimate(change @ fit_hazard(new, *outcome, edf=target).coef) - usual), _RESOLUTION)
             for name, (change, new, outcome) in zip(REARRANGEMENTS, refits, strict=True)
         }

@@ -312,3 +312,10 @@ def test_a_fit_to_too_few_patients_is_refused_or_has_its_true_deviance_and_trace
             assert fit.edf == pytest.approx(options.get("edf", fit.edf), abs=0.01)
             accepted += 1
     assert accepted > 500
+
+
+def test_a_singular_penalty_is_refused_whichever_way_it_is_rounded():
+    rng = np.random.default_rng(0)
+    for root in rng.normal(size=(40, 6, 5)):
+        with pytest.raises(ValueError, match="positive definite"):
+            Design(np.ones((9, 6)), np.ones((2, 6)), [True] * 6, root @ root.T)
