@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sim.engine import Campaign
-from sim.study.campaigns.condition_sets import conditions
+from sim.study.campaigns.condition_sets import primary
 from sim.study.campaigns.declaring import trials
 from sim.study.campaigns.summaries import Integrals, Summary
 from sim.study.model import sealed_mechanisms
@@ -23,7 +23,7 @@ class Blind:
     def of(cls, s: Settings, content: bytes | None, stand_in: bool) -> "Blind":
         """A pilot must not see the challenge, and tries the tables on the study's own regimes."""
         if stand_in:
-            own = {w.regime: w for w in conditions(s).values() if w.regime in s.analysis.primary_regimes}
+            own = {w.regime: w for w in primary(s).values()}
             return cls("A stand-in for the pilot, from the study’s own regimes", own)
         return cls(*sealed_mechanisms.read(content, s)) if content is not None else cls("", {})
 

@@ -1,7 +1,8 @@
 """The worlds that campaigns run on: the confirmatory conditions, and worlds drawn at random."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
 from prereg.errors import BadInput
 from sim.engine import generator
@@ -23,15 +24,23 @@ def conditions(s: Settings) -> dict[str, World]:
     return worlds
 
 
+def primary(s: Settings) -> dict[str, World]:
+    """The conditions of the primary regimes."""
+    return {name: w for name, w in conditions(s).items() if w.regime in s.analysis.primary_regimes}
+
+
 def primary_at(s: Settings, size: int) -> dict[str, World]:
     """The primary conditions, with one size in place of theirs."""
     return {
         f"{w.regime}/{w.margin_set}/s{w.parameters.strength:g}/c{w.parameters.censoring:g}": replace(
             w, size=size
         )
-        for w in conditions(s).values()
-        if w.regime in s.analysis.primary_regimes
+        for w in primary(s).values()
     }
+
+
+def first(worlds: Mapping[str, World], count: int) -> dict[str, World]:
+    return dict(islice(worlds.items(), count))
 
 
 def all_measured(world: World) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sim.engine import Campaign
-from sim.study.campaigns.condition_sets import conditions
+from sim.study.campaigns.condition_sets import conditions, primary
 from sim.study.campaigns.declaring import contenders, trials
 from sim.study.campaigns.summaries import Integrals, Summary
 from sim.study.model.pipelines import Pipeline
@@ -14,17 +14,16 @@ COMPANIONS: tuple[Penalty, ...] = ("gram", "none")
 
 
 def declare(s: Settings) -> list[Campaign]:
-    plan, every = s.confirmatory, conditions(s)
-    primary = {name: world for name, world in every.items() if world.regime in s.analysis.primary_regimes}
+    plan, every, main = s.confirmatory, conditions(s), primary(s)
     paired = Summary(s, Integrals("confirmatory", plan.truth), resampled=True)
     pipelines = {name: Pipeline(name) for name in PIPELINES}
     return [
-        trials("exploratory", primary, plan.exploratory_replications, contenders(), paired),
+        trials("exploratory", main, plan.exploratory_replications, contenders(), paired),
         trials("confirmatory", every, plan.replications, pipelines, replace(paired, full=True)),
         *(
             trials(
                 f"penalty-{kind}",
-                primary,
+                main,
                 plan.companion_replications,
                 contenders(kind),
                 paired,

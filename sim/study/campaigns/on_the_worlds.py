@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
 
 from sim.engine import Campaign
 from sim.engine.campaign import Method, means
-from sim.study.campaigns.condition_sets import random_worlds
+from sim.study.campaigns.condition_sets import first, random_worlds
 from sim.study.campaigns.declaring import Worlds, bias_summary, contenders, trials
 from sim.study.campaigns.summaries import Integrals, Summary
 from sim.study.model import copulas
 from sim.study.model.pipelines import SPECTRAL, Pipeline, Spectrum
 from sim.study.model.study_settings import CONTENDERS, Sample, Settings
 from sim.study.model.variants import Power, Robust, Rough, Tuned, Unmatched
-from sim.study.model.world import World
 
 ESTIMATORS = ("logit", "cloglog", "roughness", "robust")
 
@@ -23,18 +21,15 @@ def stress_tests(s: Settings, seed: str) -> list[Campaign]:
     plan, worlds = s.worlds, random_worlds(s, seed)
     bias = bias_summary(s, "worlds")
 
-    def first(count: int) -> dict[str, World]:
-        return dict(islice(worlds.items(), count))
-
     def stress(name: str, where: Worlds, methods: Mapping[str, Method], summary: Summary = bias) -> Campaign:
         return trials(name, where, plan.replications, methods, summary, "worlds")
 
     spectra = {name: Spectrum(name, s.pipelines.rank) for name in CONTENDERS}
     multiples = {f"{n}-x{m:g}": Pipeline(n, trace=m) for m in plan.multiples if m != 1 for n in CONTENDERS}
     noise = stress(
-        "noise", first(plan.noise_worlds), contenders(), replace(bias, first=plan.noise_replications)
+        "noise", first(worlds, plan.noise_worlds), contenders(), replace(bias, first=plan.noise_replications)
     )
-    validated = stress("no-oracle", first(plan.validation_worlds), contenders(trace="validated"))
+    validated = stress("no-oracle", first(worlds, plan.validation_worlds), contenders(trace="validated"))
     campaigns = [
         stress("worlds", worlds, contenders()),
         replace(noise, replications=max(plan.noise_replications)),
@@ -53,13 +48,13 @@ def stress_tests(s: Settings, seed: str) -> list[Campaign]:
     for family in plan.copulas:
         coupled = {
             name: replace(world, copula=copulas.at_tau(family, world.parameters.correlation))
-            for name, world in first(plan.copula_worlds).items()
+            for name, world in first(worlds, plan.copula_worlds).items()
         }
         campaigns.append(
             stress(f"copula-{family}", coupled, contenders(), Summary(s, Integrals(family, plan.truth)))
         )
     for size in plan.sizes:
-        resized = {name: replace(world, size=size) for name, world in first(plan.size_worlds).items()}
+        resized = {name: replace(world, size=size) for name, world in first(worlds, plan.size_worlds).items()}
         campaigns.append(stress(f"size-{size}", resized, contenders()))
     return campaigns
 
@@ -70,8 +65,7 @@ def other_methods(s: Settings, seed: str) -> list[Campaign]:
     worlds, bias, own = random_worlds(s, seed), bias_summary(s, "worlds"), plan.estimators
 
     def on(name: str, size: Sample, methods: Mapping[str, Method], cost: float) -> Campaign:
-        first = dict(islice(worlds.items(), size.worlds))
-        campaign = trials(name, first, size.replications, methods, bias, "worlds")
+        campaign = trials(name, first(worlds, size.worlds), size.replications, methods, bias, "worlds")
         return replace(campaign, cost=cost * campaign.cost)
 
     estimators: dict[str, Method] = {}

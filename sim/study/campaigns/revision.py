@@ -6,11 +6,18 @@ Their worlds and their trials come from seed streams that no earlier campaign ha
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from sim.engine import Campaign, generator
 from sim.engine.campaign import Method, means
-from sim.study.campaigns.condition_sets import all_measured, conditions, primary_at, random_worlds, uncertain
+from sim.study.campaigns.condition_sets import (
+    all_measured,
+    conditions,
+    first,
+    primary,
+    primary_at,
+    random_worlds,
+    uncertain,
+)
 from sim.study.campaigns.declaring import Worlds, bias_summary, trials
 from sim.study.campaigns.grammar import random_structures
 from sim.study.campaigns.summaries import Accuracy, Integrals, Summary
@@ -23,11 +30,9 @@ from sim.study.model.pipelines import SPECTRAL, Pipeline, Spectrum, Trial
 from sim.study.model.references import CrossFitted
 from sim.study.model.study_settings import CONTENDERS, LEAN, ORACLE, PIPELINES, Settings
 from sim.study.model.variants import Rough
-from sim.study.model.world import World
 
 CODINGS = ("published", LEAN)  # the views with hierarchical as published, and without its shared slopes
 BOTH = (*CONTENDERS, LEAN)
-REFERENCES = ("unadjusted", "main", "cross_fitted")
 # Each campaign, and the part of the analysis that rests on it. A check that fails marks only that part.
 PART_OF = {
     **dict.fromkeys(("fresh-conditions", "fresh-hidden", "plasmode"), "comparisons"),
@@ -86,7 +91,7 @@ def _on_conditions(s: Settings) -> list[Campaign]:
     """The confirmatory conditions again, and the same mechanisms on real covariates."""
     plan = s.revision
     matched: dict[str, Method] = {name: Pipeline(name) for name in (*PIPELINES, LEAN)}
-    plain = {name: Pipeline(name, "none") for name in REFERENCES[:2]}
+    plain = {name: Pipeline(name, "none") for name in ("unadjusted", "main")}
 
     def compared(
         name: str, worlds: Worlds, replications: int, rules: Iterable[str], others: Mapping[str, Method]
@@ -100,9 +105,7 @@ def _on_conditions(s: Settings) -> list[Campaign]:
         methods: dict[str, Method] = {**matched, **_under_rules(s, rules), **others}
         return replace(trials(name, worlds, replications, methods, whole), summarise=WithViews(whole, views))
 
-    every = conditions(s)
-    primary = {name: world for name, world in every.items() if world.regime in s.analysis.primary_regimes}
-    hidden = {name: world for name, world in every.items() if not all_measured(world)}
+    hidden = {name: world for name, world in conditions(s).items() if not all_measured(world)}
     people = plasmode.real_covariates(plan.plasmode.covariates, s.covariates)
     real = {
         f"{w.regime}/s{w.parameters.strength:g}": plasmode.on_real_covariates(w, people)
@@ -113,7 +116,9 @@ def _on_conditions(s: Settings) -> list[Campaign]:
         "cross_fitted": CrossFitted("axis", plan=plan.cross_fitting),
         "unsigned": Pipeline("unsigned"),
     }
-    main = compared("fresh-conditions", primary, plan.replications, ("roughness", "free", "adjusted"), others)
+    main = compared(
+        "fresh-conditions", primary(s), plan.replications, ("roughness", "free", "adjusted"), others
+    )
     return [
         replace(main, cost=1.8 * main.cost),
         compared("fresh-hidden", hidden, plan.replications, (), {}),
@@ -121,15 +126,11 @@ def _on_conditions(s: Settings) -> list[Campaign]:
     ]
 
 
-def _first(worlds: Worlds, count: int) -> dict[str, World]:
-    return dict(islice(worlds.items(), count))
-
-
 def _on_worlds(s: Settings, seed: str, worlds: Worlds) -> list[Campaign]:
     plan, bias = s.revision, bias_summary(s, "fresh-worlds")
 
     def on(name: str, count: int, replications: int, methods: Mapping[str, Method]) -> Campaign:
-        return trials(name, _first(worlds, count), replications, methods, bias, "fresh-worlds")
+        return trials(name, first(worlds, count), replications, methods, bias, "fresh-worlds")
 
     def coded(campaign: Campaign) -> Campaign:
         return replace(campaign, summarise=WithViews(campaign.summarise, _both_codings(campaign.methods)))
@@ -164,7 +165,7 @@ def _first_order(s: Settings, seed: str, worlds: Worlds) -> list[Campaign]:
     """Small trials to measure the bias from the oracle's estimate, and one large trial to predict it."""
     plan = s.revision.first_order
     structures = s.beyond.structures.model_copy(update={"worlds": plan.worlds})
-    both = _first(worlds, plan.worlds) | random_structures(s, structures, seed)
+    both = first(worlds, plan.worlds) | random_structures(s, structures, seed)
     pipelines = {f"{n}-ridge": Pipeline(n) for n in BOTH} | _under_rules(s, ("gram", "roughness", "free"))
     summary = _from_oracle(s, "first-order", pipelines)
     small = trials("first-order", both, plan.replications, {ORACLE: Pipeline(ORACLE), **pipelines}, summary)
